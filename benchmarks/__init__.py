@@ -1,0 +1,1 @@
+"""Timings against the peers. Run `python -m benchmarks --help` from the repository's root."""

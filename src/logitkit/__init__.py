@@ -1,0 +1,44 @@
+"""Logistic regression: exact, fast, and plain about data that has no answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import ConvergenceError, DataError, DataWarning, SeparationError, SeparationWarning
+
+if TYPE_CHECKING:
+    from .estimators.logistic import LogisticRegression
+    from .fitting.fit import fit
+    from .model.model import Model
+    from .model.storage import load
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceError",
+    "DataError",
+    "DataWarning",
+    "LogisticRegression",
+    "Model",
+    "SeparationError",
+    "SeparationWarning",
+    "fit",
+    "load",
+]
+
+# Imports are most of a small job's time, so each name loads on first use.
+_MODULES = {
+    "LogisticRegression": "estimators.logistic",
+    "Model": "model.model",
+    "fit": "fitting.fit",
+    "load": "model.storage",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

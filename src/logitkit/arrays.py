@@ -1,0 +1,32 @@
+"""Array types that every layer shares."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+EMPTY: Array = np.empty(0)
+
+
+class Layout(NamedTuple):
+    """A dense matrix as the kernels see it: `stride` apart lie its rows if `by_rows`, and otherwise its columns."""
+
+    values: Array
+    center: Array
+    n_rows: int
+    n_columns: int
+    stride: int
+    by_rows: bool
+
+
+def or_empty(values: Array | None) -> Array:
+    """Kernels take an empty array for "none", since `None` would be one more signature to compile."""
+    return EMPTY if values is None else values
+
+
+def read_only(values: Array) -> Array:
+    """A view that cannot change the caller's data, and that gives kernels one signature for both kinds."""
+    view = values.view(np.ndarray)
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,1 @@
+"""The command line: a thin layer on `fit` and `Model`. It imports the engine only once a command runs."""

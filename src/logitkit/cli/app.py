@@ -1,0 +1,40 @@
+"""The `logitkit` command."""
+
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from .fit import fit
+from .predict import predict
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode="markdown",
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (fit, predict):
+    app.command(no_args_is_help=True)(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"logitkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Logistic regression: exact, fast, and plain about data that has no answer.
+
+    Results go to standard output, and warnings and progress to standard error. The exit status is 0 for success, 1
+    for bad data or no convergence, and 2 for bad usage.
+    """
+
+
+def main() -> None:
+    app(prog_name="logitkit")

@@ -1,0 +1,128 @@
+"""Operations whose constants are learnt from the training rows: centring, polynomials and splines.
+
+Each has a function that learns its constants, where a weight counts as repeated rows, and one that applies them.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+
+MAX_COLUMNS = 100
+Settings = dict[str, Any]
+
+
+class Basis(NamedTuple):
+    learn: Callable[[Array, Array, Settings], list[float]]
+    apply: Callable[[Array, list[float], Settings], Array]
+
+
+def _whole_number(settings: Settings, name: str, least: int) -> int:
+    value = settings[name]
+    if not isinstance(value, int) or not least <= value <= MAX_COLUMNS:
+        raise ValueError(f"{name} must be a whole number from {least} to {MAX_COLUMNS}, not {value!r}")
+    return value
+
+
+def _learn_scale(x: Array, weights: Array, settings: Settings) -> list[float]:
+    mean = float(np.average(x, weights=weights))
+    if "ddof" not in settings:
+        return [mean, 1.0]
+    count = weights.sum() - _whole_number(settings, "ddof", 0)
+    if count <= 0 or x.min() == x.max():
+        raise ValueError("the column is constant, or its weights add up to less than two rows")
+    return [mean, float(np.sqrt(weights @ (x - mean) ** 2 / count))]
+
+
+def _apply_scale(x: Array, learnt: list[float], settings: Settings) -> Array:
+    return (x - learnt[0]) / learnt[1]
+
+
+def _learn_poly(x: Array, weights: Array, settings: Settings) -> list[float]:
+    """The three-term recurrence of the orthonormal polynomials: a norm, then a shift and a norm for each degree."""
+    degree = _whole_number(settings, "degree", 1)
+    if settings["raw"]:
+        return []
+    if np.unique(x).size <= degree:
+        raise ValueError("the degree must be less than the number of distinct values")
+    learnt = [float(np.sqrt(weights.sum()))]
+    earlier, current = np.zeros_like(x), np.full_like(x, 1 / learnt[0])
+    for _ in range(degree):
+        shift = float(weights @ (x * current**2))
+        following = (x - shift) * current - learnt[-1] * earlier
+        learnt += [shift, float(np.sqrt(weights @ following**2))]
+        earlier, current = current, following / learnt[-1]
+    return learnt
+
+
+def _apply_poly(x: Array, learnt: list[float], settings: Settings) -> Array:
+    if settings["raw"]:
+        return x[:, None] ** np.arange(1, _whole_number(settings, "degree", 1) + 1)
+    columns = [np.zeros_like(x), np.full_like(x, 1 / learnt[0])]
+    for earlier_norm, shift, norm in zip(learnt[::2], learnt[1::2], learnt[2::2]):
+        columns.append(((x - shift) * columns[-1] - earlier_norm * columns[-2]) / norm)
+    return np.stack(columns[2:]).T
+
+
+def _knots(x: Array, weights: Array, settings: Settings, columns_without_inner_knots: int) -> list[float]:
+    """The lower bound, the inner knots and the upper bound."""
+    low = x.min() if settings["lower_bound"] is None else float(settings["lower_bound"])
+    high = x.max() if settings["upper_bound"] is None else float(settings["upper_bound"])
+    if settings["knots"] is not None:
+        inner = np.sort(np.array(settings["knots"], float).reshape(-1))
+    else:
+        count = 0
+        if settings["df"] is not None:
+            count = _whole_number(settings, "df", columns_without_inner_knots) - columns_without_inner_knots
+        order = np.argsort(x)
+        ends = np.cumsum(weights[order] / min(weights.mean(), 1))
+        positions = np.linspace(0, ends[-1] - 1, count + 2)[1:-1]
+        below, above = (x[order[ends[:-1].searchsorted(side(positions), "right")]] for side in (np.floor, np.ceil))
+        inner = below + positions % 1 * (above - below)
+    if not low < high or inner.size > MAX_COLUMNS or not ((low <= inner) & (inner <= high)).all():
+        raise ValueError(f"it needs at most {MAX_COLUMNS} knots, all between distinct bounds, here {low:g} and {high:g}")
+    return [float(low), *inner.tolist(), float(high)]
+
+
+def _learn_b_spline(x: Array, weights: Array, settings: Settings) -> list[float]:
+    return _knots(x, weights, settings, _whole_number(settings, "degree", 1))
+
+
+def _apply_b_spline(x: Array, knots: list[float], settings: Settings) -> Array:
+    """NaN outside the bounds, where the polynomial pieces would be a wild guess."""
+    from scipy.interpolate import BSpline
+
+    degree = _whole_number(settings, "degree", 1)
+    padded = np.pad(knots, degree, mode="edge")
+    # Knots that are tied with the upper bound leave an empty last piece, so approach the bound from below.
+    inside = np.where(x == knots[-1], np.nextafter(knots[-1], -np.inf), x)
+    basis: Array = BSpline(padded, np.eye(padded.size - degree - 1)[:, 1:], degree, extrapolate=False)(inside)
+    return basis
+
+
+def _learn_natural_spline(x: Array, weights: Array, settings: Settings) -> list[float]:
+    distinct = np.unique(x)
+    if settings["df"] is None and settings["knots"] is None:
+        raise ValueError("it needs df or knots")
+    return np.unique(_knots(distinct, np.ones(distinct.size), settings, 2)).tolist()
+
+
+def _apply_natural_spline(x: Array, knots: list[float], settings: Settings) -> Array:
+    """Each column is 1 at one knot and 0 at the others, and runs on as a straight line outside them."""
+    from scipy.interpolate import CubicSpline
+
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    inside = np.clip(x, knots[0], knots[-1])
+    basis: Array = spline(inside) + (x - inside)[:, None] * spline(inside, 1)
+    return basis
+
+
+BASES = {
+    "center": Basis(_learn_scale, _apply_scale),
+    "scale": Basis(_learn_scale, _apply_scale),
+    "poly": Basis(_learn_poly, _apply_poly),
+    "bs": Basis(_learn_b_spline, _apply_b_spline),
+    "cr": Basis(_learn_natural_spline, _apply_natural_spline),
+}

@@ -1,0 +1,178 @@
+"""Encoders: plain data that turns a user's rows into the model's columns, for fitting and scoring alike."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from ..arrays import Array
+from ..tables.categories import Level
+from .expression import Expression
+from .frame import Frame
+
+INTERCEPT = "Intercept"
+MISSING_LEVEL = "(missing)"
+
+
+class Columns(NamedTuple):
+    """Dense columns, then a SciPy CSR matrix; either may be `None`. `positions` give their places in the model."""
+
+    dense: Array | None
+    sparse: Any
+    positions: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        parts = [part for part in (self.dense, self.sparse) if part is not None]
+        return parts[0].shape[0], sum(part.shape[1] for part in parts)
+
+
+class ArrayEncoder(Struct, frozen=True, omit_defaults=True, tag="array", tag_field="kind"):
+    n_columns: int
+    names: list[str] | None = None
+    #: For a model of a LIBSVM file, the index of its first column.
+    first_index: int | None = None
+
+    def column_names(self) -> list[str]:
+        return self.names or [f"x{position}" for position in range(self.n_columns)]
+
+
+class Variable(Struct, frozen=True, omit_defaults=True):
+    """A column of the user's table."""
+
+    name: str
+    #: A category's levels; `None` for a number.
+    levels: list[Level] | None = None
+    #: What stands in for a missing value, if the model has a rule for one.
+    filler: float | str | None = None
+
+
+class Factor(Struct, frozen=True, omit_defaults=True):
+    """An expression in the formula: a category with `levels`, a basis with a `width`, or one column of numbers."""
+
+    expression: Expression
+    levels: list[Level] | None = None
+    reference: int = 0
+    #: The summed weight of each level's training rows.
+    counts: list[float] = []
+    width: int | None = None
+
+    def labels(self, name: str, reduced: bool) -> list[str]:
+        if self.levels is None:
+            return [name] if self.width is None else [f"{name}[{index + 1}]" for index in range(self.width)]
+        if reduced:
+            return [f"{name}[T.{level}]" for index, level in enumerate(self.levels) if index != self.reference]
+        return [f"{name}[{level}]" for level in self.levels]
+
+    def size(self, reduced: bool) -> int:
+        return (self.width or 1) if self.levels is None else len(self.levels) - reduced
+
+
+class Term(Struct, frozen=True):
+    """`products` map factors to whether they leave out their reference level. The first factor varies fastest."""
+
+    factors: list[str]
+    products: list[dict[str, bool]]
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.factors)
+
+
+class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
+    variables: list[Variable]
+    factors: dict[str, Factor]
+    terms: list[Term]
+
+    @property
+    def n_columns(self) -> int:
+        return sum(self._size(coding) for term in self.terms for coding in term.products)
+
+    def column_names(self) -> list[str]:
+        names = []
+        for coding in (coding for term in self.terms for coding in term.products):
+            labels = [self.factors[name].labels(name, reduced) for name, reduced in coding.items()]
+            names += [":".join(reversed(parts)) for parts in product(*reversed(labels))]
+        return names
+
+    def term_columns(self) -> Iterator[tuple[Term, range]]:
+        start = 0
+        for term in self.terms:
+            size = sum(map(self._size, term.products))
+            yield term, range(start, start + size)
+            start += size
+
+    def factor_values(self, frame: Frame) -> dict[str, Array]:
+        """Each factor's numbers, or its codes into its own levels with -1 for any other."""
+        values = {}
+        for name, factor in self.factors.items():
+            if factor.levels is None:
+                values[name] = frame.numbers(factor.expression)
+                continue
+            found = frame.categories(factor.expression)
+            values[name] = found.codes if found.levels == factor.levels else found.recoded(found.levels, factor.levels).codes
+        return values
+
+    def encode(self, values: dict[str, Array], n_rows: int) -> Columns:
+        """The model's columns. A product with a category stays one code, and at most one number, a row."""
+        dense: list[Array] = []
+        entries: list[tuple[Array, Array | None]] = []
+        dense_positions: list[int] = []
+        sparse_positions: list[int] = []
+        for coding in (coding for term in self.terms for coding in term.products):
+            start = len(dense_positions) + len(sparse_positions)
+            codes, numbers = self._product(coding, values)
+            if codes is None:
+                dense += [column for _, column in numbers if column is not None]
+                dense_positions += range(start, start + self._size(coding))
+            elif self._size(coding):
+                entries += [(codes + np.int32(len(sparse_positions) + shift), column) for shift, column in numbers]
+                sparse_positions += range(start, start + self._size(coding))
+        stacked = np.stack(dense).T if dense else np.empty((n_rows, 0))
+        sparse = _compress(entries, len(sparse_positions)) if entries else None
+        return Columns(stacked, sparse, np.array(dense_positions + sparse_positions, np.intp))
+
+    def _size(self, coding: dict[str, bool]) -> int:
+        return math.prod(self.factors[name].size(reduced) for name, reduced in coding.items())
+
+    def _product(
+        self, coding: dict[str, bool], values: dict[str, Array]
+    ) -> tuple[Array | None, list[tuple[int, Array | None]]]:
+        """Each row's first column (negative for none), and the numbers that go at given distances from it."""
+        codes, stride = None, 1
+        numbers: list[tuple[int, Array | None]] = [(0, None)]
+        for name, reduced in coding.items():
+            factor, value = self.factors[name], values[name]
+            if factor.levels is None:
+                numbers = [
+                    (shift + index * stride, column if earlier is None else np.multiply(earlier, column, dtype=float))
+                    for index, column in enumerate(value.T if value.ndim == 2 else [value])
+                    for shift, earlier in numbers
+                ]
+            else:
+                steps = np.arange(factor.size(reduced), dtype=np.int32) * np.int32(stride)
+                lookup = np.append(np.insert(steps, factor.reference, _NO_ENTRY) if reduced else steps, _NO_ENTRY)
+                codes = lookup[value] if codes is None else codes + lookup[value]
+            stride *= factor.size(reduced)
+        return codes, numbers
+
+
+# So far below zero that a product stays negative if any factor is, yet eight of them fit in 32 bits.
+_NO_ENTRY = np.int32(-(1 << 27))
+
+
+def _compress(entries: list[tuple[Array, Array | None]], n_columns: int) -> Any:
+    from scipy.sparse import csr_array
+
+    codes = np.stack([codes for codes, _ in entries], axis=1)
+    present = codes >= 0
+    row_starts = np.zeros(len(codes) + 1, np.int32 if codes.size < 2**31 else np.int64)
+    np.cumsum(sum(present.T.view(np.uint8), np.int32(0)), out=row_starts[1:])
+    if all(numbers is None for _, numbers in entries):
+        values = np.ones(row_starts[-1], np.float32)
+    else:
+        values = np.stack([np.ones(len(codes)) if numbers is None else numbers for _, numbers in entries], axis=1)[present]
+    return csr_array((values, codes.ravel().compress(present.ravel()), row_starts), shape=(len(codes), n_columns))

@@ -1,0 +1,165 @@
+"""The closed list of row-wise operations that a formula may use. Formulas are parsed, and never run as Python."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from ..arrays import Array
+from ..errors import DataError, listing, suggestion
+
+
+class Expression(Struct, frozen=True, omit_defaults=True):
+    """`column`, `missing` and `constant` carry a `value`. Other operations have arguments."""
+
+    operation: str
+    arguments: list["Expression"] = []
+    value: int | float | str | None = None
+    #: What the formula sets, such as a degree, and what was learnt from the training rows, such as knots.
+    settings: dict[str, Any] = {}
+    learnt: list[float] = []
+
+    def walk(self) -> Iterator["Expression"]:
+        yield self
+        for argument in self.arguments:
+            yield from argument.walk()
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(str(node.value) for node in self.walk() if node.operation in ("column", "missing")))
+
+
+#: Operations that give 1 for true and 0 for false.
+TESTS: dict[str, Callable[..., Array]] = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+}
+ARITHMETIC: dict[str, Callable[..., Array]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
+    "//": np.floor_divide,
+    "%": np.remainder,
+    "negative": np.negative,
+}
+FUNCTIONS: dict[str, np.ufunc] = {
+    name: getattr(np, name)
+    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "sin", "cos", "minimum", "maximum")
+}
+#: Operations with settings: their names and defaults, in the order that they may be given without names.
+SETTINGS: dict[str, dict[str, Any]] = {
+    "C": {"reference": None},
+    "center": {},
+    "scale": {"ddof": 1},
+    "poly": {"degree": 1, "raw": False},
+    "bs": {"df": None, "knots": None, "degree": 3, "lower_bound": None, "upper_bound": None},
+    "cr": {"df": None, "knots": None, "lower_bound": None, "upper_bound": None},
+}
+#: These give categories or several columns, so they cannot stand inside another operation.
+OUTERMOST = ("C", "poly", "bs", "cr")
+
+_OPERATORS = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//", ast.Mod: "%"},
+    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=", ast.USub: "negative"},
+    **{ast.And: "and", ast.BitAnd: "and", ast.Or: "or", ast.BitOr: "or", ast.Not: "not", ast.Invert: "not"},
+}
+_MAX_NODES = 200
+
+
+def column(name: str) -> Expression:
+    return Expression("column", value=name)
+
+
+def parse_expression(text: str) -> Expression:
+    quoted = re.sub(
+        r"""('[^']*'|"[^"]*")|`([^`]*)`|([^\W\d]\w*)""",
+        # Python would fold some characters of a name, so any name but an ASCII one is passed as text.
+        lambda match: match[0] if match[1] or (match[3] or "é").isascii() else f"Q({(match[2] or match[3])!r})",
+        text.strip(),
+    )
+    try:
+        tree = ast.parse(quoted, mode="eval").body
+        if sum(isinstance(node, ast.expr) for node in ast.walk(tree)) > _MAX_NODES:
+            raise _Unsupported(f"it has more than {_MAX_NODES} parts")
+        expression = _convert(tree)
+        for node in list(expression.walk())[1:]:
+            if node.operation in OUTERMOST:
+                raise _Unsupported(f"{node.operation}() cannot stand inside another operation")
+        if not expression.variables:
+            raise _Unsupported("it names no column")
+    except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError, TypeError) as error:
+        reason = error if isinstance(error, _Unsupported) else "it is not a valid expression"
+        raise DataError(f"The formula cannot use {text!r}: {reason}.".replace("?.", "?").replace("..", ".")) from None
+    return expression
+
+
+class _Unsupported(ValueError):
+    pass
+
+
+def _convert(node: ast.expr) -> Expression:
+    match node:
+        case ast.Name() | ast.Attribute():  # A name such as Sepal.Length parses as an attribute.
+            return column(ast.unparse(node))
+        case ast.Constant(value=str() as text):
+            return Expression("constant", value=text)
+        case ast.Constant(value=int() | float() as number) if np.isfinite(float(number)):
+            return Expression("constant", value=float(number))
+        case ast.UnaryOp(op=ast.UAdd()):
+            return _convert(node.operand)
+        case ast.UnaryOp() if type(node.op) in _OPERATORS:
+            return Expression(_OPERATORS[type(node.op)], [_convert(node.operand)])
+        case ast.BinOp(op=ast.BitXor()):
+            raise _Unsupported("write a power as x**2")
+        case ast.BinOp() if type(node.op) in _OPERATORS:
+            return Expression(_OPERATORS[type(node.op)], [_convert(node.left), _convert(node.right)])
+        case ast.BoolOp():
+            return _chain(_OPERATORS[type(node.op)], [_convert(value) for value in node.values])
+        case ast.Compare() if all(type(operator) in _OPERATORS for operator in node.ops):
+            sides = [_convert(side) for side in (node.left, *node.comparators)]
+            return _chain("and", [Expression(_OPERATORS[type(op)], sides[i : i + 2]) for i, op in enumerate(node.ops)])
+        case ast.Call(args=[_, *_]):
+            return _convert_call(node)
+    raise _Unsupported(f"it allows arithmetic, comparisons and the functions {listing([*FUNCTIONS, *SETTINGS], 30)}")
+
+
+def _chain(operation: str, parts: list[Expression]) -> Expression:
+    return parts[0] if len(parts) == 1 else Expression(operation, [parts[0], _chain(operation, parts[1:])])
+
+
+def _convert_call(call: ast.Call) -> Expression:
+    name = ast.unparse(call.func).removeprefix("np.").removeprefix("numpy.")
+    if name in ("I", "Q", *FUNCTIONS):
+        count = FUNCTIONS[name].nin if name in FUNCTIONS else 1
+        if len(call.args) != count or call.keywords:
+            raise _Unsupported(f"{name}() takes {count} argument{'s' * (count > 1)}")
+        arguments = [_convert(argument) for argument in call.args]
+        return {"I": arguments[0], "Q": column(str(arguments[0].value))}.get(name) or Expression(name, arguments)
+    if name not in SETTINGS:
+        raise _Unsupported(f"there is no function {name!r}. {suggestion(name, [*FUNCTIONS, *SETTINGS])}")
+    given = dict(zip(SETTINGS[name], call.args[1:])) | {keyword.arg: keyword.value for keyword in call.keywords}
+    if len(call.args) > len(SETTINGS[name]) + 1 or not given.keys() <= SETTINGS[name].keys():
+        raise _Unsupported(f"{name}() takes a column and the settings {listing(SETTINGS[name]) or 'none'}")
+    settings = SETTINGS[name] | {str(key): _setting(value) for key, value in given.items()}
+    return Expression(name, [_convert(call.args[0])], settings=settings)
+
+
+def _setting(node: ast.expr) -> Any:
+    if isinstance(node, ast.Call) and ast.unparse(node.func) in ("contr.treatment", "Treatment"):
+        return next((_setting(value) for value in [*node.args, *(keyword.value for keyword in node.keywords)]), None)
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise _Unsupported(f"the setting {ast.unparse(node)!r} must be a plain number, text or list") from None

@@ -1,0 +1,96 @@
+"""The variables of a model for some rows, and the value of an expression on them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from ..arrays import Array
+from ..errors import DataError
+from ..tables.categories import Categories, as_level_of
+from .bases import BASES
+from .expression import ARITHMETIC, FUNCTIONS, TESTS, Expression
+
+
+@dataclass
+class Frame:
+    n_rows: int
+    values: dict[str, Array | Categories]
+    #: Where the missing values of a number were, before they were filled.
+    filled: dict[str, Array] = field(default_factory=dict)
+
+    def is_missing(self, name: str) -> Array:
+        values = self.values[name]
+        return values.codes < 0 if isinstance(values, Categories) else np.isnan(values)
+
+    def take(self, rows: Array) -> "Frame":
+        values = {
+            name: column._replace(codes=column.codes[rows]) if isinstance(column, Categories) else column[rows]
+            for name, column in self.values.items()
+        }
+        return Frame(rows.size, values, {name: mask[rows] for name, mask in self.filled.items()})
+
+    def fill(self, name: str, filler: float | str) -> None:
+        """Replace a variable's missing values by a number, or give them a level of their own."""
+        values, missing = self.values[name], self.is_missing(name)
+        if isinstance(values, Categories):
+            with_level = Categories(np.where(missing, len(values.levels), values.codes), [*values.levels, filler])
+            self.values[name] = with_level.renamed(with_level.levels)
+        else:
+            self.values[name], self.filled[name] = np.where(missing, np.float64(filler), values), missing
+
+    def categories(self, expression: Expression) -> Categories:
+        """The value of a bare category or of `C(...)`."""
+        inner = expression.arguments[0] if expression.operation == "C" else expression
+        if inner.operation == "column" and isinstance(values := self.values[str(inner.value)], Categories):
+            return values
+        distinct, codes = np.unique(self.numbers(inner), return_inverse=True)
+        finite = distinct[np.isfinite(distinct)]
+        kind = bool if inner.operation in TESTS else int if (finite % 1 == 0).all() else float
+        return Categories(codes, distinct.tolist()).renamed([kind(x) if np.isfinite(x) else None for x in distinct])
+
+    def numbers(self, expression: Expression) -> Array:
+        """One column, or several for a basis. Missing and undefined values are NaN or infinite."""
+        operation, arguments = expression.operation, expression.arguments
+        if operation == "missing":
+            return self.filled[str(expression.value)].astype(float)
+        if operation in ("column", "constant"):
+            value = self.values[str(expression.value)] if operation == "column" else expression.value
+            if isinstance(value, Categories | str):
+                raise DataError(f"{expression.value!r} is text, which a formula can only compare with == or !=.")
+            return np.asarray(value)
+        if sides := text_comparison(expression):
+            categories = self.categories(sides[0])
+            matches = [level == as_level_of(sides[1], level) for level in categories.levels]
+            return np.append(np.equal(matches, operation == "=="), np.nan)[categories.codes]
+        inputs = [self.numbers(argument).astype(float, copy=False) for argument in arguments]
+        with np.errstate(all="ignore"):
+            if operation in BASES:
+                return BASES[operation].apply(inputs[0], expression.learnt, expression.settings)
+            result = (TESTS | ARITHMETIC | FUNCTIONS)[operation](*inputs)
+            if operation in TESTS or operation == "**":  # These would turn a missing value into a number.
+                result = np.where(np.isnan(inputs[0]) | np.isnan(inputs[-1]), np.nan, result)
+            return result
+
+    def learn(self, expression: Expression, weights: Array | None, name: str) -> Expression:
+        """The expression with its constants learnt from these rows."""
+        arguments = [self.learn(argument, weights, name) for argument in expression.arguments]
+        learnt: list[float] = []
+        if basis := BASES.get(expression.operation):
+            x = np.broadcast_to(self.numbers(arguments[0]).astype(float), self.n_rows)
+            usable = np.isfinite(x)  # The caller reports the other rows.
+            try:
+                learnt = basis.learn(x[usable], np.ones(usable.sum()) if weights is None else weights[usable], expression.settings)
+            except (ValueError, TypeError, ZeroDivisionError) as error:
+                raise DataError(f"The formula cannot use {name!r}: {error}.") from None
+        return structs.replace(expression, arguments=arguments, learnt=learnt)
+
+
+def text_comparison(expression: Expression) -> tuple[Expression, Any] | None:
+    """The column and the text, if the expression is like `sex == 'F'`."""
+    if expression.operation in ("==", "!="):
+        for one, other in (expression.arguments, expression.arguments[::-1]):
+            if one.operation == "column" and other.operation == "constant" and isinstance(other.value, str):
+                return one, other.value
+    return None

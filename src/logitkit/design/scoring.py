@@ -1,0 +1,103 @@
+"""Encode new rows. None is dropped, reordered or guessed at: one that cannot be scored gets a reason."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import DataError, counted
+from ..tables.categories import Categories, as_level_of
+from .encoder import Columns, TableEncoder, Variable
+from .frame import Frame
+
+if TYPE_CHECKING:
+    from ..tables.table import Table
+
+
+class Problem(NamedTuple):
+    """Rows that cannot be scored because of one column. `cells` are their values, where those are the cause."""
+
+    column: str
+    cause: str
+    rows: Array
+    cells: list[Any] | None = None
+
+    def notes(self) -> list[str]:
+        if self.cells is None:
+            return [f"column {self.column!r} {self.cause}"] * self.rows.size
+        return [f"column {self.column!r} {self.cause} {cell!r}" for cell in self.cells]
+
+    def describe(self) -> str:
+        commonest = Counter(self.notes()).most_common()
+        text = "; ".join(f"{note} in {counted(count, 'row')}" for note, count in commonest[:5])
+        return text + (f"; and {len(commonest) - 5:,} more such values" if len(commonest) > 5 else "")
+
+
+UNSEEN = "has the unseen level"
+
+
+def read_frame(encoder: TableEncoder, table: "Table") -> Frame:
+    """The model's variables, read as they were in training, with its rules for missing values applied."""
+    frame = Frame(table.n_rows, {variable.name: _read_variable(variable, table) for variable in encoder.variables})
+    for variable in encoder.variables:
+        if variable.filler is not None:
+            frame.fill(variable.name, variable.filler)
+    return frame
+
+
+def _read_variable(variable: Variable, table: "Table") -> Array | Categories:
+    if variable.levels is None:
+        return table.numbers(variable.name)
+    found, known = table.categories(variable.name, variable.levels), set(variable.levels)
+    if not known:
+        return found
+    names = [str(level) if str(level) in known else level for level in found.levels]
+    return found.renamed([name if name in known else as_level_of(name, variable.levels[0]) for name in names])
+
+
+def find_problems(encoder: TableEncoder, frame: Frame, values: dict[str, Array]) -> list[Problem]:
+    problems, explained = [], {}
+    for name, column in frame.values.items():
+        missing = frame.is_missing(name)
+        infinite = np.zeros(frame.n_rows, bool) if isinstance(column, Categories) else np.isinf(column)
+        problems += [Problem(name, "is missing", np.flatnonzero(missing)), Problem(name, "is infinite", np.flatnonzero(infinite))]
+        explained[name] = missing | infinite
+    for name, factor in encoder.factors.items():
+        value, variables = values[name], factor.expression.variables
+        failed = value < 0 if factor.levels is not None else ~np.isfinite(value if value.ndim == 1 else value.sum(axis=1))
+        if not failed.any():
+            continue
+        failed &= ~np.any([explained[variable] for variable in variables], axis=0)
+        if factor.levels is not None:
+            found = frame.categories(factor.expression)
+            rows = np.flatnonzero(failed & (found.codes >= 0))
+            problems.append(Problem(name, UNSEEN, rows, [found.levels[code] for code in found.codes[rows]]))
+            failed &= found.codes < 0
+        rows = np.flatnonzero(failed)
+        first = frame.values[variables[0]]
+        cells = None if isinstance(first, Categories) or len(variables) > 1 else first[rows].tolist()
+        problems.append(Problem(name, "is undefined" + " at" * (cells is not None), rows, cells))
+    return [problem for problem in problems if problem.rows.size]
+
+
+def completions(encoder: TableEncoder, values: dict[str, Array], rows: Array) -> Iterator[tuple[Array, Array, Columns]]:
+    """The given rows with each known level in place of their unseen ones: the rows, their shares, their columns."""
+    categories = [name for name, factor in encoder.factors.items() if factor.levels is not None]
+    patterns, which = np.unique(np.stack([values[name][rows] < 0 for name in categories], axis=1), axis=0, return_inverse=True)
+    for index, pattern in enumerate(patterns):
+        unseen = [name for name, is_unseen in zip(categories, pattern) if is_unseen]
+        counts = [np.array(encoder.factors[name].counts) for name in unseen]
+        if np.prod([float(count.size) for count in counts]) > 1e6:
+            raise DataError(f"A row has unseen levels in {unseen}, with over a million combinations to average.")
+        levels = np.array(list(product(*(range(count.size) for count in counts))), np.int32)
+        shares = np.prod([count[level] / count.sum() for count, level in zip(counts, levels.T)], axis=0)
+        group, step = rows[which.ravel() == index], max((1 << 18) // shares.size, 1)
+        for start in range(0, group.size, step):
+            part = group[start : start + step]
+            repeated = np.repeat(part, shares.size)
+            filled = {name: value[repeated] for name, value in values.items()}
+            filled |= {name: np.tile(level, part.size) for name, level in zip(unseen, levels.T)}
+            yield part, shares, encoder.encode(filled, repeated.size)

@@ -1,0 +1,112 @@
+"""The training rows, ready for the engine, whatever form they came in."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct, structs
+
+from ..arrays import Array
+from ..errors import DataError
+from ..tables.categories import Categories
+from . import checks
+from .encoder import ArrayEncoder, Columns, TableEncoder
+from .target import Response, binary_response, counted_response, target_categories
+
+
+class Roles(NamedTuple):
+    """What the user said about the rows. With a table, the first three may name its columns."""
+
+    weights: Any = None
+    trials: Any = None
+    offset: Any = None
+    event: Any = None
+
+    def given(self) -> dict[str, Any]:
+        return {role: value for role, value in zip(self._fields[:3], self) if value is not None}
+
+
+class Dropped(Struct, frozen=True):
+    """The incomplete rows that were left out."""
+
+    n_rows: int
+    by_column: dict[str, int]
+    #: Among those of them whose target is known.
+    event_rate: float | None
+
+    def describe(self, n_used: int, used_event_rate: float) -> str:
+        worst = sorted(self.by_column.items(), key=lambda item: -item[1])
+        columns = ", ".join(f"{name!r} in {count:,}" for name, count in worst[:8]) + ", ..." * (len(worst) > 8)
+        text = f"Left out {self.n_rows:,} of {self.n_rows + n_used:,} rows with missing values: {columns}."
+        if self.event_rate is None:
+            return text
+        return f"{text} Their event rate is {self.event_rate:.1%}, against {used_event_rate:.1%} in the rows used."
+
+
+class Training(NamedTuple):
+    columns: Columns
+    encoder: ArrayEncoder | TableEncoder
+    response: Response
+    #: By role: "weights", "trials" with "successes", and "offset", where they were given.
+    row_values: dict[str, Array]
+    n_rows: int
+    intercept: bool = True
+    dropped: Dropped | None = None
+
+    def with_unit_mean_weights(self) -> "Training":
+        """Sampling weights have no scale of their own, so they are made to count the rows."""
+        weights, response = self.row_values.get("weights"), self.response
+        if weights is None or response.weights is None:
+            return self
+        factor = np.count_nonzero(weights) / float(weights.sum())
+        outcome = structs.replace(response.outcome, counts=[count * factor for count in response.outcome.counts])
+        scaled = response.weights * factor, response.total_weight * factor, response.event_weight * factor
+        return self._replace(
+            response=Response(outcome, response.labels, *scaled), row_values=self.row_values | {"weights": weights * factor}
+        )
+
+
+def make_response(target: Categories | None, values: dict[str, Array], event: Any, name: str) -> Response:
+    if target is not None:
+        return binary_response(target, values.get("weights"), event, name)
+    if event is not None:
+        raise DataError("With trials the target counts successes, so there is no event to name. Give one or the other.")
+    return counted_response(values["successes"], values["trials"], values.get("weights"), name)
+
+
+def array_training(columns: Columns, target: Any, roles: Roles, encoder: ArrayEncoder | None = None) -> Training:
+    n_rows, n_columns = columns.shape
+    if target is None or isinstance(target, str):
+        raise DataError("With an array, give the target as a second array. Names and formulas need a table.")
+    if not n_rows:
+        raise DataError("The data has no rows.")
+    values = {}
+    for role, given in roles.given().items():
+        if isinstance(given, str):
+            raise DataError(f"{role}={given!r} names a column, but this data has no named columns. Pass an array.")
+        values[role] = checks.as_vector(given, n_rows, role)
+    categories = read_separate_target(target, n_rows, values)
+    if categories is not None and categories.codes.min() < 0:
+        row = checks.row_number(int(categories.codes.argmin()))
+        raise DataError(f"The target is NaN or missing in {row}. Remove the row, or pass a table, which drops it.")
+    checks.check_row_values(values, {role: role for role in values} | {"successes": "The target"}, checks.row_number)
+    response = make_response(categories, values, roles.event, "y")
+    return Training(columns, encoder or ArrayEncoder(n_columns), response, values, n_rows)
+
+
+def read_separate_target(target: Any, n_rows: int, values: dict[str, Array]) -> Categories | None:
+    """The target's classes; or, where there are trials, `None`, with the successes added to `values`."""
+    if "trials" in values:
+        values["successes"] = checks.as_vector(target, n_rows, "The target")
+        return None
+    categories = target if isinstance(target, Categories) else target_categories(target)
+    if categories.codes.size != n_rows:
+        raise DataError(f"The data has {n_rows:,} rows, but the target has {categories.codes.size:,}. Give one for each.")
+    return categories
+
+
+def libsvm_columns(matrix: Any, first_index: int, n_columns: int) -> Columns:
+    """The columns of a LIBSVM file from `first_index` on, cut or padded to `n_columns`."""
+    if matrix.shape[1] > first_index + n_columns:
+        matrix = matrix[:, : first_index + n_columns]
+    indices = matrix.indices - np.int32(first_index)
+    return Columns(None, type(matrix)((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], n_columns)))

@@ -1,0 +1,116 @@
+"""What the estimators share: reading scikit-learn's inputs, and scoring."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from ..arrays import Array
+from ..design import checks
+from ..design.encoder import ArrayEncoder, Columns
+from ..design.target import target_categories
+from ..design.training import Roles, Training, array_training
+from ..errors import DataError, listing
+from ..likelihood import probability
+from ..model.prediction import linear_scores
+from ..tables.categories import Categories
+
+
+class LinearClassifier(ClassifierMixin, BaseEstimator):
+    """Two classes, of which the later in sorted order is the event."""
+
+    classes_: Array
+    coef_: Array
+    intercept_: Array
+    class_weight: Any
+    fit_intercept: bool
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of `classes_[1]`."""
+        if not hasattr(self, "coef_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        columns = self._columns(X, reset=False)
+        scores = linear_scores(columns, self._estimates())
+        if not np.isfinite(scores).all() and (error := checks.not_finite_error(columns, self._encoder().column_names())):
+            raise error
+        return scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """One column for each of `classes_`."""
+        return probability(np.multiply.outer([-1.0, 1.0], self.decision_function(X))).T
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return -np.logaddexp(0, np.multiply.outer([1.0, -1.0], self.decision_function(X))).T
+
+    def predict(self, X: Any) -> Array:
+        is_event = self.decision_function(X) > 0
+        return self.classes_.take(is_event.view(np.uint8))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.classifier_tags.multi_class = True, False
+        return tags
+
+    def _estimates(self) -> Array:
+        return np.concatenate([self.intercept_, self.coef_[0]], dtype=float)
+
+    def _set_estimates(self, estimates: Array) -> None:
+        self.intercept_, self.coef_ = estimates[:1].copy(), estimates[None, 1:].copy()
+
+    def _encoder(self) -> ArrayEncoder:
+        names = getattr(self, "feature_names_in_", None)
+        return ArrayEncoder(self.n_features_in_, None if names is None else names.tolist())
+
+    def _columns(self, X: Any, reset: bool) -> Columns:
+        # For a plain matrix scikit-learn's checks have nothing to do, yet take longer than a small fit.
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        if is_plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
+            self.n_features_in_: int = X.shape[1]
+            return Columns(X, None)
+        try:
+            if hasattr(X, "tocsr"):
+                X = checks.as_columns(X).sparse if X.dtype.kind != "c" and X.ndim == 2 else X
+            array = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        except ValueError as error:
+            raise DataError(str(error)) from None
+        return Columns(None, array) if hasattr(array, "tocsr") else checks.as_columns(array)
+
+    def _training(self, columns: Columns, y: Any, sample_weight: Any, classes: Array | None = None) -> tuple[Training, Array]:
+        """The training rows, and the two classes."""
+        if y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        y = np.asarray(y)
+        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+        target = _classes_of(y)
+        if classes is None:
+            classes = np.array(sorted(target.levels), y.dtype)
+        if len(classes) > 2:
+            continuous = y.dtype.kind == "f" and (classes % 1).any()
+            raise DataError(
+                f"{'Unknown label type: continuous. ' * bool(continuous)}Only binary classification is supported. "
+                f"y has {len(classes):,} values: {listing(classes.tolist())}. Turn it into two classes."
+            )
+        weights = None if sample_weight is None else checks.as_vector(sample_weight, columns.shape[0], "sample_weight")
+        if self.class_weight is not None and len(y) == columns.shape[0] and len(classes) == 2:
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=y, sample_weight=weights)
+            weights = np.where(y == classes[1], by_class[1], by_class[0]) * (1 if weights is None else weights)
+        roles = Roles(weights, event=classes[-1:].tolist()[0] if len(classes) else None)
+        training = array_training(columns, target, roles, self._encoder())
+        return training._replace(intercept=bool(self.fit_intercept)), classes
+
+
+def _classes_of(y: Array) -> Categories:
+    """Labels are taken as they are, as scikit-learn does: "a" and "a " are two classes."""
+    if y.dtype.kind not in "OUS":
+        return target_categories(y)
+    try:
+        levels = sorted(set(y.tolist()))
+    except TypeError:
+        raise DataError("Unknown label type: y mixes types, or has missing values. Give it one type.") from None
+    if len(levels) == 2:
+        return Categories((y == levels[1]).view(np.int8), levels)
+    return Categories(np.searchsorted(np.array(levels, y.dtype), y), levels)

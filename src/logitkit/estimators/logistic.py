@@ -1,0 +1,85 @@
+"""`LogisticRegression`: scikit-learn's class, solved exactly."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from ..design.training import Roles
+from ..errors import OptionError
+from ..fitting.options import Options, choose, require_number
+from ..fitting.pipeline import fit_training
+from .base import LinearClassifier
+
+_SOLVER_NAMES = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+class LogisticRegression(LinearClassifier):
+    """A replacement for scikit-learn's class, for two classes with a ridge penalty or none.
+
+    It minimises `C * sum(weight * loss) + sum(coef**2) / 2`, and `C=np.inf` means no penalty. `tol` bounds the
+    objective's relative distance from its minimum. Every `solver` name means the exact solver that suits the data,
+    so `dual`, `intercept_scaling`, `random_state` and `verbose` have no effect. `n_jobs` is the number of threads,
+    by default all. `model_` is the fitted `Model`, which has standard errors if `inference=True`.
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-10,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        inference: bool = False,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.inference = inference
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (rows, columns), dense or sparse, and labels y."""
+        choose("solver", self.solver, *_SOLVER_NAMES)
+        choose("penalty", self.penalty, "deprecated", "l2", None)
+        if self.l1_ratio and self.penalty == "deprecated":
+            raise OptionError(f"l1_ratio must be 0, not {self.l1_ratio!r}: the penalty is a ridge.")
+        if self.C != math.inf:
+            require_number("C", self.C, positive=True)
+        training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
+        options = Options(
+            alpha=0.0 if self.penalty is None else 1 / (self.C * training.response.total_weight),
+            standardize=False,
+            cov="model" if self.inference else None,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            threads=self.n_jobs if self.n_jobs and self.n_jobs > 0 else None,
+        )
+        start = None
+        if self.warm_start and hasattr(self, "coef_") and self.coef_.shape[1] == self.n_features_in_:
+            start = self._estimates()
+            start[0] *= training.intercept
+        self.model_ = fit_training(training, Roles(training.row_values.get("weights")), options, start)
+        self.classes_, self.n_iter_ = classes, np.array([self.model_.run.losses.size], np.int32)
+        self._set_estimates(self.model_.estimates)
+        return self

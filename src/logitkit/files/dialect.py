@@ -1,0 +1,96 @@
+"""Work out from the top of a delimited file how it is laid out."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ..tables import number_text
+from ..tables.categories import tidy
+
+# The comma comes last, since it also occurs inside numbers and sentences.
+_DELIMITERS = "\t;|,"
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    names: list[str]
+    has_header: bool
+    #: The lines above the first row of data.
+    skipped_lines: int
+    decimal: str | None
+
+
+class Record(NamedTuple):
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+
+def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+    """The rows that are not blank lines, with their line numbers from 1."""
+    reader, line = csv.reader(lines, delimiter=delimiter), 0
+    for cells in reader:
+        if len(cells) > 1 or (cells and (not cells[0] or cells[0].strip())):
+            yield Record(line + 1, reader.line_num, [cell.strip() for cell in cells])
+        line = reader.line_num
+
+
+def sniff(lines: list[str], delimiter: str | None, header: bool | None) -> Dialect | None:
+    """The dialect, or `None` if there are no rows."""
+    delimiter = delimiter or max(_DELIMITERS, key=lambda candidate: _regularity(lines[:100], candidate))
+    rows = [row for row in records(lines, delimiter) if any(row.cells)]
+    if not rows:
+        return None
+    width = _usual_width(rows)[0]
+    top = next((index for index in range(min(len(rows), 20)) if not _is_title(rows[index:], width)), 0)
+    first, body = rows[top], [row.cells for row in rows[top + 1 :]]
+    if header is None:
+        header = _is_header(first.cells, body)
+    decimal = number_text.decimal_mark(cell for cells in (body if header else [first.cells, *body]) for cell in cells)
+    if header:
+        return Dialect(delimiter, [str(tidy(cell) or "") for cell in first.cells], True, first.last_line, decimal)
+    names = [f"c{position + 1}" for position in range(len(first.cells))]
+    if not any(cells[-1] for cells in [first.cells, *body]):  # Each line ends with a delimiter.
+        names[-1] = ""
+    return Dialect(delimiter, names, False, first.first_line - 1, decimal)
+
+
+def _usual_width(rows: list[Record]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it."""
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _regularity(lines: list[str], delimiter: str) -> tuple[int, bool]:
+    width, count = _usual_width(list(records(lines, delimiter)))
+    return (count, False) if width > 1 else (0, delimiter == ",")
+
+
+def _is_title(rows: list[Record], width: int) -> bool:
+    """Whether the first of the rows is a line of text above the table."""
+    cells = rows[0].cells
+    if len(rows) < 2 or width < 2 or any(map(number_text.is_number, cells)):
+        return False
+    above_words = not any(map(number_text.is_number, rows[1].cells))
+    alone = sum(map(bool, cells)) == 1
+    if len(cells) != width:
+        return alone or (above_words and len(cells) < width - 1) or rows[1].first_line > rows[0].last_line + 1
+    return alone and (width > 2 or (above_words and bool(cells[0])))
+
+
+def _is_header(cells: list[str], body: list[list[str]]) -> bool:
+    """A first row is data if it has numbers wherever the rows under it do."""
+    counting = [cell for cell in cells if cell]
+    if len(counting) > 2 and counting == [str(position) for position in range(len(counting))]:
+        return True  # pandas writes this for unnamed columns.
+    evidence = []
+    for position, top in enumerate(cells):
+        below = [row[position] for row in body[:20] if position < len(row) and not _is_missing(row[position])]
+        if not _is_missing(top) and all(map(number_text.is_number, below)):
+            evidence.append(number_text.is_number(top))
+    return not (evidence and all(evidence))
+
+
+def _is_missing(cell: str) -> bool:
+    return cell.lower() in number_text.MISSING

@@ -1,0 +1,96 @@
+"""LIBSVM files: a label, then `index:value` pairs, on each line."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import DataError
+
+#: The coefficients alone take 8 bytes an index, and a fit keeps about twenty such vectors.
+MAX_INDEX = 100_000_000
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_LINE = re.compile(rf"{_NUMBER}(?:\s+qid:\d+)?(?:\s+\d+:{_NUMBER})*")
+_BATCH_CHARACTERS = 1 << 22
+
+
+class LibsvmData(NamedTuple):
+    """`matrix` is SciPy CSR, with the file's own indices as its column numbers."""
+
+    matrix: Any
+    labels: Array
+
+
+def looks_like_libsvm(lines: Sequence[str]) -> bool:
+    rows = [row for line in lines if (row := _content(line))]
+    matching = [row for row in rows if _LINE.fullmatch(row)]
+    return any(":" in row for row in matching) and 2 * len(matching) >= len(rows)
+
+
+def read_libsvm(paths: Sequence[Path], encoding: str | None) -> LibsvmData:
+    from scipy.sparse import csr_array
+
+    from .delimited import open_text
+
+    batches = []
+    for path in paths:
+        with open_text(path, encoding) as text:
+            first_line = 1
+            while lines := text.readlines(_BATCH_CHARACTERS):
+                try:
+                    batches.append(_parse(lines))
+                except ValueError:
+                    raise _explain(path, lines, first_line) from None
+                first_line += len(lines)
+    labels, lengths, indices, values = (np.concatenate(parts) for parts in zip(*batches))
+    row_starts = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int32 if values.size < 2**31 else np.int64)
+    matrix = csr_array((values, indices, row_starts), shape=(labels.size, int(indices.max(initial=0)) + 1))
+    return LibsvmData(matrix, labels.astype(np.int64) if (labels % 1 == 0).all() else labels)
+
+
+def _content(line: str) -> str:
+    return line.partition("#")[0].strip().removeprefix("\ufeff")
+
+
+def _parse(lines: list[str]) -> tuple[Array, Array, Array, Array]:
+    """Labels, entries by row, indices and values. Raises `ValueError` on any fault."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    rows = [re.sub(r"\s+qid:\d+", "", row) if "q" in row else row for line in lines if (row := _content(line))]
+    tokens = pc.ascii_split_whitespace(pa.array(rows, pa.string()))
+    flat, starts = tokens.flatten(), tokens.offsets.to_numpy()
+    is_pair = np.ones(len(flat), bool)
+    is_pair[starts[:-1]] = False
+    pairs = pc.split_pattern(flat.filter(is_pair), ":")
+    halves = pairs.flatten()
+    if (np.diff(pairs.offsets.to_numpy()) != 2).any():
+        raise ValueError
+    labels = flat.take(starts[:-1]).cast(pa.float64()).to_numpy()
+    indices = halves.take(np.arange(0, len(halves), 2)).cast(pa.int32()).to_numpy()
+    values = halves.take(np.arange(1, len(halves), 2)).cast(pa.float64()).to_numpy()
+    lengths = np.diff(starts) - 1
+    keys = np.repeat(np.arange(lengths.size) << 32, lengths) + indices
+    repeated = (np.diff(keys) <= 0).any() and (np.diff(np.sort(keys)) == 0).any()
+    in_range = indices.min(initial=0) >= 0 and indices.max(initial=0) <= MAX_INDEX
+    if repeated or not (in_range and np.isfinite(values).all() and np.isfinite(labels).all()):
+        raise ValueError
+    return labels, lengths, indices, values
+
+
+def _explain(path: Path, lines: list[str], first_line: int) -> DataError:
+    """Find the first faulty line by bisection."""
+    while len(lines) > 1:
+        half = len(lines) // 2
+        try:
+            _parse(lines[:half])
+            lines, first_line = lines[half:], first_line + half
+        except ValueError:
+            lines = lines[:half]
+    return DataError(
+        f"Line {first_line} of {str(path)!r} is not in LIBSVM form: {_content(lines[0])[:60]!r}. Each line needs a "
+        f"number as its label, then index:value pairs with finite values and distinct indices up to {MAX_INDEX:,}."
+    )

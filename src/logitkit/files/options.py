@@ -1,0 +1,39 @@
+"""What a user may say about how a file is written."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import DataError, OptionError, listing
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """`None` means UTF-8 for the encoding, and for the others that the file's top shows it."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or not self.delimiter.isascii()):
+            raise OptionError(f"delimiter must be one ASCII character or 'tab', not {self.delimiter!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise OptionError(f"There is no encoding {self.encoding!r}. Common ones are gbk, cp1252 and utf-16.") from None
+
+
+def require_same_columns(paths: Sequence[Path], names: Sequence[Sequence[str]]) -> None:
+    for path, others in zip(paths, names):
+        if sorted(others) != sorted(names[0]):
+            differing = listing(sorted(set(others) ^ set(names[0])))
+            raise DataError(
+                f"{str(path)!r} and {str(paths[0])!r} differ in their columns: {differing}. Give every part the same."
+            )

@@ -1,0 +1,1 @@
+"""`fit`: from the user's data and options to a model."""

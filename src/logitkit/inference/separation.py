@@ -1,0 +1,175 @@
+"""Find the rows that can be predicted perfectly, and the coefficients that can run to infinity.
+
+Newton's method names suspect rows, which are set aside until it proves that the others have a maximum. Any
+separating direction then leaves those others' scores alone, so only a few directions and the suspects remain. They
+are usually settled by Newton's own last step, and otherwise by a linear programme.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from ..arrays import Array
+from ..errors import ConvergenceError
+from ..objective.objective import Objective
+from ..solvers.driver import Iterate, Result, Status
+from ..solvers.exact import Accuracy, converged, minimize
+from ..source.block import Block
+from .dependence import Dependence, find_dependence
+
+#: Under separation a Newton step moves the separated rows' scores by 1 or more, and the others' by almost nothing.
+_SUSPECT_MOVE = 0.25
+#: A row with this margin has so little curvature that it could hide a separating direction in rounding errors.
+_SUSPECT_MARGIN = 18.0
+
+
+class Separation(NamedTuple):
+    #: For each coefficient, whether it can run to infinity. All are false if the maximum exists.
+    infinite: Array
+    #: The summed weights of the perfectly predicted rows, and of the events among them.
+    weight: float
+    events: float
+    complete: bool
+    #: The fit to the rows that were never suspect: a good start for what comes next.
+    start: Array
+    #: Directions in which the likelihood rises without reaching a maximum, as columns, of either sign.
+    directions: csc_array
+
+
+def find_separation(objective: Objective, result: Result, accuracy: Accuracy) -> Separation:
+    """Settle why Newton's method stopped with `result`. The free columns must be independent."""
+    overlap, last = objective, result.last
+    stops: list[Iterate] = []
+    dependence = None
+    while result.status is not Status.CONVERGED:
+        if result.status in (Status.EXHAUSTED, Status.STALLED):
+            converged(result)
+        last = result.last
+        stops.append(last)
+        remaining = objective.reweighted(partial(_weights_if_suspect, stops=tuple(stops), suspect=False))
+        if _rows_that_count(remaining) == _rows_that_count(overlap):
+            break
+        dependence = find_dependence(remaining)
+        overlap = remaining.fixing(dependence.dropped)
+        start = dependence.removed_from(last.theta)
+        last = last._replace(theta=start)
+        if not overlap.total_weight or not overlap.free.any():
+            break
+        result = minimize(overlap, accuracy._replace(polish=np.inf), start, watch=True)
+        last = result.last
+    if dependence is None or not dependence.dropped.size:
+        return Separation(np.zeros(objective.size, bool), 0, 0, False, last.theta, csc_array((objective.size, 0)))
+    return _settle_suspects(objective, overlap, dependence, stops, last.theta)
+
+
+def _signs(block: Block) -> Array:
+    """+1 for a row of events, -1 for a row without, and 0 for one with both, which no direction can separate."""
+    return np.subtract(block.labels == 1, block.labels == 0, dtype=float)
+
+
+def _weights_if_suspect(block: Block, stops: Sequence[Iterate], suspect: bool) -> Array:
+    signs, found = _signs(block), np.zeros(block.matrix.n_rows, bool)
+    for stop in stops:
+        found |= signs * block.scores(stop.theta) > _SUSPECT_MARGIN
+        if stop.direction is not None:
+            found |= np.abs(signs * block.times(stop.direction)) > _SUSPECT_MOVE
+    return block.row_weights * (found == suspect)
+
+
+def _rows_that_count(objective: Objective) -> int:
+    return sum(objective.source.collect(lambda block: int(np.count_nonzero(block.row_weights))))
+
+
+def _settle_suspects(
+    objective: Objective, overlap: Objective, dependence: Dependence, stops: list[Iterate], start: Array
+) -> Separation:
+    directions, lengths = dependence.directions, np.sqrt(_squared_lengths(objective))
+    sizes = abs(directions).T @ lengths
+    # A row outside the span of the overlapping rows almost surely moves in a random direction.
+    probe = directions @ (np.random.default_rng(0).uniform(1, 2, sizes.size) / sizes)
+    suspects = objective.reweighted(partial(_weights_if_suspect, stops=stops, suspect=True))
+    noise = partial(_noise, overlap, suspects)
+    open_rows = suspects.reweighted(partial(_weights_if_moved, direction=probe, noise=noise(probe), moved=True))
+
+    undecided = open_rows
+    for candidate in (vector for stop in stops for vector in (stop.direction, stop.theta)):
+        if candidate is None or not undecided.total_weight:
+            continue
+        direction = directions @ candidate[dependence.dropped]
+        limit = noise(direction)
+        if min(undecided.source.collect(partial(_least_margin, direction=direction))) >= -limit:
+            undecided = undecided.reweighted(partial(_weights_if_moved, direction=direction, noise=limit, moved=False))
+    weight, events = open_rows.total_weight, open_rows.event_weight
+
+    if undecided.total_weight:
+        basis = directions.toarray() / sizes
+        limits = np.array([noise(direction) for direction in basis.T])
+        rows = np.vstack(undecided.source.collect(partial(_margins_and_weights, basis=basis)))
+        margins = np.where(np.abs(rows[:, 2:]) > limits, rows[:, 2:], 0)
+        overlapping, remaining = _solve_linear_programme(margins)
+        weight, events = weight - rows[overlapping, 0].sum(), events - rows[overlapping, 1].sum()
+        directions = csc_array(basis @ remaining)
+    shares = abs(directions.multiply(lengths[:, None]).tocsc())
+    infinite = np.zeros(objective.size, bool)
+    if shares.nnz:
+        relative = shares.data / np.repeat(shares.max(axis=0).toarray().ravel(), np.diff(shares.indptr))
+        infinite[shares.indices[relative > 1e-8]] = True
+    return Separation(infinite, weight, events, weight >= objective.total_weight * (1 - 1e-12), start, directions)
+
+
+def _squared_lengths(objective: Objective) -> Array:
+    return objective.source.sum(lambda block: block.transposed_times(np.sign(block.row_weights), squared=True))
+
+
+def _noise(overlap: Objective, suspects: Objective, direction: Array) -> float:
+    """Moves up to this size are rounding errors, judged by the rows that the direction should not move at all."""
+
+    def largest_move(rows: Objective) -> float:
+        return max(rows.source.collect(lambda b: np.abs(b.times(direction)[b.row_weights > 0]).max(initial=0)))
+
+    return max(1e3 * largest_move(overlap), 1e-12 * largest_move(suspects))
+
+
+def _weights_if_moved(block: Block, direction: Array, noise: float, moved: bool) -> Array:
+    return block.row_weights * ((np.abs(block.times(direction)) > noise) == moved)
+
+
+def _least_margin(block: Block, direction: Array) -> float:
+    return float((_signs(block) * block.times(direction))[block.row_weights > 0].min(initial=0))
+
+
+def _margins_and_weights(block: Block, basis: Array) -> Array:
+    """For each row that counts: its weight, its events, and its margin along each direction."""
+    rows = block.take(np.flatnonzero(block.row_weights))
+    return np.column_stack([rows.row_weights, rows.row_weights * rows.labels, _signs(rows)[:, None] * rows.times(basis)])
+
+
+def _solve_linear_programme(margins: Array) -> tuple[Array, Array]:
+    """The rows that no direction separates, and a basis of the directions that leave those rows alone.
+
+    A row cannot be separated exactly if it has a positive share in some vanishing sum of the rows.
+    """
+    from scipy.linalg import null_space
+    from scipy.optimize import linprog
+    from scipy.sparse import hstack
+
+    column_scale = np.array([np.median(np.abs(column[column != 0])) if column.any() else 1 for column in margins.T])
+    margins = margins / column_scale
+    margins /= np.maximum(np.abs(margins).max(axis=1, keepdims=True), 1e-300)
+    distinct, which = np.unique(margins, axis=0, return_inverse=True)
+    count, sums = len(distinct), csc_array(distinct.T)
+    solution = linprog(
+        np.repeat([-1, 0], count),
+        A_eq=hstack([sums, sums]),
+        b_eq=np.zeros(sums.shape[0]),
+        bounds=[(0, 1)] * count + [(0, None)] * count,
+    )
+    if not solution.success:
+        raise ConvergenceError(f"The test for separation failed ({solution.message}). Add a penalty with alpha.")
+    overlapping = solution.x[:count] > 0.5
+    held = np.linalg.qr(distinct[overlapping], mode="r") if overlapping.any() else np.zeros((1, sums.shape[0]))
+    remaining = null_space(held, rcond=1e-9)
+    return overlapping[which.ravel()], np.where(np.abs(remaining) > 1e-9, remaining, 0) / column_scale[:, None]

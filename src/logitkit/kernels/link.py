@@ -1,0 +1,83 @@
+"""The binomial loss, residual and curvature, in loops that vectorise."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Array
+from .compiler import helper, kernel, summing_helper
+
+# Numba's exp and log1p are scalar calls, so these two are polynomials, exact to rounding on their ranges.
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_ATANH_SERIES = tuple(2 / (2 * power + 1) for power in range(16, -1, -1))
+_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+# Beyond this score the odds count as zero, which keeps slow subnormal numbers out of the products.
+_LARGEST_SCORE = 600.0
+_TILE = 512
+
+
+@helper
+def _exp_of_minus(value: float) -> float:
+    reduced = min(value, _LARGEST_SCORE)
+    power_of_two = np.floor(0.5 - reduced * (1 / math.log(2)))
+    remainder = -reduced - power_of_two * _LOG2_HIGH - power_of_two * _LOG2_LOW
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * remainder + coefficient
+    scaled = series * np.int64((np.int64(power_of_two) + 1023) << 52).view(np.float64)
+    return scaled if value < _LARGEST_SCORE else 0.0
+
+
+@helper
+def row_terms(score: float, label: float) -> tuple[float, float, float]:
+    """One row's loss, residual and curvature, without cancellation at any score."""
+    odds = _exp_of_minus(abs(score))
+    shared_reciprocal = 1 / ((1 + odds) * (2 + odds))
+    larger_share = (2 + odds) * shared_reciprocal
+    smaller_share = odds * larger_share
+    ratio = odds * (1 + odds) * shared_reciprocal  # log(1 + odds) = 2 atanh(odds / (2 + odds))
+    series = 0.0
+    for coefficient in _ATANH_SERIES:
+        series = series * (ratio * ratio) + coefficient
+    miss = 1.0 - label if score > 0 else 0.0 - label
+    residual = miss - smaller_share if score > 0 else miss + smaller_share
+    return miss * score + ratio * series, residual, smaller_share * larger_share
+
+
+@summing_helper
+def _add_up(values: Array, count: int) -> float:
+    total = 0.0
+    for index in range(count):
+        total += values[index]
+    return total
+
+
+@helper
+def link_tile(
+    scores: Array, labels: Array, weights: Array, start: int, count: int, losses: Array, curvature: Array
+) -> tuple[float, float]:
+    """Turn `count` scores into residuals in place; return the sums of the losses and of the residuals.
+
+    `labels`, `weights` (empty for none) and `curvature` are indexed from `start`. `losses` is scratch space.
+    """
+    labels, curvature = labels[start : start + count], curvature[start : start + count]
+    for row in range(count):
+        losses[row], scores[row], curvature[row] = row_terms(scores[row], np.float64(labels[row]))
+    if weights.size:
+        weights = weights[start : start + count]
+        for row in range(count):
+            losses[row] *= weights[row]
+            scores[row] *= weights[row]
+            curvature[row] *= weights[row]
+    return _add_up(losses, count), _add_up(scores, count)
+
+
+@kernel
+def link(scores: Array, labels: Array, weights: Array, curvature: Array) -> float:
+    """Turn scores into residuals in place, fill `curvature`, and return the summed loss."""
+    losses = np.empty(_TILE)
+    loss = 0.0
+    for start in range(0, scores.size, _TILE):
+        count = min(_TILE, scores.size - start)
+        loss += link_tile(scores[start:], labels, weights, start, count, losses, curvature)[0]
+    return loss

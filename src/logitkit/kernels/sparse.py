@@ -1,0 +1,103 @@
+"""Products with compressed sparse rows. Empty `values` mean that every entry is 1; `indices` are unsigned."""
+
+import numpy as np
+from numpy import uint64
+
+from ..arrays import Array
+from .compiler import helper, kernel
+
+
+@helper
+def _entries_of(row_starts: Array, row: int) -> range:
+    return range(uint64(row_starts[row]), uint64(row_starts[row + 1]))
+
+
+@kernel
+def times(row_starts: Array, indices: Array, values: Array, vector: Array, squared: bool, out: Array) -> None:
+    """out = X @ vector, or the same with X's entries squared."""
+    one, two = uint64(1), uint64(2)
+    for row in range(row_starts.size - 1):
+        total = other = out.dtype.type(0)
+        if not values.size:
+            for entry in _entries_of(row_starts, row):
+                total += vector[indices[entry]]
+        elif squared:
+            for entry in _entries_of(row_starts, row):
+                total += np.float64(values[entry]) ** 2 * vector[indices[entry]]
+        else:
+            # Two running sums, so that one addition need not wait for the last.
+            entry, stop = uint64(row_starts[row]), uint64(row_starts[row + 1])
+            while entry + one < stop:
+                total += values[entry] * vector[indices[entry]]
+                other += values[entry + one] * vector[indices[entry + one]]
+                entry += two
+            if entry < stop:
+                total += values[entry] * vector[indices[entry]]
+        out[row] = total + other
+
+
+@kernel
+def transposed_times(row_starts: Array, indices: Array, values: Array, vector: Array, squared: bool, out: Array) -> None:
+    """out += X.T @ vector, or the same with X's entries squared."""
+    for row in range(row_starts.size - 1):
+        factor = vector[row]
+        if not values.size:
+            for entry in _entries_of(row_starts, row):
+                out[indices[entry]] += factor
+        elif squared:
+            for entry in _entries_of(row_starts, row):
+                out[indices[entry]] += np.float64(values[entry]) ** 2 * factor
+        else:
+            for entry in _entries_of(row_starts, row):
+                out[indices[entry]] += values[entry] * factor
+
+
+@kernel
+def add_gram(row_starts: Array, indices: Array, values: Array, weights: Array, lower: Array, diagonal: Array) -> None:
+    """Add X'WX: its diagonal to `diagonal`, and what lies under the diagonal to `lower`."""
+    for row in range(row_starts.size - 1):
+        first = uint64(row_starts[row])
+        for entry in _entries_of(row_starts, row):
+            column = indices[entry]
+            weighted = weights[row] * values[entry] if values.size else weights[row]
+            diagonal[column] += weighted * values[entry] if values.size else weighted
+            for earlier in range(first, entry):
+                product = weighted * values[earlier] if values.size else weighted
+                lower[max(column, indices[earlier]), min(column, indices[earlier])] += product
+
+
+@kernel
+def count_columns(row_starts: Array, indices: Array, counts: Array, next_neighbor: Array) -> bool:
+    """Count each column's entries, and say whether every row's indices rise.
+
+    If they do, `next_neighbor` (unless empty) ends as the first later column that shares a row with each column.
+    """
+    rising = True
+    for row in range(row_starts.size - 1):
+        previous = -1
+        for entry in _entries_of(row_starts, row):
+            column = np.int64(indices[entry])
+            counts[uint64(column)] += 1
+            rising &= column > previous
+            if next_neighbor.size and previous >= 0:
+                next_neighbor[uint64(previous)] = min(next_neighbor[uint64(previous)], column)
+            previous = column
+    return rising
+
+
+@kernel
+def repeats_an_entry(row_starts: Array, indices: Array, n_columns: int) -> bool:
+    """Whether any row names one column twice."""
+    last_row = np.full(n_columns, -1, np.int32)
+    repeated = False
+    for row in range(row_starts.size - 1):
+        for entry in _entries_of(row_starts, row):
+            repeated |= last_row[indices[entry]] == row
+            last_row[indices[entry]] = row
+    return repeated
+
+
+@kernel
+def renumber(indices: Array, new_numbers: Array, out: Array) -> None:
+    for entry in range(indices.size):
+        out[entry] = new_numbers[indices[entry]]

@@ -1,0 +1,1 @@
+"""Products with one block's columns: dense, sparse, or both side by side."""

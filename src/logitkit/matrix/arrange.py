@@ -1,0 +1,77 @@
+"""The one door into the engine: choose how the user's columns are stored, ordered and centred."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..threads import Workers
+from .base import Matrix
+from .dense import DenseMatrix, LargeDenseMatrix
+
+#: Up to this many cells (2 MB), plain NumPy on a dense copy finishes before Numba would have loaded.
+SMALL_CELLS = 1 << 18
+#: Below this share of non-zeros, compressed rows are quicker, and take under a quarter of a float64 array's memory.
+_SPARSE_BELOW = 0.1
+#: Above this share, a dense copy is quicker and at most twice the size.
+_DENSE_ABOVE = 1 / 3
+_PROBE_ROWS = 255
+
+
+class Arranged(NamedTuple):
+    """`matrix[:, j]` is the user's column `order[j]` minus `center[j]`."""
+
+    matrix: Matrix
+    order: Array
+    center: Array
+
+
+def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: bool, workers: Workers) -> Arranged:
+    """Arrange dense columns followed by those of a SciPy CSR matrix. Either may be `None`."""
+    parts = [part for part in (dense, sparse) if part is not None]
+    n_rows, n_columns = parts[0].shape[0], sum(part.shape[1] for part in parts)
+    probe = _probe_rows(n_rows, weights)
+    if n_rows * n_columns <= SMALL_CELLS:
+        values = np.empty((n_rows, n_columns), order="F")
+        np.concatenate([part.toarray() if part is sparse else part for part in parts], axis=1, out=values)
+        center = _center(values[probe], centered)
+        values -= center
+        return Arranged(DenseMatrix(values), np.arange(n_columns), center)
+
+    from .compression import arrange_sparse, compress
+    from .side_by_side import SideBySide
+
+    if dense is None or not dense.shape[1]:
+        if sparse.nnz <= _DENSE_ABOVE * n_rows * n_columns:
+            return Arranged(*arrange_sparse(sparse, centered, workers))
+        dense, sparse = sparse.toarray(), None
+    if not LargeDenseMatrix.can_read(dense):
+        dense = np.array(dense, dtype=np.float32 if dense.dtype.char in "ef" else float, order="C")
+    if sparse is None and np.count_nonzero(dense[probe]) < _SPARSE_BELOW * dense.itemsize / 8 * probe.size * n_columns:
+        compressed = compress(LargeDenseMatrix(dense), 1.2 * _SPARSE_BELOW * dense.itemsize / 8, workers)
+        if compressed is not None:
+            return Arranged(*arrange_sparse(compressed, centered, workers, own_copy=True))
+    left = LargeDenseMatrix(dense, _center(dense[probe].astype(float), centered))
+    if sparse is None:
+        return Arranged(left, np.arange(n_columns), left.center)
+    right, order, center = arrange_sparse(sparse, centered, workers)
+    return Arranged(
+        SideBySide(left, right),
+        np.concatenate([np.arange(left.n_columns), order + left.n_columns]),
+        np.concatenate([left.center, center]),
+    )
+
+
+def _probe_rows(n_rows: int, weights: Array | None) -> Array:
+    """A few rows that count, spread over the data at steps that no period in it can match."""
+    rows = None if weights is None or weights.all() else np.flatnonzero(weights)
+    count = n_rows if rows is None else rows.size
+    spread = (np.arange(min(_PROBE_ROWS, 15 + count // 64)) * 0.6180339887498949 % 1 * count).astype(np.intp)
+    return spread if rows is None else rows[spread]
+
+
+def _center(probe: Array, centered: bool) -> Array:
+    """A median: outliers do not move it, and as one of the column's own values it leaves a constant exactly zero."""
+    if not centered:
+        return np.zeros(probe.shape[1])
+    return np.sort(probe, axis=0)[len(probe) // 2].copy()

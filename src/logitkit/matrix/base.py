@@ -1,0 +1,65 @@
+"""What the rest of the engine may ask of a matrix."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+
+from ..arrays import Array
+
+
+class Matrix(ABC):
+    """Some rows of the design, centred. A vector argument may also be a 2-D array of several vectors."""
+
+    n_rows: int
+    n_columns: int
+    n_entries: int
+    #: This many last columns never share a row, like one factor's levels: their block of X'WX is diagonal.
+    n_exclusive: int = 0
+    #: Whether the matrix is large enough to be worth loading the compiled kernels for.
+    compiled: bool = True
+
+    @abstractmethod
+    def times(self, vector: Array, squared: bool = False) -> Array:
+        """X @ vector, or the same with X's entries squared."""
+
+    @abstractmethod
+    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
+        """X.T @ vector, or the same with X's entries squared."""
+
+    @abstractmethod
+    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        """Add X'WX: its diagonal to `diagonal`, and what lies under the diagonal to `lower`.
+
+        `lower` lacks the exclusive columns, and its other entries are undefined. `rough` allows single precision.
+        """
+
+    @abstractmethod
+    def column_range(self, rows: Array) -> tuple[Array, Array]:
+        """Each column's least and greatest value in these rows."""
+
+    @abstractmethod
+    def slice(self, start: int, stop: int) -> Self:
+        """A view of consecutive rows."""
+
+    @abstractmethod
+    def take(self, rows: Array) -> Self:
+        """A copy of the rows at these positions."""
+
+    @property
+    @abstractmethod
+    def gram_cost(self) -> float:
+        """Roughly how long `add_gram` takes, counted in entries that a gradient pass reads in that time."""
+
+    def cut_points(self, n_parts: int) -> list[int]:
+        """Row numbers that cut the matrix into parts of equal work."""
+        return [self.n_rows * part // n_parts for part in range(n_parts + 1)]
+
+    def rough(self) -> "Matrix":
+        """The matrix in a form whose products with float32 vectors are quicker, and good to single precision."""
+        return self
+
+    def column(self, position: int) -> Array:
+        unit = np.zeros(self.n_columns)
+        unit[position] = 1
+        return self.times(unit)

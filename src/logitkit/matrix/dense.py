@@ -1,0 +1,123 @@
+"""Dense columns: a centred copy for small data, and the caller's own memory for large."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ..arrays import Array, Layout
+from .base import Matrix
+
+_TILE_ENTRIES = 1 << 16  # Half a typical second-level cache.
+
+
+class DenseMatrix(Matrix):
+    """Centred float64 values, multiplied by NumPy alone."""
+
+    compiled = False
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.n_rows, self.n_columns = values.shape
+        self.n_entries = values.size
+
+    def times(self, vector: Array, squared: bool = False) -> Array:
+        return (self.values**2 if squared else self.values) @ vector
+
+    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
+        return (self.values**2 if squared else self.values).T @ vector
+
+    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        gram = sum(tile.T @ tile for tile in self.weighted_tiles(np.sqrt(weights), rough))
+        lower += gram
+        diagonal += np.diagonal(gram)
+
+    def weighted_tiles(self, row_scale: Array, rough: bool = False) -> Iterator[Array]:
+        """Consecutive runs of rows, centred and scaled. A tile is overwritten by the next."""
+        yield self.values * row_scale[:, None]
+
+    def column_range(self, rows: Array) -> tuple[Array, Array]:
+        low, high = np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
+        step = max(_TILE_ENTRIES // max(self.n_columns, 1), 64)
+        for start in range(0, rows.size, step):
+            tile = self.take(rows[start : start + step]).values
+            low, high = np.minimum(low, tile.min(axis=0)), np.maximum(high, tile.max(axis=0))
+        return low, high
+
+    def slice(self, start: int, stop: int) -> Self:
+        return type(self)(self.values[start:stop])
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.values[rows])
+
+    @property
+    def gram_cost(self) -> float:
+        return self.n_entries * (2 + self.n_columns / 40)
+
+
+class LargeDenseMatrix(DenseMatrix):
+    """Values of any number type, never copied whole, and centred as the kernels read them."""
+
+    compiled = True
+
+    def __init__(self, values: Array, center: Array | None = None) -> None:
+        super().__init__(values)
+        self.center = np.zeros(self.n_columns) if center is None else center
+        by_rows = values.strides[1] == values.itemsize and self.n_columns > 1
+        (n_lines, length), stride = (values.shape, values.strides[0]) if by_rows else (values.T.shape, values.strides[1])
+        stride //= values.itemsize
+        span = (n_lines - 1) * stride + length if values.size else 0
+        flat = as_strided(values, (span,), (values.itemsize,), writeable=False)
+        self.layout = Layout(flat, self.center, self.n_rows, self.n_columns, stride, by_rows)
+
+    @staticmethod
+    def can_read(values: Array) -> bool:
+        """Whether the kernels can use this memory as it is."""
+        size, (row_stride, column_stride) = values.itemsize, values.strides
+        lines_are_contiguous = row_stride == size or (column_stride == size and values.shape[1] > 1)
+        known_type = values.dtype.isnative and (values.dtype.kind in "iub" or values.dtype.char in "fd")
+        return lines_are_contiguous and known_type and values.flags.aligned and min(values.strides) >= 0
+
+    def times(self, vector: Array, squared: bool = False) -> Array:
+        from ..kernels import dense
+
+        if vector.ndim == 2:
+            return np.concatenate([tile @ vector for tile in self.weighted_tiles(np.ones(self.n_rows))])
+        out = np.zeros(self.n_rows + 3)
+        dense.times(self.layout, np.require(vector, float, "CW"), squared, out)
+        return out[: self.n_rows]
+
+    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
+        from ..kernels import dense
+
+        out = np.zeros((self.n_columns, *vector.shape[1:]))
+        if vector.ndim == 1:
+            dense.transposed_times(self.layout, np.require(vector, float, "CW"), squared, out)
+            return out
+        start = 0
+        for tile in self.weighted_tiles(np.ones(self.n_rows)):
+            out += tile.T @ vector[start : start + len(tile)]
+            start += len(tile)
+        return out
+
+    def weighted_tiles(self, row_scale: Array, rough: bool = False) -> Iterator[Array]:
+        # A wide matrix needs long tiles, or adding up their products would outweigh computing them.
+        step = max(_TILE_ENTRIES // self.n_columns, 2048)
+        space = np.empty(min(step, self.n_rows) * self.n_columns, np.float32 if rough else float)
+        for start in range(0, max(self.n_rows, 1), step):
+            rows = np.arange(start, min(start + step, self.n_rows))
+            yield self._copy(rows, row_scale[start : start + step], space)
+
+    def _copy(self, rows: Array, row_scale: Array, space: Array) -> Array:
+        from ..kernels import dense
+
+        dense.copy_rows(self.layout, rows, row_scale, space)
+        used = space[: rows.size * self.n_columns]
+        return used.reshape((rows.size, self.n_columns), order="C" if self.layout.by_rows else "F")
+
+    def slice(self, start: int, stop: int) -> Self:
+        return type(self)(self.values[start:stop], self.center)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self._copy(rows, np.ones(rows.size), np.empty(rows.size * self.n_columns)))

@@ -1,0 +1,49 @@
+"""Dense columns followed by sparse ones."""
+
+from typing import Self
+
+import numpy as np
+
+from ..arrays import Array
+from .base import Matrix
+from .dense import LargeDenseMatrix
+from .sparse import SparseMatrix
+
+
+class SideBySide(Matrix):
+    def __init__(self, dense: LargeDenseMatrix, sparse: SparseMatrix) -> None:
+        self.dense, self.sparse = dense, sparse
+        self.split = dense.n_columns
+        self.n_rows, self.n_columns = dense.n_rows, dense.n_columns + sparse.n_columns
+        self.n_entries, self.n_exclusive = dense.n_entries + sparse.n_entries, sparse.n_exclusive
+
+    def times(self, vector: Array, squared: bool = False) -> Array:
+        result = self.dense.times(vector[: self.split], squared)
+        result += self.sparse.times(vector[self.split :], squared)
+        return result
+
+    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
+        return np.concatenate([part.transposed_times(vector, squared) for part in (self.dense, self.sparse)])
+
+    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        split = self.split
+        self.dense.add_gram(weights, lower[:split, :split], diagonal[:split], rough)
+        self.sparse.add_gram(weights, lower[split:, split:], diagonal[split:])
+        start = 0
+        for tile in self.dense.weighted_tiles(weights):
+            lower[split:, :split] += self.sparse.slice(start, start + len(tile)).transposed_times(tile)
+            start += len(tile)
+
+    def column_range(self, rows: Array) -> tuple[Array, Array]:
+        low, high = np.hstack([self.dense.column_range(rows), self.sparse.column_range(rows)])
+        return low, high
+
+    def slice(self, start: int, stop: int) -> Self:
+        return type(self)(self.dense.slice(start, stop), self.sparse.slice(start, stop))
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.dense.take(rows), self.sparse.take(rows))
+
+    @property
+    def gram_cost(self) -> float:
+        return self.dense.gram_cost + self.sparse.gram_cost + self.sparse.n_entries * self.split / 4

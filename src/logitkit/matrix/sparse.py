@@ -1,0 +1,83 @@
+"""Sparse columns and category codes, as compressed rows."""
+
+from copy import copy
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..arrays import EMPTY, Array, read_only
+from ..kernels import sparse
+from .base import Matrix
+
+
+class SparseMatrix(Matrix):
+    """Row i holds the entries from `row_starts[i]` to `row_starts[i + 1]`, in any order and without repeats.
+
+    With `values=None` every entry is 1, so a category costs one integer code a row.
+    """
+
+    def __init__(
+        self, row_starts: Array, indices: Array, values: Array | None, n_columns: int, n_exclusive: int = 0
+    ) -> None:
+        first, last = row_starts[0], row_starts[-1]
+        self.row_starts = np.subtract(row_starts, first, dtype=np.int64)
+        self.indices = read_only(indices[first:last].view(np.uint32))
+        self.values = read_only(EMPTY if values is None or not values.size else values[first:last])
+        self.n_rows, self.n_columns, self.n_exclusive = row_starts.size - 1, n_columns, n_exclusive
+        # A row costs about as much as a few entries, even when it is empty.
+        self.n_entries = self.indices.size + 4 * self.n_rows
+        self._rough: Self | None = None
+
+    def as_scipy(self) -> csr_array:
+        values = self.values if self.values.size else np.ones(self.indices.size)
+        row_starts = self.row_starts.astype(np.int32) if self.indices.size < 2**31 else self.row_starts
+        return csr_array((values, self.indices.view(np.int32), row_starts), shape=(self.n_rows, self.n_columns))
+
+    def times(self, vector: Array, squared: bool = False) -> Array:
+        if vector.ndim == 2:
+            return self.as_scipy() @ vector
+        out = np.empty(self.n_rows, vector.dtype)
+        sparse.times(self.row_starts, self.indices, self.values, np.require(vector, None, "CW"), squared, out)
+        return out
+
+    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
+        if vector.ndim == 2:
+            return self.as_scipy().T @ vector
+        out = np.zeros(self.n_columns, vector.dtype)
+        vector = np.require(vector, None, "CW")
+        sparse.transposed_times(self.row_starts, self.indices, self.values, vector, squared, out)
+        return out
+
+    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        sparse.add_gram(self.row_starts, self.indices, self.values, weights, lower, diagonal)
+
+    def column_range(self, rows: Array) -> tuple[Array, Array]:
+        if not rows.size:
+            return np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
+        columns = self.as_scipy()[rows].tocsc()
+        return columns.min(axis=0).toarray().ravel().astype(float), columns.max(axis=0).toarray().ravel().astype(float)
+
+    def slice(self, start: int, stop: int) -> Self:
+        return type(self)(self.row_starts[start : stop + 1], self.indices, self.values, self.n_columns, self.n_exclusive)
+
+    def take(self, rows: Array) -> Self:
+        lengths = self.row_starts[rows + 1] - self.row_starts[rows]
+        row_starts = np.concatenate([[0], np.cumsum(lengths)])
+        entries = np.arange(row_starts[-1]) + np.repeat(self.row_starts[rows] - row_starts[:-1], lengths)
+        values = self.values[entries] if self.values.size else None
+        return type(self)(row_starts, self.indices[entries], values, self.n_columns, self.n_exclusive)
+
+    @property
+    def gram_cost(self) -> float:
+        return self.n_entries + float(np.square(np.diff(self.row_starts), dtype=float).sum())
+
+    def cut_points(self, n_parts: int) -> list[int]:
+        work = self.row_starts + 4 * np.arange(self.n_rows + 1)
+        return np.searchsorted(work, [self.n_entries * part // n_parts for part in range(n_parts + 1)]).tolist()
+
+    def rough(self) -> Self:
+        if self._rough is None:
+            self._rough = copy(self)
+            self._rough.values = read_only(self.values.astype(np.float32, copy=False))
+        return self._rough

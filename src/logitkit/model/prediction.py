@@ -1,0 +1,182 @@
+"""Score new rows."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..design import checks, scoring
+from ..design.encoder import ArrayEncoder, Columns, TableEncoder
+from ..design.scoring import UNSEEN, Problem
+from ..design.target import Outcome
+from ..design.training import libsvm_columns
+from ..errors import DataError, OptionError, counted, warn
+from ..files.options import FileOptions
+from ..inputs import Opened, open_data
+from ..matrix.dense import LargeDenseMatrix
+from ..threads import Workers
+from .fitted import Fitted
+
+if TYPE_CHECKING:
+    from ..tables.table import Table
+
+#: Scoring is a single pass, so it repays loading the kernels later than fitting does.
+_LARGE_CELLS = 1 << 22
+
+
+class Scores(NamedTuple):
+    """Log odds, which are NaN in the rows that the `problems` explain."""
+
+    values: Array
+    problems: list[Problem]
+
+    def describe_problems(self) -> str:
+        causes = "; ".join(problem.describe() for problem in self.problems[:8]) + "; ..." * (len(self.problems) > 8)
+        return f"{np.isnan(self.values).sum():,} of {counted(self.values.size, 'row')} cannot be scored: {causes}."
+
+
+def log_odds(model: Fitted, data: Any, offset: Any, unseen: str, file_options: dict[str, Any]) -> Array:
+    opened = open_data(data, FileOptions(**file_options), keep_empty_rows=True)
+    return score(model, opened, offset, unseen).values
+
+
+def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan") -> Scores:
+    """Score every row, and warn or raise about those that cannot be."""
+    if unseen not in ("nan", "raise", "average"):
+        raise OptionError(f"unseen cannot be {unseen!r}. Choose from 'nan', 'raise' and 'average'.")
+    if isinstance(model.encoder, ArrayEncoder):
+        scores = _score_matrix(model.encoder, model.estimates, matrix_columns(model.encoder, opened))
+    else:
+        scores = _score_table(model.encoder, model.estimates, require_table(model.encoder, opened), unseen == "average")
+    if "offset" in model.roles or offset is not None:
+        _add_offset(scores, offset_of(model, opened, offset, scores.values.size))
+    if scores.problems:
+        for problem in scores.problems:
+            scores.values[problem.rows] = np.nan
+        if unseen == "raise":
+            first = min(int(problem.rows[0]) for problem in scores.problems)
+            where = opened.table.where(first) if opened.table else checks.row_number(first)
+            raise DataError(f"{scores.describe_problems()} The first is {where}. Correct them, or pass unseen='nan'.")
+        warn(f"{scores.describe_problems()} They get NaN.")
+    return scores
+
+
+def classes(outcome: Outcome, probabilities: Array, threshold: float) -> Array:
+    if not 0 <= threshold <= 1:
+        raise OptionError(f"threshold must lie between 0 and 1, not {threshold!r}.")
+    labels: list[Any] = [0, 1] if outcome.event is None else [outcome.other, outcome.event]
+    unscored, index = np.isnan(probabilities), (probabilities > threshold).astype(np.intp)
+    if unscored.any():
+        labels, index[unscored] = [*labels, np.nan], 2
+    as_objects = any(isinstance(label, str) or (isinstance(label, bool) and unscored.any()) for label in labels)
+    return np.array(labels, object if as_objects else None)[index]
+
+
+def linear_scores(columns: Columns, estimates: Array) -> Array:
+    """The intercept plus the columns times their coefficients."""
+    dense, sparse = columns.dense, columns.sparse
+    coefficients = estimates[1:] if columns.positions is None else estimates[1:][columns.positions]
+    split = 0 if dense is None else dense.shape[1]
+    if dense is None:
+        scores = np.zeros(sparse.shape[0])
+    elif dense.size > _LARGE_CELLS and LargeDenseMatrix.can_read(dense):
+        matrix = LargeDenseMatrix(dense)
+        with Workers() as workers:
+            parts = [matrix.slice(*rows) for rows in pairwise(matrix.cut_points(workers.count))]
+            scores = np.concatenate(workers.map(lambda part: part.times(coefficients[:split]), parts))
+    else:
+        # Unlike BLAS, einsum never skips a zero coefficient, which would hide a NaN, and it does not warn.
+        scores = np.einsum("ij,j->i", dense, coefficients[:split]).astype(float, copy=False)
+    if sparse is not None:
+        scores += sparse @ coefficients[split:]
+    scores += estimates[0]
+    return scores
+
+
+def require_table(encoder: TableEncoder, opened: Opened) -> "Table":
+    if opened.table is None:
+        names = [variable.name for variable in encoder.variables]
+        raise DataError(f"This model was fitted on a table, so it needs one, with the columns {names}.")
+    return opened.table
+
+
+def matrix_columns(encoder: ArrayEncoder, opened: Opened) -> Columns:
+    """The rows of any kind of data as the matrix that the model expects."""
+    columns, width = opened.columns, encoder.n_columns
+    if (table := opened.table) is not None:
+        names = encoder.column_names()
+        if encoder.names is None and len(table.names) == width and set(table.names).isdisjoint(names):
+            names = table.names
+        return Columns(np.stack([table.numbers(name) for name in names]).T, None)
+    if opened.labels is not None:
+        return _libsvm_matrix(encoder, columns.sparse)
+    if columns.shape[1] != width:
+        raise DataError(
+            f"The model has {counted(width, 'column')}, but the data has {columns.shape[1]:,}. Give a matrix of "
+            f"shape (rows, {width}); for a single row x, pass [x]."
+        )
+    return columns
+
+
+def _libsvm_matrix(encoder: ArrayEncoder, matrix: Any) -> Columns:
+    first = encoder.first_index
+    if first is None:
+        raise DataError("This model was not fitted on a LIBSVM file, so it cannot tell where the file's indices start.")
+    if matrix.indices.min(initial=first) < first:
+        raise DataError("The file uses index 0, but the model's indices start at 1. Number both files the same way.")
+    if beyond := np.count_nonzero(matrix.indices >= first + encoder.n_columns):
+        last = first + encoder.n_columns - 1
+        warn(f"{counted(beyond, 'value')} with an index above the model's last, {last}, count for nothing.")
+    return libsvm_columns(matrix, first, encoder.n_columns)
+
+
+def _score_matrix(encoder: ArrayEncoder, estimates: Array, columns: Columns) -> Scores:
+    values = linear_scores(columns, estimates)
+    if np.isfinite(values).all():
+        return Scores(values, [])
+    rows, names = np.flatnonzero(~np.isfinite(values)), encoder.column_names()
+    if columns.dense is None:
+        entries = columns.sparse[rows].tocoo()
+        at_row, at_column, cells = entries.row, entries.col, entries.data
+    else:
+        at_row, at_column = np.nonzero(~np.isfinite(columns.dense[rows]))
+        cells = columns.dense[rows[at_row], at_column]
+    problems = [
+        Problem(names[column], cause, rows[at_row[found & (at_column == column)]])
+        for cause, found in (("is missing", np.isnan(cells)), ("is infinite", np.isinf(cells)))
+        for column in np.unique(at_column[found])
+    ]
+    return Scores(values, problems)
+
+
+def _score_table(encoder: TableEncoder, estimates: Array, table: "Table", average: bool) -> Scores:
+    frame = scoring.read_frame(encoder, table)
+    factor_values = encoder.factor_values(frame)
+    problems = scoring.find_problems(encoder, frame, factor_values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        values = linear_scores(encoder.encode(factor_values, frame.n_rows), estimates)
+        unseen = [problem.rows for problem in problems if problem.cause == UNSEEN]
+        if average and unseen:
+            for rows, shares, columns in scoring.completions(encoder, factor_values, np.unique(np.concatenate(unseen))):
+                values[rows] = linear_scores(columns, estimates).reshape(rows.size, -1) @ shares
+            problems = [problem for problem in problems if problem.cause != UNSEEN]
+    return Scores(values, problems)
+
+
+def offset_of(model: Fitted, opened: Opened, given: Any, n_rows: int) -> Array:
+    if "offset" not in model.roles:
+        raise DataError("This model was fitted without an offset, so it takes none.")
+    given = model.roles["offset"] if given is None else given
+    if isinstance(given, str) and opened.table is not None and given in opened.table.names:
+        return opened.table.numbers(given)
+    if given is None or isinstance(given, str):
+        source = "an array as offset=" if given is None else f"the column {given!r}, or an array as offset="
+        raise DataError(f"This model was fitted with an offset, so scoring needs one too. Give {source}.")
+    return checks.as_vector(given, n_rows, "offset")
+
+
+def _add_offset(scores: Scores, offset: Array) -> None:
+    np.add(scores.values, offset, out=scores.values, where=np.isfinite(offset))
+    if (rows := np.flatnonzero(~np.isfinite(offset))).size:
+        scores.problems.append(Problem("offset", "is missing or infinite", rows))

@@ -1,0 +1,56 @@
+"""Model files: versioned JSON that holds data only."""
+
+import os
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ..design.encoder import TableEncoder
+from ..design.validation import check_encoder
+from ..errors import DataError
+from ..files.atomic import replacing
+from .model import Model
+
+FORMAT, VERSION = "logitkit model", 1
+
+
+class _File(msgspec.Struct):
+    format: str
+    version: int
+    model: msgspec.Raw
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    content = {"format": FORMAT, "version": VERSION, "model": model}
+    text = msgspec.json.encode(content, enc_hook=lambda value: value.tolist())
+    with replacing(path) as file:
+        file.write(msgspec.json.format(text, indent=1) + b"\n")
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote. No code is run."""
+    name = repr(os.fspath(path))
+    try:
+        file = msgspec.json.decode(Path(path).expanduser().read_bytes().removeprefix(b"\xef\xbb\xbf"), type=_File)
+        if file.format != FORMAT:
+            raise ValueError(f"its format is {file.format!r}")
+        if file.version <= VERSION:
+            model = msgspec.json.decode(file.model, type=Model, dec_hook=lambda _, values: np.array(values, float))
+            _check(model)
+            return model
+    except OSError as error:
+        raise DataError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise DataError(f"{name} is not a logitkit model, or is damaged: {error}. Save the model again.") from None
+    raise DataError(f"{name} has format version {file.version}, from a newer logitkit. Upgrade logitkit to open it.")
+
+
+def _check(model: Model) -> None:
+    if isinstance(model.encoder, TableEncoder):
+        check_encoder(model.encoder)
+    size = (model.encoder.n_columns + 1,)
+    if model.estimates.shape != size or (not isinstance(model.errors, str) and model.errors.se.shape != size):
+        raise ValueError("the number of coefficients does not match the number of columns")
+    if not np.isfinite(model.estimates).all():
+        raise ValueError("a coefficient is not a number")

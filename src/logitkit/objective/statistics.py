@@ -1,0 +1,55 @@
+"""Weighted summaries of each column, for penalties and priors that must not depend on units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..source.block import Block
+from .objective import Objective
+
+#: The weak normal prior's standard deviation: per unit of a 0/1 column, and per standard deviation of any other.
+PRIOR_SD = 2.5
+
+
+class ColumnStatistics(NamedTuple):
+    """By coefficient. `mean` is that of the centred column; `sd` has divisor n."""
+
+    mean: Array
+    sd: Array
+    binary: Array
+
+    @property
+    def natural_unit(self) -> Array:
+        """1 for a 0/1 column or a constant, and otherwise the standard deviation."""
+        return np.where(self.binary | (self.sd == 0), 1, self.sd)
+
+
+def column_statistics(objective: Objective) -> ColumnStatistics:
+    def moments(block: Block) -> Array:
+        return np.stack([block.transposed_times(block.row_weights, squared) for squared in (False, True)])
+
+    first, second = objective.source.sum(moments)
+    mean, mean_square = first / first[0], second / first[0]
+    variance = np.maximum(mean_square - mean**2, 0)
+    variance[variance < 1e-14 * mean_square] = 0  # An uncentred constant, but for rounding.
+    # Within [0, 1], only a column of zeros and ones has the greatest variance that its mean allows.
+    share = mean + objective.center
+    binary = np.abs(variance - share * (1 - share)) <= 1e-9 * variance
+    binary[0] = False
+    if (binary & (variance > 0)).any():
+        low, high = column_range(objective)
+        binary &= (low == 0) & (high == 1)
+    return ColumnStatistics(mean, np.sqrt(variance), binary)
+
+
+def column_range(objective: Objective, label: int | None = None) -> tuple[Array, Array]:
+    """Each uncentred column's least and greatest value over the rows that count, or over one class's rows."""
+
+    def block_range(block: Block) -> tuple[Array, Array]:
+        share = 1 if label is None else block.labels if label else 1 - block.labels
+        return block.matrix.column_range(np.flatnonzero(block.row_weights * share))
+
+    lows, highs = zip(*objective.source.collect(block_range))
+    low, high = np.append(1, np.min(lows, axis=0)), np.append(1, np.max(highs, axis=0))
+    return low + objective.center, high + objective.center

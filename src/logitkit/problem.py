@@ -1,0 +1,29 @@
+"""From training rows to the objective that solvers and statistics work on."""
+
+import numpy as np
+
+from .design.training import Training
+from .matrix.arrange import arrange
+from .objective.objective import Objective
+from .source.block import Block
+from .source.memory import MemorySource
+from .threads import Workers
+
+
+def unpenalized_objective(training: Training, workers: Workers) -> Objective:
+    columns, response = training.columns, training.response
+    matrix, order, center = arrange(columns.dense, columns.sparse, response.weights, training.intercept, workers)
+    if columns.positions is not None:
+        order = columns.positions[order]
+    block = Block(matrix, response.labels, response.weights, training.row_values.get("offset"))
+    free = np.ones(order.size + 1, bool)
+    free[0] = training.intercept
+    return Objective(
+        MemorySource.cut(block, workers),
+        order=np.concatenate([[0], order + 1]),
+        center=np.concatenate([[0.0], center]),
+        total_weight=response.total_weight,
+        event_weight=response.event_weight,
+        ridge=np.zeros(free.size),
+        free=free,
+    )

@@ -1,0 +1,1 @@
+"""Minimisers of an objective. None knows how the data is stored."""

@@ -1,0 +1,140 @@
+"""Newton steps from a factorised Hessian.
+
+On large data the Hessian comes from a sample of the rows and is kept over several steps, corrected by BFGS updates
+from exact gradients. It is taken again, from more rows, whenever that is expected to save passes.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Array
+from ..objective.block_terms import Position, Sampling
+from ..objective.inverse import TRUSTED_INFLATION, Inverse
+from ..objective.objective import Certificate, Objective, Point
+from ..source.base import Source
+from .quadratic import Step
+
+#: The stored part of a Hessian may have this many cells (800 MB): 10,000 columns beside the largest factor.
+MAX_CELLS = 10_001**2
+#: Up to this cost, in entries read, Python's overhead outweighs the Hessian, and every step gets a new one.
+_TRIVIAL_COST = 1e6
+#: Single precision leaves three digits of a Hessian with this variance inflation.
+_ROUGH_INFLATION = 1e4
+
+
+def fits_in_memory(source: Source) -> bool:
+    return (source.n_columns + 1) * (source.n_columns + 1 - source.n_exclusive) <= MAX_CELLS
+
+
+def factor_cost(source: Source) -> float:
+    """The time to invert the Hessian, in entries that a pass reads in that time."""
+    core = source.n_columns + 1 - source.n_exclusive
+    return core**2 * (2 * core / 3 + source.n_exclusive) / 12 + 20.0 * core * source.n_columns
+
+
+def first_sample_size(source: Source) -> int | None:
+    """Rows for the first Hessian, or `None` for all. A step on m rows leaves about p/m of the gap."""
+    rows = int(np.clip(source.n_rows / 10, 20 * source.n_columns, 20_000 * source.n_columns))
+    return rows if source.compiled and 3 * rows < source.n_rows else None
+
+
+def exact_inverse(objective: Objective, at: Position) -> Inverse:
+    products = partial(objective.hessian_in_basis, at)
+    return Inverse.accurate(objective.hessian(at), objective.free, objective.center, products)
+
+
+class Cholesky:
+    def __init__(self, objective: Objective) -> None:
+        self._objective, self._source = objective, objective.source
+        self._sample_size = None if objective.norm_scale is None else first_sample_size(self._source)
+        self._always_refresh = self._source.gram_cost + factor_cost(self._source) <= _TRIVIAL_COST
+        self._rough = True
+        self._last: tuple[Point, Step] | None = None
+        self._taken_near_optimum = False
+        self.exact = self.singular = False
+        self.well_conditioned = True
+
+    def step(self, point: Point, goal: float, refresh: bool) -> Step:
+        step = None
+        if self._last and not refresh and not self._always_refresh:
+            self._remember(self._last[0], point)
+            step = self._step(point)
+            self.exact = False
+            if self._refresh_pays(point, step, self._last[1], goal):
+                step = None
+        if step is None:
+            if self._sample_size and (refresh or self._taken_near_optimum):
+                self._sample_size = 4 * self._sample_size if 8 * self._sample_size < self._source.n_rows else None
+            self._refresh(point)
+            step = self._step(point)
+            self._taken_near_optimum = _expected_drift(point, step) < self._sampling_error()
+        self._last = point, step
+        return step
+
+    def certify(self, point: Point) -> Certificate:
+        step = -self._inverse.solve(point.gradient)
+        return self._objective.certify(point.at, self._hessian_at, self._sampling, step)
+
+    def _refresh(self, point: Point) -> None:
+        objective = self._objective
+        self._hessian_at, self._sampling = point.at, None
+        self._updates: list[tuple[Array, Array, float]] = []
+        while self._sample_size and objective.norm_scale is not None:
+            share = self._sample_size / self._source.n_rows
+            sampling = Sampling(objective.norm_scale, self._sample_size / objective.size, share / 16)
+            with np.errstate(over="ignore", invalid="ignore"):
+                gram = objective.hessian(point.at, sampling, self._rough)
+            lowest, highest = (1e-25, 1e35) if self._rough else (0, np.inf)
+            if ((gram.diagonal > lowest) & (gram.diagonal < highest))[objective.free].all():
+                self._inverse = Inverse.of(gram, objective.free)
+                if self._inverse.inflation.max(initial=0) < (_ROUGH_INFLATION if self._rough else TRUSTED_INFLATION):
+                    self._sampling = sampling
+                    return
+            self._sample_size, self._rough = self._sample_size if self._rough else None, False
+        self._inverse = exact_inverse(objective, point.at)
+        self.exact, self.singular = True, bool(self._inverse.left_out(objective.free).size)
+        self.well_conditioned = not self._inverse.changed.size
+
+    def _remember(self, earlier: Point, point: Point) -> None:
+        moved, change = point.theta - earlier.theta, point.gradient - earlier.gradient
+        if (curvature := float(moved @ change)) > 0:
+            self._updates = [*self._updates[-19:], (moved, change, curvature)]
+
+    def _step(self, point: Point) -> Step:
+        """The two-loop recursion of limited-memory BFGS, on top of the factorised Hessian."""
+        vector, shares = point.gradient, []
+        for moved, change, curvature in reversed(self._updates):
+            shares.append(float(moved @ vector) / curvature)
+            vector = vector - shares[-1] * change
+        vector = self._inverse.solve(vector)
+        if self._updates:
+            _, change, curvature = self._updates[-1]
+            vector *= curvature / max(float(change @ self._inverse.solve(change)), 1e-3 * curvature)
+        for (moved, change, curvature), share in zip(self._updates, reversed(shares)):
+            vector += (share - float(change @ vector) / curvature) * moved
+        decrease = max(float(point.gradient @ vector) / 2, 0)
+        # In a sample's certificate, its few rows must absorb the gradient of all.
+        pessimism = self._source.n_rows / self._sample_size if self._sample_size else 1
+        return Step(-vector, decrease, decrease * pessimism / 2)
+
+    def _sampling_error(self) -> float:
+        return self._objective.size / self._sample_size if self._sample_size else 1e-4
+
+    def _refresh_pays(self, point: Point, step: Step, last: Step, goal: float) -> bool:
+        """Whether a new Hessian would save more passes than it costs."""
+        if step.decrease > last.decrease / 2:
+            return True
+        if step.provable_gap <= goal or not goal:
+            return False
+        to_go = math.log(goal / step.provable_gap)
+        fresh_rate = min(self._sampling_error() + _expected_drift(point, step), 0.5)
+        passes_saved = to_go / math.log(step.decrease / last.decrease) - to_go / math.log(fresh_rate)
+        share = self._sample_size / self._source.n_rows if self._sample_size else 1
+        return passes_saved * self._source.n_entries > share * self._source.gram_cost + factor_cost(self._source)
+
+
+def _expected_drift(point: Point, step: Step) -> float:
+    """Roughly the squared relative change in the Hessian between here and the optimum."""
+    return 3 * step.decrease / point.loss if point.loss else 0

@@ -1,0 +1,1 @@
+"""Where blocks of rows live, and how a function visits them."""

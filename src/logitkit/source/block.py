@@ -1,0 +1,64 @@
+"""Consecutive rows of the data."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..arrays import Array
+from ..matrix.base import Matrix
+
+Value = TypeVar("Value")
+
+
+@dataclass(slots=True)
+class Block:
+    """`labels` are shares of events, from 0 to 1. `weights` include the number of trials."""
+
+    matrix: Matrix
+    labels: Array
+    weights: Array | None = None
+    offset: Array | None = None
+    first_row: int = 0
+    #: Per-row values kept between passes. A source may lose it at any time, so all of it can be computed again.
+    cache: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, init=False)
+
+    def cached(self, name: str, key: Hashable, compute: Callable[[], Value]) -> Value:
+        if not self.holds(name, key):
+            self.cache[name] = key, compute()
+        value: Value = self.cache[name][1]
+        return value
+
+    def holds(self, name: str, key: Hashable) -> bool:
+        return name in self.cache and self.cache[name][0] == key
+
+    @property
+    def row_weights(self) -> Array:
+        return np.ones(self.matrix.n_rows) if self.weights is None else self.weights
+
+    def times(self, theta: Array) -> Array:
+        """[1, X] @ theta."""
+        result = self.matrix.times(theta[1:])
+        result += theta[0]
+        return result
+
+    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
+        """[1, X].T @ vector, or the same with X's entries squared."""
+        return np.concatenate([vector.sum(axis=0, keepdims=True), self.matrix.transposed_times(vector, squared)])
+
+    def scores(self, theta: Array) -> Array:
+        result = self.times(theta)
+        if self.offset is not None:
+            result += self.offset
+        return result
+
+    def slice(self, start: int, stop: int) -> "Block":
+        return self._with_rows(self.matrix.slice(start, stop), slice(start, stop), self.first_row + start)
+
+    def take(self, rows: Array) -> "Block":
+        return self._with_rows(self.matrix.take(rows), rows, self.first_row)
+
+    def _with_rows(self, matrix: Matrix, rows: Any, first_row: int) -> "Block":
+        weights, offset = (None if values is None else values[rows] for values in (self.weights, self.offset))
+        return Block(matrix, self.labels[rows], weights, offset, first_row)

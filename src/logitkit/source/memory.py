@@ -1,0 +1,70 @@
+"""Blocks in memory, visited by threads."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from itertools import pairwise
+from operator import iadd
+from typing import Self
+
+from ..arrays import Array
+from ..threads import Workers
+from .base import Source, Value
+from .block import Block
+
+#: About a millisecond of work: long against Python's overhead, short against an interrupt or a sample's memory.
+BLOCK_ENTRIES = 1 << 22
+#: Less work than this takes longer to hand to a thread than to do.
+THREAD_ENTRIES = 1 << 17
+
+
+class MemorySource(Source):
+    def __init__(self, blocks: Sequence[Block], workers: Workers) -> None:
+        self.blocks, self.workers = blocks, workers
+        first = blocks[0].matrix
+        self.n_columns, self.n_exclusive, self.compiled = first.n_columns, first.n_exclusive, first.compiled
+        self.n_rows = sum(block.matrix.n_rows for block in blocks)
+        self.n_entries = sum(block.matrix.n_entries for block in blocks)
+
+    @classmethod
+    def cut(cls, whole: Block, workers: Workers) -> Self:
+        """Cut all the rows into blocks, the same number for each thread."""
+        matrix = whole.matrix
+        if not matrix.compiled:
+            return cls([whole], workers)
+        threads = max(min(workers.count, matrix.n_entries // THREAD_ENTRIES), 1)
+        # Every block returns a whole gradient, so it must hold many entries for each column.
+        block_entries = max(BLOCK_ENTRIES, 32 * matrix.n_columns)
+        cuts = matrix.cut_points(threads * -(-matrix.n_entries // (threads * block_entries)))
+        return cls([whole.slice(start, stop) for start, stop in pairwise(cuts) if stop > start], workers)
+
+    @cached_property
+    def gram_cost(self) -> float:
+        return sum(block.matrix.gram_cost for block in self.blocks)
+
+    @property
+    def pass_is_cheap(self) -> bool:
+        return self.n_entries <= 1 << 22
+
+    def accumulate(self, add: Callable[[Block, Array], None], start: Callable[[], Array]) -> Array:
+        def add_share(share: Sequence[Block]) -> Array:
+            total = start()
+            for block in share:
+                if not self.workers.cancelled:
+                    add(block, total)
+            return total
+
+        return self._add_up(add_share)
+
+    def sum(self, function: Callable[[Block], Array]) -> Array:
+        return self._add_up(lambda share: reduce(iadd, (function(block) for block in share if not self.workers.cancelled)))
+
+    def _add_up(self, total_of: Callable[[Sequence[Block]], Array]) -> Array:
+        if len(self.blocks) == 1:
+            return total_of(self.blocks)
+        return reduce(iadd, self.workers.map(total_of, self.workers.shares(self.blocks)))
+
+    def collect(self, function: Callable[[Block], Value]) -> list[Value]:
+        return self.workers.map(function, self.blocks)
+
+    def map(self, function: Callable[[Block], Block]) -> "MemorySource":
+        return MemorySource(self.collect(function), self.workers)

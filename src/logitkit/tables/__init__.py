@@ -1,0 +1,1 @@
+"""Tables from any library or file, behind one small interface. PyArrow is the door."""

@@ -1,0 +1,71 @@
+"""A column as integer codes."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..arrays import Array
+
+Level: TypeAlias = bool | int | float | str
+
+
+class Categories(NamedTuple):
+    """Row i holds `levels[codes[i]]`, or is missing where its code is -1."""
+
+    codes: Array
+    levels: list[Any]
+
+    @classmethod
+    def of_arrow(cls, column: Any) -> "Categories":
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if pa.types.is_null(column.type):
+            return cls(np.full(len(column), -1, np.int32), [])
+        encoded = pc.dictionary_encode(column)
+        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        codes = pc.fill_null(encoded.indices.cast(pa.int32()), -1).to_numpy()
+        levels = encoded.dictionary.to_pylist()
+        return cls(codes, levels).renamed([tidy(level) for level in levels])
+
+    def renamed(self, names: Sequence[Any]) -> "Categories":
+        """Give each level a new name. Levels of one name merge, and those named `None` become missing."""
+        if None not in names and len(set(names)) == len(names):
+            return Categories(self.codes, list(names))
+        return self.recoded(names, [name for name in dict.fromkeys(names) if name is not None])
+
+    def recoded(self, names: Sequence[Any], levels: Sequence[Any]) -> "Categories":
+        """The same rows as codes into `levels`, given our levels' `names`. Other names become missing."""
+        positions = {level: position for position, level in enumerate(levels)}
+        lookup = np.array([*(positions.get(name, -1) for name in names), -1], np.int32)
+        return Categories(lookup[self.codes], list(levels))
+
+    def totals(self, weights: Array | None = None) -> Array:
+        """The summed weight of each level's rows."""
+        return np.bincount(self.codes + 1, weights, minlength=len(self.levels) + 1)[1:]
+
+
+def tidy(value: Any) -> Level | None:
+    """A cell as a level: padding and Unicode form make no difference, and blanks and NaN are missing."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip()) or None
+    if value is None or isinstance(value, int | float):
+        return value if value == value else None
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def as_level_of(value: Any, example: Any) -> Any:
+    """`value` in the type of a known level, where it means the same: "2" and 2.0 are both the level 2."""
+    if isinstance(example, str):
+        return str(int(value)) if isinstance(value, float) and value.is_integer() else tidy(str(value))
+    if isinstance(value, str):
+        if value.strip().casefold() in ("true", "false"):
+            return value.strip().casefold() == "true"
+        for number_type in (int, float):
+            try:
+                return number_type(value)
+            except ValueError:
+                continue
+    return value

@@ -1,0 +1,130 @@
+"""Named columns, each converted only when a model asks for it."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Array
+from ..errors import DataError, suggestion
+from .categories import Categories
+
+
+class Table:
+    """Columns that know their own types."""
+
+    def __init__(self, names: Sequence[str], n_rows: int, fetch: Callable[[int], Any]) -> None:
+        self.names, self.n_rows = list(names), n_rows
+        self._fetch = fetch
+        self._positions = {name: position for position, name in enumerate(names)}
+        self._repeated = {name for name, count in Counter(names).items() if count > 1}
+        self._columns: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, data: Any) -> "Table":
+        """Wrap a pandas, Polars or Arrow table, or a mapping from names to columns."""
+        if isinstance(data, Table):
+            return data
+        if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+            return cls([str(name) for name in data.columns], len(data), lambda position: data.iloc[:, position])
+        if isinstance(data, Mapping):
+            columns = [[value] if np.ndim(value) == 0 else value for value in data.values()]
+            if len(lengths := {len(column) for column in columns}) > 1:
+                raise DataError(f"The columns have different lengths, from {min(lengths):,} to {max(lengths):,} rows.")
+            return cls([str(name) for name in data], max(lengths, default=0), columns.__getitem__)
+        arrow = pa.table(data.collect() if hasattr(data, "collect_schema") and hasattr(data, "collect") else data)
+        return cls(arrow.column_names, arrow.num_rows, arrow.column)
+
+    def where(self, row: int) -> str:
+        """How a person finds this row."""
+        return f"row {row} (counting from 0)"
+
+    def resolve(self, name: str) -> str | None:
+        """The column that a user means by this name, if there is one."""
+        return name if name in self._positions else None
+
+    def require(self, name: str) -> None:
+        if name not in self._positions:
+            raise DataError(f"There is no column {name!r}. {suggestion(name, self.names)}")
+        if name in self._repeated:
+            raise DataError(f"More than one column is named {name!r}. Give each its own name.")
+
+    def column(self, name: str) -> Any:
+        """The column as Arrow holds it."""
+        if name not in self._columns:
+            self.require(name)
+            self._columns[name] = self.column_at(self._positions[name])
+        return self._columns[name]
+
+    def column_at(self, position: int) -> Any:
+        return to_arrow(self._fetch(position), self.names[position])
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column is a number, and not a category, when a formula does not say."""
+        kind = self.column(name).type
+        if pa.types.is_temporal(kind):
+            raise date_error(name)
+        if pa.types.is_nested(kind):
+            raise DataError(f"Column {name!r} holds lists or records. Split it into plain columns, or leave it out.")
+        return _is_number_type(kind)
+
+    def numbers(self, name: str) -> Array:
+        """The column as floats, with NaN where it is missing."""
+        column = self.column(name)
+        if pa.types.is_temporal(column.type):
+            raise date_error(name)
+        if not _is_number_type(column.type):
+            categories = Categories.of_arrow(column)
+            values = np.full(len(categories.levels) + 1, np.nan)
+            for code in np.flatnonzero(categories.totals()):
+                try:
+                    values[code] = float(categories.levels[code])
+                except ValueError:
+                    raise self.not_a_number(name, int(np.argmax(categories.codes == code))) from None
+            return values[categories.codes]
+        if column.type != pa.float32():
+            column = column.cast(pa.float64(), safe=False)
+        return np.asarray(column)
+
+    def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
+        """The column as codes. `known` are the levels that a model has, which settle how text is read."""
+        return Categories.of_arrow(self.column(name))
+
+    def not_a_number(self, name: str, row: int, advice: str = "Correct the cell, or leave it empty.") -> DataError:
+        cell = self.column(name)[row].as_py()
+        return DataError(f"Column {name!r} should hold numbers, but {self.where(row)} has {cell!r}. {advice}")
+
+
+def to_arrow(values: Any, name: str) -> Any:
+    if isinstance(values, pa.ChunkedArray):
+        column = values
+    else:
+        try:
+            if hasattr(values, "sparse"):
+                values = values.sparse.to_dense()
+            column = values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError) as error:
+            raise DataError(f"Column {name!r} mixes types or has an unusable one: {error}. Give it one type.") from None
+    if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
+        return column.cast(pa.dictionary(pa.int32(), pa.large_string()))
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def date_error(name: str) -> DataError:
+    return DataError(
+        f"Column {name!r} holds dates or times. Turn it into a number, such as days since a start, write "
+        f"C({in_formula(name)}) to make each value a category, or leave it out with '~ . - {in_formula(name)}'."
+    )
+
+
+def in_formula(name: str) -> str:
+    """The name as a formula must spell it, safe to print."""
+    return name if name.isidentifier() else f"`{repr(name)[1:-1]}`"
+
+
+def _is_number_type(kind: Any) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
+    return any(test(kind) for test in tests)

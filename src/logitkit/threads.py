@@ -1,0 +1,102 @@
+"""The threads of one call: a pool for blocks, with BLAS held to one thread beneath it."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from typing import Any, Self, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded to be found.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """BLAS's limit is process-wide, so the first of several concurrent fits sets it and the last restores it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+
+    def acquire(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._earlier = [(library, library.get_num_threads()) for library in _blas().lib_controllers]
+                for library, _ in self._earlier:
+                    library.set_num_threads(1)
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                for library, count in self._earlier:
+                    library.set_num_threads(count)
+
+
+_blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas_limit.reset)
+
+
+@cache
+def usable_cores() -> int:
+    """The cores that this process may use, with affinity and container quotas counted."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+class Workers:
+    """A context in which `map` spreads work over threads. It lasts one call, so forks and other calls are safe."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        self._requested = threads
+        self._pool: ThreadPoolExecutor | None = None
+        self.cancelled = False
+
+    @cached_property
+    def count(self) -> int:
+        return self._requested or usable_cores()
+
+    def __enter__(self) -> Self:
+        _blas_limit.acquire()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancelled = True
+        try:
+            if self._pool:
+                self._pool.shutdown(cancel_futures=True)
+        finally:
+            _blas_limit.release()
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`function` of each item, in order. The calling thread takes a share of the work."""
+        if len(items) < 2 or self.count == 1:
+            return [function(item) for item in items]
+        self._pool = self._pool or ThreadPoolExecutor(self.count - 1, thread_name_prefix="logitkit")
+        pool = self._pool
+        first, *others = self.shares(items)
+
+        def work(share: Sequence[Item]) -> list[Result]:
+            return [function(item) for item in share if not self.cancelled]
+
+        futures = [pool.submit(work, share) for share in others]
+        return work(first) + [result for future in futures for result in future.result()]
+
+    def shares(self, items: Sequence[Item]) -> list[Sequence[Item]]:
+        """Consecutive runs of items, one for each thread. A fixed split keeps sums the same to the last bit."""
+        count = min(self.count, len(items)) if len(items) > 1 else 1
+        return [items[len(items) * share // count : len(items) * (share + 1) // count] for share in range(count)]
