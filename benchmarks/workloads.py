@@ -122,7 +122,7 @@ def reviews(draws):
     negative, positive = ((folder / name).read_text("utf-8").splitlines() for name in ("neg.txt", "pos.txt"))
     documents, y = np.array(negative + positive, object), np.repeat([0, 1], [len(negative), len(positive)])
     kept = draws.random.random(len(y)) < (0.9 if draws.seed else 1)
-    X = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), min_df=2).fit_transform(documents[kept])
+    X = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), min_df=1 + draws.seed % 3).fit_transform(documents[kept])
     return Workload(X, y[kept], 10.0)
 
 

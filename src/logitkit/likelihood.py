@@ -18,20 +18,20 @@ def row_losses(scores: Array, labels: Array) -> Array:
     return np.subtract(scores > 0, labels, dtype=float) * scores + np.log1p(np.exp(-np.abs(scores)))
 
 
-def derivatives(scores: Array, labels: Array, weights: Array | None, compiled: bool) -> tuple[float, Array, Array]:
-    """The summed loss, and its first and second derivatives by each score. May overwrite `scores`."""
+def derivatives(scores: Array, labels: Array, weights: Array | None, curvature: Array, compiled: bool) -> tuple[float, Array]:
+    """The summed loss and its derivatives by the scores. Fills `curvature`, and may overwrite `scores`."""
     if compiled:
         from .kernels.link import link
 
-        curvature = np.empty_like(scores)
-        return link(scores, labels, or_empty(weights), curvature), scores, curvature
+        return link(scores, labels, or_empty(weights), curvature), scores
     # One exponential gives p, 1 - p and their product without cancellation.
     odds = np.exp(-np.abs(scores))
     larger_share = 1 / (1 + odds)
     smaller_share = odds * larger_share
     miss = np.subtract(~np.signbit(scores), labels, dtype=float)
     residuals = miss - np.copysign(smaller_share, scores)
-    curvature = smaller_share * larger_share
+    np.multiply(smaller_share, larger_share, out=curvature)
     if weights is None:
-        return float(miss @ scores + np.log1p(odds).sum()), residuals, curvature
-    return float(weights @ (miss * scores + np.log1p(odds))), residuals * weights, curvature * weights
+        return float(miss @ scores + np.log1p(odds).sum()), residuals
+    curvature *= weights
+    return float(weights @ (miss * scores + np.log1p(odds))), residuals * weights

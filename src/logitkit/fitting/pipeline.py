@@ -14,7 +14,7 @@ from ..inference.covariance import model_covariance
 from ..inference.estimate import Estimate, estimate
 from ..inference.goodness import grouped_constants, null_loss
 from ..model.model import Model
-from ..model.records import Errors, Findings, Goodness, Penalty, Run
+from ..model.records import Errors, Goodness, Penalty, Run
 from ..objective.objective import Objective
 from ..objective.statistics import column_statistics
 from ..problem import unpenalized_objective

@@ -22,10 +22,11 @@ def _tile_rows(matrix: Layout) -> int:
 
 
 @helper
-def _centred(value: float, center: float, squared: bool) -> float:
+def _centred(value: float, center: float, squared: bool | None) -> float:
     # A function of its own, so that reordered sums cannot move the subtraction out of the product.
+    # `None` has its own type, so the choice is made when compiling and not in the loop.
     difference = np.float64(value) - center
-    return difference * difference if squared else difference
+    return difference if squared is None else difference * difference
 
 
 @helper
@@ -41,7 +42,7 @@ def _four_rows(matrix: Layout, row: int, last: int) -> tuple[uint64, uint64, uin
 
 
 @summing_helper
-def _add_tile_times(matrix: Layout, start: int, count: int, vector: Array, squared: bool, out: Array) -> None:
+def _add_tile_times(matrix: Layout, start: int, count: int, vector: Array, squared: bool | None, out: Array) -> None:
     """out[:count] += tile @ vector. `out` has room for three more."""
     values, center = matrix.values, matrix.center
     if matrix.by_rows:
@@ -67,7 +68,7 @@ def _add_tile_times(matrix: Layout, start: int, count: int, vector: Array, squar
 
 
 @summing_helper
-def _add_tile_transposed_times(matrix: Layout, start: int, count: int, vector: Array, squared: bool, out: Array) -> None:
+def _add_tile_transposed_times(matrix: Layout, start: int, count: int, vector: Array, squared: bool | None, out: Array) -> None:
     """out += tile.T @ vector[:count]."""
     values, center = matrix.values, matrix.center
     if matrix.by_rows:
@@ -95,7 +96,7 @@ def _add_tile_transposed_times(matrix: Layout, start: int, count: int, vector: A
 
 
 @kernel
-def times(matrix: Layout, vector: Array, squared: bool, out: Array) -> None:
+def times(matrix: Layout, vector: Array, squared: bool | None, out: Array) -> None:
     """out += X @ vector, or the same with X's entries squared. `out` has room for three more."""
     step = _tile_rows(matrix)
     for start in range(0, matrix.n_rows, step):
@@ -103,7 +104,7 @@ def times(matrix: Layout, vector: Array, squared: bool, out: Array) -> None:
 
 
 @kernel
-def transposed_times(matrix: Layout, vector: Array, squared: bool, out: Array) -> None:
+def transposed_times(matrix: Layout, vector: Array, squared: bool | None, out: Array) -> None:
     """out += X.T @ vector, or the same with X's entries squared."""
     step = _tile_rows(matrix)
     for start in range(0, matrix.n_rows, step):
@@ -130,20 +131,18 @@ def evaluate(
     step = _tile_rows(matrix)
     scores, losses = np.zeros(step + 3), np.empty(step)
     coefficients, column_gradient = theta[1:], gradient[1:]
-    squared = norm_scale.size > 0
-    plain = norm_scale.size < 0  # False, but not a literal, for which the helpers would be compiled again.
     loss = 0.0
     for start in range(0, matrix.n_rows, step):
         count = min(step, matrix.n_rows - start)
         for row in range(count):
             scores[row] = theta[0] + offset[uint64(start + row)] if offset.size else theta[0]
-        _add_tile_times(matrix, start, count, coefficients, plain, scores)
+        _add_tile_times(matrix, start, count, coefficients, None, scores)
         tile_loss, residual_sum = link_tile(scores, labels, weights, start, count, losses, curvature)
         loss += tile_loss
         gradient[0] += residual_sum
-        _add_tile_transposed_times(matrix, start, count, scores, plain, column_gradient)
-        if squared:
-            _add_tile_times(matrix, start, count, norm_scale, squared, norms[start:])
+        _add_tile_transposed_times(matrix, start, count, scores, None, column_gradient)
+        if norm_scale.size:
+            _add_tile_times(matrix, start, count, norm_scale, True, norms[start:])
     return loss
 
 

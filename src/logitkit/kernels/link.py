@@ -8,8 +8,8 @@ from ..arrays import Array
 from .compiler import helper, kernel, summing_helper
 
 # Numba's exp and log1p are scalar calls, so these two are polynomials, exact to rounding on their ranges.
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / (2 * power + 1) for power in range(16, -1, -1))
+_EXP_SERIES = np.array([1 / math.factorial(power) for power in range(16)])
+_ATANH_SERIES = np.array([2 / (2 * power + 1) for power in range(16)])
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Beyond this score the odds count as zero, which keeps slow subnormal numbers out of the products.
 _LARGEST_SCORE = 600.0
@@ -17,14 +17,24 @@ _TILE = 512
 
 
 @helper
+def _cubic(series: Array, first: int, x: float) -> float:
+    return (series[first] + series[first + 1] * x) + (series[first + 2] + series[first + 3] * x) * (x * x)
+
+
+@helper
+def _polynomial(series: Array, x: float) -> float:
+    """Sixteen terms, written out: a loop here would keep the loop over rows from vectorising."""
+    fourth = (x * x) * (x * x)
+    upper = _cubic(series, 8, x) + _cubic(series, 12, x) * fourth
+    return _cubic(series, 0, x) + (_cubic(series, 4, x) + upper * fourth) * fourth
+
+
+@helper
 def _exp_of_minus(value: float) -> float:
     reduced = min(value, _LARGEST_SCORE)
     power_of_two = np.floor(0.5 - reduced * (1 / math.log(2)))
     remainder = -reduced - power_of_two * _LOG2_HIGH - power_of_two * _LOG2_LOW
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * remainder + coefficient
-    scaled = series * np.int64((np.int64(power_of_two) + 1023) << 52).view(np.float64)
+    scaled = _polynomial(_EXP_SERIES, remainder) * np.int64((np.int64(power_of_two) + 1023) << 52).view(np.float64)
     return scaled if value < _LARGEST_SCORE else 0.0
 
 
@@ -36,9 +46,7 @@ def row_terms(score: float, label: float) -> tuple[float, float, float]:
     larger_share = (2 + odds) * shared_reciprocal
     smaller_share = odds * larger_share
     ratio = odds * (1 + odds) * shared_reciprocal  # log(1 + odds) = 2 atanh(odds / (2 + odds))
-    series = 0.0
-    for coefficient in _ATANH_SERIES:
-        series = series * (ratio * ratio) + coefficient
+    series = _polynomial(_ATANH_SERIES, ratio * ratio)
     miss = 1.0 - label if score > 0 else 0.0 - label
     residual = miss - smaller_share if score > 0 else miss + smaller_share
     return miss * score + ratio * series, residual, smaller_share * larger_share

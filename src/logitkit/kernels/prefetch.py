@@ -11,10 +11,10 @@ from .compiler import helper
 
 
 @intrinsic
-def _prefetch_line(_: Any, array: Any, index: Any) -> Any:
+def _prefetch_line(_: Any, array: Any, byte: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
         int32 = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
         for_reading, second_level_cache, data_cache = int32(0), int32(2), int32(1)
@@ -27,5 +27,5 @@ def _prefetch_line(_: Any, array: Any, index: Any) -> Any:
 @helper
 def prefetch(array: Any, start: int, count: int) -> None:
     """Ask for `array[start : start + count]`. Positions past the end are harmless."""
-    for index in range(start, start + count, 64 // array.itemsize):
-        _prefetch_line(array, index)
+    for offset in range(0, count * array.itemsize, 64):
+        _prefetch_line(array, start * array.itemsize + offset)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64
 
 from ..arrays import Array
-from .compiler import helper, kernel
+from .compiler import helper, kernel, summing_helper
 
 
 @helper
@@ -12,28 +12,26 @@ def _entries_of(row_starts: Array, row: int) -> range:
     return range(uint64(row_starts[row]), uint64(row_starts[row + 1]))
 
 
+@summing_helper
+def _times(row_starts: Array, indices: Array, values: Array, vector: Array, out: Array) -> None:
+    for row in range(row_starts.size - 1):
+        total = out.dtype.type(0)
+        for entry in _entries_of(row_starts, row):
+            total += values[entry] * vector[indices[entry]]
+        out[row] = total
+
+
 @kernel
 def times(row_starts: Array, indices: Array, values: Array, vector: Array, squared: bool, out: Array) -> None:
     """out = X @ vector, or the same with X's entries squared."""
-    one, two = uint64(1), uint64(2)
+    if values.size and not squared:
+        _times(row_starts, indices, values, vector, out)
+        return
     for row in range(row_starts.size - 1):
-        total = other = out.dtype.type(0)
-        if not values.size:
-            for entry in _entries_of(row_starts, row):
-                total += vector[indices[entry]]
-        elif squared:
-            for entry in _entries_of(row_starts, row):
-                total += np.float64(values[entry]) ** 2 * vector[indices[entry]]
-        else:
-            # Two running sums, so that one addition need not wait for the last.
-            entry, stop = uint64(row_starts[row]), uint64(row_starts[row + 1])
-            while entry + one < stop:
-                total += values[entry] * vector[indices[entry]]
-                other += values[entry + one] * vector[indices[entry + one]]
-                entry += two
-            if entry < stop:
-                total += values[entry] * vector[indices[entry]]
-        out[row] = total + other
+        total = 0.0
+        for entry in _entries_of(row_starts, row):
+            total += (np.float64(values[entry]) ** 2 if values.size else 1.0) * vector[indices[entry]]
+        out[row] = total
 
 
 @kernel

@@ -85,7 +85,7 @@ class LargeDenseMatrix(DenseMatrix):
         if vector.ndim == 2:
             return np.concatenate([tile @ vector for tile in self.weighted_tiles(np.ones(self.n_rows))])
         out = np.zeros(self.n_rows + 3)
-        dense.times(self.layout, np.require(vector, float, "CW"), squared, out)
+        dense.times(self.layout, np.require(vector, float, "CW"), squared or None, out)
         return out[: self.n_rows]
 
     def transposed_times(self, vector: Array, squared: bool = False) -> Array:
@@ -93,7 +93,7 @@ class LargeDenseMatrix(DenseMatrix):
 
         out = np.zeros((self.n_columns, *vector.shape[1:]))
         if vector.ndim == 1:
-            dense.transposed_times(self.layout, np.require(vector, float, "CW"), squared, out)
+            dense.transposed_times(self.layout, np.require(vector, float, "CW"), squared or None, out)
             return out
         start = 0
         for tile in self.weighted_tiles(np.ones(self.n_rows)):

@@ -34,26 +34,28 @@ class Position(NamedTuple):
 def loss_and_gradient(block: Block, at: Position, norm_scale: Array | None = None) -> Array:
     """The loss followed by the gradient. Leaves the curvature, and row lengths if asked, in the block's cache."""
     matrix = block.matrix
-    block.cache.pop("curvature", None)  # Free the old one first, so that its memory is used again.
+    # Touching fresh memory costs more than a narrow block's whole pass, so the last curvature is overwritten.
+    curvature = block.cache.pop("curvature")[1] if "curvature" in block.cache else np.empty(matrix.n_rows)
     result = np.zeros(at.theta.size + 1)
     if isinstance(matrix, LargeDenseMatrix):
         from ..kernels.dense import evaluate
 
         scale = EMPTY if norm_scale is None or block.holds("norms", id(norm_scale)) else norm_scale[1:]
-        curvature, norms = np.empty(matrix.n_rows), np.zeros(matrix.n_rows + 3 if scale.size else 0)
+        norms = np.zeros(matrix.n_rows + 3 if scale.size else 0)
         rows = block.labels, or_empty(block.weights), or_empty(block.offset)
         result[0] = evaluate(matrix.layout, at.theta, *rows, scale, result[1:], curvature, norms)
         if scale.size:
             block.cache["norms"] = id(norm_scale), norms[: matrix.n_rows]
     else:
         scores = block.scores(at.theta)
-        result[0], residuals, curvature = likelihood.derivatives(scores, block.labels, block.weights, matrix.compiled)
+        result[0], residuals = likelihood.derivatives(scores, block.labels, block.weights, curvature, matrix.compiled)
         result[1], result[2:] = residuals.sum(), matrix.transposed_times(residuals)
     block.cache["curvature"] = at.key, curvature
     return result
 
 
 def curvature(block: Block, at: Position) -> Array:
+    """Valid until the block is evaluated at another position."""
     if not block.holds("curvature", at.key):
         loss_and_gradient(block, at)
     values: Array = block.cache["curvature"][1]
@@ -66,7 +68,7 @@ def hessian_rows(block: Block, at: Position, sampling: Sampling | None) -> tuple
     def choose() -> tuple[Array | None, Array]:
         weights = curvature(block, at)
         if sampling is None:
-            return None, weights
+            return None, weights.copy()
         from ..kernels.sampling import choose_rows
 
         scale = sampling.norm_scale

@@ -98,7 +98,8 @@ class Objective:
         at = position(theta)
         sums = self.source.sum(partial(block_terms.loss_and_gradient, at=at, norm_scale=self.norm_scale))
         shrinkage = self.ridge * theta
-        return Point(at, float(sums[0] + shrinkage @ theta / 2), (sums[1:] + shrinkage) * self.free)
+        loss = float(sums[0] + shrinkage @ theta / 2) + 1e-300  # Never zero, so that gaps can be relative to it.
+        return Point(at, loss, (sums[1:] + shrinkage) * self.free)
 
     def hessian(self, at: Position, sampling: Sampling | None = None, rough: bool = False) -> Gram:
         shape = self.size, self.size - self.source.n_exclusive + 1

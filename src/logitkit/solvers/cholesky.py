@@ -22,6 +22,8 @@ MAX_CELLS = 10_001**2
 _TRIVIAL_COST = 1e6
 #: Single precision leaves three digits of a Hessian with this variance inflation.
 _ROUGH_INFLATION = 1e4
+#: A relative gap at which the curvature is still far from its final value.
+_FAR = 0.02
 
 
 def fits_in_memory(source: Source) -> bool:
@@ -34,10 +36,25 @@ def factor_cost(source: Source) -> float:
     return core**2 * (2 * core / 3 + source.n_exclusive) / 12 + 20.0 * core * source.n_columns
 
 
-def first_sample_size(source: Source) -> int | None:
-    """Rows for the first Hessian, or `None` for all. A step on m rows leaves about p/m of the gap."""
-    rows = int(np.clip(source.n_rows / 10, 20 * source.n_columns, 20_000 * source.n_columns))
-    return rows if source.compiled and 3 * rows < source.n_rows else None
+def may_sample(source: Source) -> bool:
+    return source.compiled and source.n_rows > 40 * (source.n_columns + 1)
+
+
+def planned_sample_size(source: Source, gap: float, goal: float) -> int | None:
+    """The rows for a Hessian that makes the way from one relative gap to another cheapest; `None` for all.
+
+    A step on m of n rows leaves about p/m of the gap, and its certificate overstates the gap about n/m times.
+    """
+    rows, size = source.n_rows, source.n_columns + 1
+    row_cost = (source.gram_cost + source.n_entries) / rows
+    if gap > _FAR:  # The Hessian will change, so a rough one does.
+        best = max(12 * size, 0.5 * source.n_entries / row_cost)
+    else:
+        steps = np.arange(1, 20)
+        needed = np.exp((math.log(4 * rows * max(gap / goal, 1)) + steps * math.log(1.5 * size)) / (steps + 1))
+        needed = np.clip(needed, max(12 * size, rows / 64), None)
+        best = needed[np.argmin(steps * source.n_entries + needed * row_cost)]
+    return int(best) if 2 * best < rows else None
 
 
 def exact_inverse(objective: Objective, at: Position) -> Inverse:
@@ -46,9 +63,11 @@ def exact_inverse(objective: Objective, at: Position) -> Inverse:
 
 
 class Cholesky:
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, expected_gap: float = 1.0) -> None:
+        """`expected_gap` is how far above the minimum the start may lie, as a share of the loss."""
         self._objective, self._source = objective, objective.source
-        self._sample_size = None if objective.norm_scale is None else first_sample_size(self._source)
+        self._gap = expected_gap
+        self._sample_size: int | None = None if objective.norm_scale is None else 0
         self._always_refresh = self._source.gram_cost + factor_cost(self._source) <= _TRIVIAL_COST
         self._rough = True
         self._last: tuple[Point, Step] | None = None
@@ -61,21 +80,27 @@ class Cholesky:
         if self._last and not refresh and not self._always_refresh:
             self._remember(self._last[0], point)
             step = self._step(point)
-            self.exact = False
+            self.exact, self._gap = False, step.decrease / point.loss
             if self._refresh_pays(point, step, self._last[1], goal):
                 step = None
         if step is None:
-            if self._sample_size and (refresh or self._taken_near_optimum):
-                self._sample_size = 4 * self._sample_size if 8 * self._sample_size < self._source.n_rows else None
+            self._sample_size = self._next_sample_size(goal / point.loss, refresh)
             self._refresh(point)
             step = self._step(point)
-            self._taken_near_optimum = _expected_drift(point, step) < self._sampling_error()
+            self._taken_near_optimum = _expected_drift(point, step) < _sampling_error(self._source, self._sample_size)
         self._last = point, step
         return step
 
     def certify(self, point: Point) -> Certificate:
         step = -self._inverse.solve(point.gradient)
         return self._objective.certify(point.at, self._hessian_at, self._sampling, step)
+
+    def _next_sample_size(self, goal: float, fell_short: bool) -> int | None:
+        if self._sample_size is None or not (planned := planned_sample_size(self._source, self._gap, goal)):
+            return None
+        # If a Hessian from near the optimum was not good enough, its sample was too small.
+        size = max(planned, self._sample_size * (4 if fell_short or self._taken_near_optimum else 1))
+        return size if 2 * size < self._source.n_rows else None
 
     def _refresh(self, point: Point) -> None:
         objective = self._objective
@@ -117,24 +142,27 @@ class Cholesky:
         decrease = max(float(point.gradient @ vector) / 2, 0)
         # In a sample's certificate, its few rows must absorb the gradient of all.
         pessimism = self._source.n_rows / self._sample_size if self._sample_size else 1
-        return Step(-vector, decrease, decrease * pessimism / 2)
-
-    def _sampling_error(self) -> float:
-        return self._objective.size / self._sample_size if self._sample_size else 1e-4
+        return Step(-vector, decrease, decrease * pessimism)
 
     def _refresh_pays(self, point: Point, step: Step, last: Step, goal: float) -> bool:
         """Whether a new Hessian would save more passes than it costs."""
         if step.decrease > last.decrease / 2:
             return True
-        if step.provable_gap <= goal or not goal:
+        if step.provable_gap <= goal:
             return False
+        source, size = self._source, self._next_sample_size(goal / point.loss, False)
         to_go = math.log(goal / step.provable_gap)
-        fresh_rate = min(self._sampling_error() + _expected_drift(point, step), 0.5)
+        fresh_rate = min(_sampling_error(source, size) + _expected_drift(point, step), 0.5)
         passes_saved = to_go / math.log(step.decrease / last.decrease) - to_go / math.log(fresh_rate)
-        share = self._sample_size / self._source.n_rows if self._sample_size else 1
-        return passes_saved * self._source.n_entries > share * self._source.gram_cost + factor_cost(self._source)
+        cost = (size or source.n_rows) / source.n_rows * source.gram_cost + factor_cost(source)
+        return passes_saved * source.n_entries > cost
+
+
+def _sampling_error(source: Source, sample_size: int | None) -> float:
+    """Roughly the squared relative error of a Hessian from this many rows."""
+    return (source.n_columns + 1) / sample_size if sample_size else 1e-4
 
 
 def _expected_drift(point: Point, step: Step) -> float:
     """Roughly the squared relative change in the Hessian between here and the optimum."""
-    return 3 * step.decrease / point.loss if point.loss else 0
+    return 3 * step.decrease / point.loss

@@ -93,7 +93,7 @@ MIX = 0.01
 
 def factorising_cost(objective: Objective) -> float:
     source = objective.source
-    share = (cholesky.first_sample_size(source) or source.n_rows) / source.n_rows
+    share = min(30 * objective.size / source.n_rows, 1) if cholesky.may_sample(source) else 1
     return share * source.gram_cost + cholesky.factor_cost(source)
 
 

@@ -1,23 +1,19 @@
 """The exact solver: choose a start and a way to solve Newton's quadratic that suit the data."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, or_empty
+from ..arrays import Array
 from ..errors import ConvergenceError, DataError
-from ..objective.objective import Objective, position
-from ..objective.statistics import column_statistics
-from ..source.block import Block
+from ..objective.objective import Objective
 from . import cholesky, conjugate_gradient
 from .driver import Result, Status, run
 from .newton import newton
 from .quadratic import Quadratic
+from .warm_start import start_from_sample
 
 DEFAULT_MAX_ITER = 500
-#: The sample that gives the start has one row in this many.
-_START_THINNING = 32
 
 
 class NotFiniteError(DataError):
@@ -38,10 +34,10 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
     if conjugate_gradient.suits(objective):
         quadratic = conjugate_gradient.ConjugateGradient(objective)
     elif cholesky.fits_in_memory(objective.source):
-        if cholesky.first_sample_size(objective.source):
-            theta, norm_scale = _from_sample(objective, theta, fit=start is None)
-            objective = replace(objective, norm_scale=norm_scale)
-        quadratic = cholesky.Cholesky(objective)
+        gap = 1.0
+        if cholesky.may_sample(objective.source):
+            objective, theta, gap = start_from_sample(objective, theta, fit=start is None)
+        quadratic = cholesky.Cholesky(objective, gap)
         if objective.source.pass_is_cheap:
             accuracy = accuracy._replace(polish=min(accuracy.polish, 1e-4 * accuracy.tol))
     else:
@@ -61,36 +57,3 @@ def converged(result: Result) -> Result:
     if result.status is not Status.CONVERGED:
         raise ConvergenceError(f"The solver stopped after {len(result.losses)} iterations: {result.status.value}.")
     return result
-
-
-def _from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Array, Array | None]:
-    """A start near the optimum, and the reciprocal of the Hessian's diagonal there, from a sample of the rows."""
-    from ..kernels.sampling import choose_rows
-
-    size = max(objective.source.n_rows // _START_THINNING, 1000)
-    classes = objective.event_weight, objective.total_weight - objective.event_weight
-    event_rate, other_rate = (size / 2 / weight if weight > 0 else 0.0 for weight in classes)
-
-    def thin(block: Block) -> Block:
-        rates = other_rate, event_rate - other_rate, 0.0
-        rows, weights = choose_rows(or_empty(block.weights), block.labels, *rates, block.first_row + (1 << 48))
-        return replace(block.take(rows), weights=weights)
-
-    sample = replace(objective, source=objective.source.map(thin), norm_scale=None)
-    with np.errstate(all="ignore"):
-        unit = column_statistics(sample).natural_unit
-    if not np.isfinite(unit).all():
-        return theta, None
-    if fit and sample.source.n_rows > 16 * objective.size:
-        # A sample can be separated where the data is not, so a prior keeps its fit finite.
-        prior = unit**2 * objective.total_weight / size * PRIOR
-        prior[0] = 0
-        held = replace(sample, ridge=objective.ridge + prior)
-        tol = 0.1 * objective.size / size  # Closer than this, the sample's own noise dominates.
-        theta = run(newton(held, cholesky.Cholesky(held), held.evaluate(theta), tol, np.inf, False), 30, tol).theta
-    diagonal = sample.hessian_edges(position(theta))[1] + objective.ridge
-    # A column that the sample missed is rare, so each of its rows must get into the Hessian.
-    return theta, np.where(objective.free, 1 / np.maximum(diagonal, 1e-100), 0)
-
-
-PRIOR = 0.16

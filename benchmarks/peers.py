@@ -1,0 +1,93 @@
+"""Each peer as a function of a workload, which returns a function from a tolerance to (intercept, coefficients).
+
+Imports and changes of format happen before the clock starts.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+TOLERANCES = [10.0**-power for power in range(2, 13)]
+_MANY = 10_000
+#: Beyond this many columns, a peer that forms a dense Hessian is not tried.
+_DENSE_HESSIAN_COLUMNS = 10_000
+
+
+def _fitted(estimator, X, y):
+    estimator.fit(X, y)
+    return float(np.ravel(estimator.intercept_)[0]), np.ravel(estimator.coef_)
+
+
+def scikit_learn(solver, X, y, C):
+    from sklearn.linear_model import LogisticRegression
+
+    return lambda tol: _fitted(LogisticRegression(C=C, solver=solver, tol=tol, max_iter=_MANY), X, y)
+
+
+def intelex(X, y, C):
+    from sklearnex.linear_model import LogisticRegression
+
+    return lambda tol: _fitted(LogisticRegression(C=min(C, 1e300), tol=tol, max_iter=_MANY), X, y)
+
+
+def glum(X, y, C):
+    from glum import GeneralizedLinearRegressor
+
+    settings = {"family": "binomial", "alpha": 1 / (C * len(y)), "l1_ratio": 0, "max_iter": _MANY}
+    X = X.tocsc() if sparse.issparse(X) else X
+    return lambda tol: _fitted(GeneralizedLinearRegressor(gradient_tol=tol, **settings), X, y)
+
+
+def statsmodels(X, y, C):
+    import statsmodels.api as sm
+
+    design = sm.add_constant(X)
+
+    def fit(tol):
+        if np.isinf(C):
+            params = sm.Logit(y, design, check_rank=False).fit(tol=tol, maxiter=100, disp=0).params
+        else:
+            alpha = np.append(0, np.full(X.shape[1], 1 / (C * len(y))))
+            model = sm.GLM(y, design, sm.families.Binomial())
+            params = model.fit_regularized(alpha=alpha, L1_wt=0, options={"gtol": tol}).params
+        return params[0], params[1:]
+
+    return fit
+
+
+def liblinear(X, y, C):
+    from liblinear.liblinearutil import problem, train
+
+    rows = problem(y, sparse.csr_matrix(X), bias=1)
+
+    def fit(tol):
+        model = train(rows, f"-s 0 -B 1 -R -q -c {min(C, 1e8)} -e {tol}")
+        coefficients, intercept = model.get_decfun(model.get_labels().index(1))
+        return intercept, np.array(coefficients)
+
+    return fit
+
+
+def snap_ml(X, y, C):
+    from snapml import LogisticRegression
+
+    # It penalises its intercept, unless the constant column is large.
+    settings = {"regularizer": max(1 / C, 1e-8), "fit_intercept": True, "intercept_scaling": 10.0, "max_iter": _MANY}
+    return lambda tol: _fitted(LogisticRegression(tol=tol, dual=sparse.issparse(X), n_jobs=2, **settings), X, y)
+
+
+def peers_for(X):
+    """The peers that can take this matrix, the likeliest to win first, since a slow one is then cut short."""
+    narrow, is_sparse = X.shape[1] <= _DENSE_HESSIAN_COLUMNS, sparse.issparse(X)
+    peers = {
+        "sklearn newton-cholesky": narrow and partial(scikit_learn, "newton-cholesky"),
+        "sklearn newton-cg": partial(scikit_learn, "newton-cg"),
+        "intelex": intelex,
+        "sklearn lbfgs": partial(scikit_learn, "lbfgs"),
+        "glum": narrow and glum,
+        "statsmodels": not is_sparse and statsmodels,
+        "LIBLINEAR": liblinear,
+        "Snap ML": snap_ml,
+    }
+    return {name: peer for name, peer in peers.items() if peer}

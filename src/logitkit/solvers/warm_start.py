@@ -1,0 +1,64 @@
+"""A start near the optimum, from the fit to a sample of the rows. It changes the time, never the answer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, or_empty
+from ..objective.objective import Objective, position
+from ..objective.statistics import PRIOR_SD, column_statistics
+from ..source.block import Block
+from .cholesky import Cholesky
+from .line_search import line_search
+
+#: The sample has one row in this many, and is fitted if it has this many rows for each coefficient.
+_THINNING, _ROWS_PER_COEFFICIENT = 32, 16
+
+
+def start_from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Objective, Array, float]:
+    """The objective made ready for sampled Hessians, a start, and the relative gap to expect there."""
+    size = max(objective.source.n_rows // _THINNING, 1000)
+    sample = _balanced_sample(objective, size)
+    gap = 1.0 if fit else 1e-3
+    if fit and size > _ROWS_PER_COEFFICIENT * objective.size:
+        # A sample can be separated where the data is not, so a weak prior keeps its fit finite.
+        prior = (column_statistics(sample).natural_unit / PRIOR_SD) ** 2 * objective.total_weight / size
+        prior[0] = 0
+        if not np.isfinite(prior).all():
+            return objective, theta, gap
+        gap = objective.size / size
+        held = replace(sample, ridge=objective.ridge + prior)
+        theta = _fit_roughly(replace(held, norm_scale=_norm_scale(held, theta)), theta, gap)
+    return replace(objective, norm_scale=_norm_scale(sample, theta)), theta, gap
+
+
+def _balanced_sample(objective: Objective, size: int) -> Objective:
+    """About `size` rows, half of them events, weighted to stand for all."""
+    from ..kernels.sampling import choose_rows
+
+    classes = objective.event_weight, objective.total_weight - objective.event_weight
+    event_rate, other_rate = (size / 2 / weight if weight > 0 else 0.0 for weight in classes)
+
+    def thin(block: Block) -> Block:
+        rates = other_rate, event_rate - other_rate, 0.0
+        rows, weights = choose_rows(or_empty(block.weights), block.labels, *rates, block.first_row + (1 << 48))
+        return replace(block.take(rows), weights=weights)
+
+    return replace(objective, source=objective.source.map(thin), norm_scale=None)
+
+
+def _norm_scale(sample: Objective, theta: Array) -> Array:
+    diagonal = sample.hessian_edges(position(theta))[1] + sample.ridge
+    # A column that the sample missed is rare, so each of its rows must get into the Hessian.
+    return np.where(sample.free, 1 / np.fmax(diagonal, 1e-100), 0)
+
+
+def _fit_roughly(sample: Objective, theta: Array, noise: float) -> Array:
+    """Take Newton steps until the sample's own noise dominates what is left to gain."""
+    quadratic, point = Cholesky(sample), sample.evaluate(theta)
+    for _ in range(30):
+        step = quadratic.step(point, noise * point.loss / 100, refresh=False)
+        if step.decrease < noise * point.loss / 2:
+            return point.theta + step.direction
+        point = line_search(sample, point, step.direction) or point
+    return point.theta
