@@ -1,6 +1,7 @@
 """`LogisticRegression` at its defaults, input checks included, beside the peers at equal accuracy."""
 
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -11,7 +12,7 @@ import logitkit as lk
 from logitkit.threads import usable_cores
 
 from .peers import TOLERANCES, peers_for
-from .timing import best_time, print_header, print_row, time_peer
+from .timing import best_times, in_fork, print_header, print_row, time_peer
 from .workloads import TARGETS, Draws
 
 ACCURACY = 1e-8
@@ -27,7 +28,7 @@ def read_time(X):
     """One plain read of a dense array by all cores."""
     parts = np.array_split(X.ravel(order="K").view(np.int64), usable_cores())
     with ThreadPoolExecutor(len(parts)) as pool:
-        return best_time(lambda: list(pool.map(np.max, parts)), at_least=0.2)[0]
+        return best_times(lambda: list(pool.map(np.max, parts)))[0]
 
 
 def peak_memory(function):
@@ -62,6 +63,11 @@ def time_peers(X, y, C, wanted):
     return timings
 
 
+def race(X, y, C, peer, tolerance):
+    warnings.simplefilter("ignore")
+    return best_times(partial(ours, X, y, C), partial(peers_for(X)[peer](X, y, C), tolerance))
+
+
 def run(arguments):
     columns = "workload", "shape", "logitkit (s)", "fastest peer", "peer (s)", "speed-up", "target", "reads", "memory"
     print_header(*columns, "other peers (s)")
@@ -71,17 +77,16 @@ def run(arguments):
             continue
         X, y, C = workload(Draws(arguments.seed))
         timings = time_peers(X, y, C, arguments.peers)
-        seconds, _ = best_time(partial(ours, X, y, C))
         fastest = min((name for name in timings if timings[name].reached), key=lambda name: timings[name].seconds)
-        peer = timings.pop(fastest)
-        ratios.append(peer.seconds / seconds)
+        seconds, peer_seconds = in_fork(partial(race, X, y, C, fastest, timings.pop(fastest).tolerance))
+        ratios.append(peer_seconds / seconds)
         is_large_dense = not sparse.issparse(X) and X.nbytes > 1e7
         print_row(
             workload.__name__,
             f"{X.shape[0]:,} x {X.shape[1]:,}",
             f"{seconds:.3g}",
             fastest,
-            peer,
+            f"{peer_seconds:.3g}",
             f"{ratios[-1]:.1f}x",
             f"{target}x",
             "" if sparse.issparse(X) else f"{seconds / read_time(X):.1f}",

@@ -1,6 +1,6 @@
 """Each peer as a function of a workload, which returns a function from a tolerance to (intercept, coefficients).
 
-Imports and changes of format happen before the clock starts.
+Every peer starts from the same array or CSR matrix as logitkit. Imports happen before the clock starts.
 """
 
 from functools import partial
@@ -35,16 +35,14 @@ def glum(X, y, C):
     from glum import GeneralizedLinearRegressor
 
     settings = {"family": "binomial", "alpha": 1 / (C * len(y)), "l1_ratio": 0, "max_iter": _MANY}
-    X = X.tocsc() if sparse.issparse(X) else X
     return lambda tol: _fitted(GeneralizedLinearRegressor(gradient_tol=tol, **settings), X, y)
 
 
 def statsmodels(X, y, C):
     import statsmodels.api as sm
 
-    design = sm.add_constant(X)
-
     def fit(tol):
+        design = np.column_stack([np.ones(len(y)), X])
         if np.isinf(C):
             params = sm.Logit(y, design, check_rank=False).fit(tol=tol, maxiter=100, disp=0).params
         else:
@@ -59,10 +57,8 @@ def statsmodels(X, y, C):
 def liblinear(X, y, C):
     from liblinear.liblinearutil import problem, train
 
-    rows = problem(y, sparse.csr_matrix(X), bias=1)
-
     def fit(tol):
-        model = train(rows, f"-s 0 -B 1 -R -q -c {min(C, 1e8)} -e {tol}")
+        model = train(problem(y, sparse.csr_matrix(X), bias=1), f"-s 0 -B 1 -R -q -c {min(C, 1e8)} -e {tol}")
         coefficients, intercept = model.get_decfun(model.get_labels().index(1))
         return intercept, np.array(coefficients)
 
@@ -73,7 +69,7 @@ def snap_ml(X, y, C):
     from snapml import LogisticRegression
 
     # It penalises its intercept, unless the constant column is large.
-    settings = {"regularizer": max(1 / C, 1e-8), "fit_intercept": True, "intercept_scaling": 10.0, "max_iter": _MANY}
+    settings = {"regularizer": max(1 / C, 1e-3), "fit_intercept": True, "intercept_scaling": 10.0, "max_iter": _MANY}
     return lambda tol: _fitted(LogisticRegression(tol=tol, dual=sparse.issparse(X), n_jobs=2, **settings), X, y)
 
 

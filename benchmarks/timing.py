@@ -3,6 +3,7 @@
 import multiprocessing
 import time
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 #: A peer is abandoned once one fit takes this many times as long as the best peer's.
@@ -26,17 +27,25 @@ def timed(function):
     return time.perf_counter() - start, result
 
 
-def best_time(function, repeats=3, at_least=1.0):
-    """The shortest of several runs after a warm-up, and the result."""
-    result, times = function(), []
-    while len(times) < repeats or (sum(times) < at_least and len(times) < 1000):
+def burst(function):
+    """The shortest time of as many runs as fill a quarter of a second."""
+    time.sleep(0.2)  # Threads of the code that ran before spin for a while.
+    times = [timed(function)[0]]
+    while sum(times) < 0.25:
         times.append(timed(function)[0])
-    return min(times), result
+    return min(times)
+
+
+def best_times(*functions, rounds=3):
+    """Each function's shortest time after a warm-up. They take turns, so that a slow spell of the machine hits all."""
+    for function in functions:
+        function()
+    return [min(times) for times in zip(*([burst(function) for function in functions] for _ in range(rounds)))]
 
 
 def time_peer(prepare, tolerances, is_accurate, best_seconds):
     """`prepare()` returns a function from a tolerance to a result. It runs in a fork, so that it can be stopped."""
-    limit = FIRST_PEER_SECONDS if best_seconds is None else PATIENCE * best_seconds
+    limit = FIRST_PEER_SECONDS if best_seconds is None else PATIENCE * best_seconds + 0.01
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def search():
@@ -44,13 +53,10 @@ def time_peer(prepare, tolerances, is_accurate, best_seconds):
         fit = prepare()
         sender.send("ready")
         for attempt, tolerance in enumerate(tolerances):
-            seconds, result = timed(lambda tolerance=tolerance: fit(tolerance))
+            seconds, result = timed(partial(fit, tolerance))
             sender.send("tried")
             if is_accurate(result):
-                for _ in range(max(2, min(int(1 / seconds), 300))):
-                    seconds = min(seconds, timed(lambda tolerance=tolerance: fit(tolerance))[0])
-                    sender.send("tried")
-                return sender.send(Timing(seconds, True, tolerance))
+                return sender.send(Timing(min(seconds, burst(partial(fit, tolerance))), True, tolerance))
             if attempt and seconds > limit:  # The first attempt is also the warm-up.
                 return sender.send(Timing(limit, False))
         return sender.send(Timing(0, False))
@@ -67,6 +73,17 @@ def time_peer(prepare, tolerances, is_accurate, best_seconds):
     finally:
         process.kill()
         process.join()
+
+
+def in_fork(function):
+    """The function's result from a process of its own, which keeps the peers' thread pools out of this one."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.get_context("fork").Process(target=lambda: sender.send(function()))
+    process.start()
+    sender.close()
+    result = receiver.recv()
+    process.join()
+    return result
 
 
 def print_row(*cells):

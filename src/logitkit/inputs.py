@@ -33,7 +33,9 @@ def open_data(data: Any, options: FileOptions, threads: int | None = None, keep_
         from .files.reading import LibsvmData, read
 
         found = read(data, options, threads, keep_empty_rows)
-        return Opened(None, Columns(None, found.matrix), found.labels) if isinstance(found, LibsvmData) else Opened(found)
+        return (
+            Opened(None, Columns(None, found.matrix), found.labels) if isinstance(found, LibsvmData) else Opened(found)
+        )
     if not _is_table(data):
         return Opened(columns=as_columns(data))
     from .tables.table import Table
@@ -44,4 +46,6 @@ def open_data(data: Any, options: FileOptions, threads: int | None = None, keep_
 def _is_table(data: Any) -> bool:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         return False
-    return isinstance(data, Mapping) or any(hasattr(type(data), name) for name in ("columns", "collect_schema", "read_all"))
+    return isinstance(data, Mapping) or any(
+        hasattr(type(data), name) for name in ("columns", "collect_schema", "read_all")
+    )

@@ -18,7 +18,9 @@ def row_losses(scores: Array, labels: Array) -> Array:
     return np.subtract(scores > 0, labels, dtype=float) * scores + np.log1p(np.exp(-np.abs(scores)))
 
 
-def derivatives(scores: Array, labels: Array, weights: Array | None, curvature: Array, compiled: bool) -> tuple[float, Array]:
+def derivatives(
+    scores: Array, labels: Array, weights: Array | None, curvature: Array, compiled: bool
+) -> tuple[float, Array]:
     """The summed loss and its derivatives by the scores. Fills `curvature`, and may overwrite `scores`."""
     if compiled:
         from .kernels.link import link
@@ -28,7 +30,7 @@ def derivatives(scores: Array, labels: Array, weights: Array | None, curvature: 
     odds = np.exp(-np.abs(scores))
     larger_share = 1 / (1 + odds)
     smaller_share = odds * larger_share
-    miss = np.subtract(~np.signbit(scores), labels, dtype=float)
+    miss = np.logical_not(np.signbit(scores)).astype(float) - labels
     residuals = miss - np.copysign(smaller_share, scores)
     np.multiply(smaller_share, larger_share, out=curvature)
     if weights is None:

@@ -15,6 +15,10 @@ def report(activity: str, done: float | None = None) -> None:
         listener(activity, done)
 
 
+def is_watched() -> bool:
+    return _listener.get() is not None
+
+
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     token = _listener.set(listener)

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache, cached_property
 from typing import Any, Self, TypeVar
 
@@ -93,7 +94,7 @@ class Workers:
         def work(share: Sequence[Item]) -> list[Result]:
             return [function(item) for item in share if not self.cancelled]
 
-        futures = [pool.submit(work, share) for share in others]
+        futures = [pool.submit(copy_context().run, work, share) for share in others]
         return work(first) + [result for future in futures for result in future.result()]
 
     def shares(self, items: Sequence[Item]) -> list[Sequence[Item]]:

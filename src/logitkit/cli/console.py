@@ -73,7 +73,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
         for other in taken:
             if output.resolve() == other.resolve() or (output.exists() and other.exists() and output.samefile(other)):
                 raise OptionError(f"{str(output)!r} is also an input or another output. Give it a name of its own.")
-        if output.is_dir() or not output.parent.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
+        if (
+            output.is_dir()
+            or not output.parent.is_dir()
+            or not os.access(output if output.exists() else output.parent, os.W_OK)
+        ):
             raise DataError(f"{str(output)!r} cannot be written. Name a file in a folder that exists and is writable.")
         taken.append(output)
 

@@ -29,9 +29,13 @@ def fit(
     weight_type: Annotated[
         Literal["frequency", "sampling"] | None, _option("Data", "Whether weights count rows or come from a survey.")
     ] = None,
-    trials: Annotated[str | None, _option("Data", "The column of trials, of which the target counts successes.")] = None,
+    trials: Annotated[
+        str | None, _option("Data", "The column of trials, of which the target counts successes.")
+    ] = None,
     offset: Annotated[str | None, _option("Data", "The column to add to the log odds.")] = None,
-    missing: Annotated[Literal["drop", "indicator", "raise"], _option("Data", "What to do with incomplete rows.")] = "drop",
+    missing: Annotated[
+        Literal["drop", "indicator", "raise"], _option("Data", "What to do with incomplete rows.")
+    ] = "drop",
     reference: Annotated[
         list[str] | None, _option("Data", "COLUMN=LEVEL, as often as needed, or most_frequent.")
     ] = None,
@@ -39,7 +43,11 @@ def fit(
     alpha: Annotated[float, _option("Model", "The strength of a ridge penalty.")] = 0.0,
     standardize: Annotated[
         bool | None,
-        _option("Model", "Penalise standardised columns. By default, all but 0/1 and sparse ones.", "--standardize/--no-standardize"),
+        _option(
+            "Model",
+            "Penalise standardised columns. By default, all but 0/1 and sparse ones.",
+            "--standardize/--no-standardize",
+        ),
     ] = None,
     separation: Annotated[Literal["shrink", "raise"], _option("Model", "What to do if no maximum exists.")] = "shrink",
     cov: Annotated[Literal["model", "none"], _option("Model", "The kind of standard errors.")] = "model",

@@ -24,9 +24,13 @@ def predict(
     ] = None,
     unseen: Annotated[
         Literal["nan", "raise", "average"],
-        typer.Option(help="For a row with an unseen level: no score and a note, an error, or the known levels' average."),
+        typer.Option(
+            help="For a row with an unseen level: no score and a note, an error, or the known levels' average."
+        ),
     ] = "nan",
-    offset: Annotated[str | None, typer.Option(help="The offset's column, if it differs from the training data's.")] = None,
+    offset: Annotated[
+        str | None, typer.Option(help="The offset's column, if it differs from the training data's.")
+    ] = None,
     json: shared.Json = False,
     encoding: shared.Encoding = None,
     delimiter: shared.Delimiter = None,
@@ -80,7 +84,9 @@ def _with_columns(opened: "Opened", added: dict[str, Any]) -> Any:
         names = list(opened.table.names)
         columns = [opened.table.column_at(position) for position in range(len(names))]
     for wanted, values in added.items():
-        name = next(name for name in (wanted, *(f"{wanted}_{n}" for n in range(2, len(names) + 3))) if name not in names)
+        name = next(
+            name for name in (wanted, *(f"{wanted}_{n}" for n in range(2, len(names) + 3))) if name not in names
+        )
         if name != wanted:
             warn(f"The data already has a column {wanted!r}, so the new one is {name!r}.")
         names.append(name)

@@ -82,7 +82,9 @@ def _knots(x: Array, weights: Array, settings: Settings, columns_without_inner_k
         below, above = (x[order[ends[:-1].searchsorted(side(positions), "right")]] for side in (np.floor, np.ceil))
         inner = below + positions % 1 * (above - below)
     if not low < high or inner.size > MAX_COLUMNS or not ((low <= inner) & (inner <= high)).all():
-        raise ValueError(f"it needs at most {MAX_COLUMNS} knots, all between distinct bounds, here {low:g} and {high:g}")
+        raise ValueError(
+            f"it needs at most {MAX_COLUMNS} knots, all between distinct bounds, here {low:g} and {high:g}"
+        )
     return [float(low), *inner.tolist(), float(high)]
 
 

@@ -19,7 +19,7 @@ def row_number(row: int) -> str:
 
 def as_numbers(values: Any, name: str) -> Array:
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "OUS":
@@ -35,7 +35,9 @@ def as_vector(values: Any, n_rows: int, name: str) -> Array:
     """A float64 copy with one value for each row."""
     array = as_numbers(values, name)
     if array.ndim and array.shape not in ((n_rows,), (n_rows, 1)):
-        raise DataError(f"{name} has shape {array.shape}, but the data has {n_rows:,} rows. Give one value for each row.")
+        raise DataError(
+            f"{name} has shape {array.shape}, but the data has {n_rows:,} rows. Give one value for each row."
+        )
     return np.broadcast_to(array.reshape(-1), n_rows).astype(float)
 
 
@@ -91,9 +93,13 @@ def describe(value: float) -> str:
 def check_row_values(values: dict[str, Array], names: dict[str, str], where: Locate) -> None:
     """Check the weights, trials, successes and offset among `values`, which messages call by their `names`."""
     for role, column in values.items():
-        require(np.isfinite(column), column, names[role], "It must be a finite number: correct or remove the row.", where)
+        require(
+            np.isfinite(column), column, names[role], "It must be a finite number: correct or remove the row.", where
+        )
     if (weights := values.get("weights")) is not None:
-        require(weights >= 0, weights, names["weights"], "Weights cannot be negative: correct or remove the row.", where)
+        require(
+            weights >= 0, weights, names["weights"], "Weights cannot be negative: correct or remove the row.", where
+        )
         if not weights.any():
             raise DataError(f"{names['weights']} is zero in every row. Give at least two rows a positive weight.")
     if (trials := values.get("trials")) is not None:
@@ -122,5 +128,7 @@ def not_finite_error(columns: Columns, names: list[str], infinite_only: bool = F
     if found is None:
         return None
     row, column, value = found
-    advice = "Remove or fill it, or pass a table, whose incomplete rows are left out" if np.isnan(value) else "Correct it"
+    advice = (
+        "Remove or fill it, or pass a table, whose incomplete rows are left out" if np.isnan(value) else "Correct it"
+    )
     return DataError(f"Column {names[column]!r} is {describe(value)} in {row_number(row)}. {advice}.")

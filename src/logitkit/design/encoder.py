@@ -113,7 +113,9 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
                 values[name] = frame.numbers(factor.expression)
                 continue
             found = frame.categories(factor.expression)
-            values[name] = found.codes if found.levels == factor.levels else found.recoded(found.levels, factor.levels).codes
+            values[name] = (
+                found.codes if found.levels == factor.levels else found.recoded(found.levels, factor.levels).codes
+            )
         return values
 
     def encode(self, values: dict[str, Array], n_rows: int) -> Columns:
@@ -174,5 +176,7 @@ def _compress(entries: list[tuple[Array, Array | None]], n_columns: int) -> Any:
     if all(numbers is None for _, numbers in entries):
         values = np.ones(row_starts[-1], np.float32)
     else:
-        values = np.stack([np.ones(len(codes)) if numbers is None else numbers for _, numbers in entries], axis=1)[present]
+        values = np.stack([np.ones(len(codes)) if numbers is None else numbers for _, numbers in entries], axis=1)[
+            present
+        ]
     return csr_array((values, codes.ravel().compress(present.ravel()), row_starts), shape=(len(codes), n_columns))

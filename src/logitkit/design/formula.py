@@ -62,9 +62,13 @@ def _parse_terms(text: str, others: list[str]) -> tuple[dict[str, Expression], l
         parsed = formulaic.Formula.from_spec(text, context={"__formulaic_variables_available__": others})
     except Exception as error:  # Its parser raises many types, and it runs none of the user's text.
         reason = str(error).partition("\n")[0].rstrip(".")
-        raise DataError(f"The formula {text.strip()!r} cannot be read: {reason}. Put unusual names in `backticks`.") from None
+        raise DataError(
+            f"The formula {text.strip()!r} cannot be read: {reason}. Put unusual names in `backticks`."
+        ) from None
     if not isinstance(parsed, formulaic.SimpleFormula):
-        raise DataError(f"The formula {text.strip()!r} has several parts. Write one sum of terms, without | or a second ~.")
+        raise DataError(
+            f"The formula {text.strip()!r} has several parts. Write one sum of terms, without | or a second ~."
+        )
     factors, terms, intercept = {}, [], False
     for term in parsed:
         if str(term) == "1":

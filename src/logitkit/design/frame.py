@@ -81,7 +81,9 @@ class Frame:
             x = np.broadcast_to(self.numbers(arguments[0]).astype(float), self.n_rows)
             usable = np.isfinite(x)  # The caller reports the other rows.
             try:
-                learnt = basis.learn(x[usable], np.ones(usable.sum()) if weights is None else weights[usable], expression.settings)
+                learnt = basis.learn(
+                    x[usable], np.ones(usable.sum()) if weights is None else weights[usable], expression.settings
+                )
             except (ValueError, TypeError, ZeroDivisionError) as error:
                 raise DataError(f"The formula cannot use {name!r}: {error}.") from None
         return structs.replace(expression, arguments=arguments, learnt=learnt)

@@ -23,7 +23,9 @@ MAX_COLUMNS = 10_000_000
 Reference = Mapping[str, Any] | str | None
 
 
-def table_training(table: Table, target: Any, roles: Roles, missing: str, reference: Reference, intercept: bool) -> Training:
+def table_training(
+    table: Table, target: Any, roles: Roles, missing: str, reference: Reference, intercept: bool
+) -> Training:
     """`target` is a formula, a column's name, or the target's values."""
     if target is None:
         raise DataError(f"Name the target column, or give a formula. The columns are {listing(table.names, 12)}.")
@@ -43,7 +45,9 @@ def table_training(table: Table, target: Any, roles: Roles, missing: str, refere
     codings = code_terms(terms, {name for name, factor in factors.items() if factor.levels is not None}, intercept)
     encoder = TableEncoder(variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)])
     if encoder.n_columns > MAX_COLUMNS:
-        raise DataError(f"The formula makes {encoder.n_columns:,} columns, past the limit of {MAX_COLUMNS:,}. Use fewer.")
+        raise DataError(
+            f"The formula makes {encoder.n_columns:,} columns, past the limit of {MAX_COLUMNS:,}. Use fewer."
+        )
     for name, count in Counter(["Intercept"] * intercept + encoder.column_names()).most_common(1):
         if count > 1:
             raise DataError(f"Two of the model's columns would be named {name!r}. Rename the table's column.")
@@ -77,13 +81,20 @@ def _learn_variable(name: str, rows: TableRows) -> Variable:
         frame.values[name] = values.recoded(values.levels, levels)
         filler = MISSING_LEVEL if missing.any() else None
     else:
-        checks.require(~np.isinf(values), values, f"Column {name!r}", "Correct it, or leave the cell empty.", rows.where)
+        checks.require(
+            ~np.isinf(values), values, f"Column {name!r}", "Correct it, or leave the cell empty.", rows.where
+        )
         if re.fullmatch(r"(?i)id|.*[_ .]id|row_?names?|index|unnamed: \d+", name) and (np.diff(values) > 0).all():
-            warn(f"Column {name!r} looks like a row number, and is used as a predictor. To leave it out, write '~ . - {in_formula(name)}'.")
+            warn(
+                f"Column {name!r} looks like a row number, and is used as a predictor. To leave it out, write "
+                f"'~ . - {in_formula(name)}'."
+            )
         if missing.all():
             filler = 0.0
         elif missing.any():
-            filler = float(np.average(values[~missing].astype(float), weights=None if weights is None else weights[~missing]))
+            filler = float(
+                np.average(values[~missing].astype(float), weights=None if weights is None else weights[~missing])
+            )
     if filler is not None:
         frame.fill(name, filler)
     return Variable(name, levels, filler)
@@ -93,7 +104,9 @@ def _learn_factor(name: str, expression: Expression, rows: TableRows, reference:
     frame = rows.frame
     is_bare_category = expression.operation == "column" and isinstance(frame.values[str(expression.value)], Categories)
     if expression.operation != "C" and not is_bare_category:
-        example = frame.take(np.arange(1)).numbers(expression) if expression.operation != "column" else np.empty(0)
+        example: Array = (
+            frame.take(np.arange(1)).numbers(expression) if expression.operation != "column" else np.empty(0)
+        )
         return Factor(expression, width=example.shape[1] if example.ndim == 2 else None)
     categories = frame.categories(expression)
     levels, counts = categories.levels, categories.totals(rows.response.weights).astype(float)
@@ -131,7 +144,9 @@ def _reference_position(name: str, wanted: Any, levels: list[Level], counts: Arr
             return levels.index(candidate)
     if wanted == "most_frequent":
         return int(counts.argmax())
-    raise DataError(f"{name!r} has no level {wanted!r} among the rows used. {suggestion(str(wanted), list(map(str, levels)))}")
+    raise DataError(
+        f"{name!r} has no level {wanted!r} among the rows used. {suggestion(str(wanted), list(map(str, levels)))}"
+    )
 
 
 def _check_references(reference: Reference, factors: dict[str, Factor]) -> None:

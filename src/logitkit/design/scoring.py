@@ -63,11 +63,16 @@ def find_problems(encoder: TableEncoder, frame: Frame, values: dict[str, Array])
     for name, column in frame.values.items():
         missing = frame.is_missing(name)
         infinite = np.zeros(frame.n_rows, bool) if isinstance(column, Categories) else np.isinf(column)
-        problems += [Problem(name, "is missing", np.flatnonzero(missing)), Problem(name, "is infinite", np.flatnonzero(infinite))]
+        problems += [
+            Problem(name, "is missing", np.flatnonzero(missing)),
+            Problem(name, "is infinite", np.flatnonzero(infinite)),
+        ]
         explained[name] = missing | infinite
     for name, factor in encoder.factors.items():
         value, variables = values[name], factor.expression.variables
-        failed = value < 0 if factor.levels is not None else ~np.isfinite(value if value.ndim == 1 else value.sum(axis=1))
+        failed = (
+            value < 0 if factor.levels is not None else ~np.isfinite(value if value.ndim == 1 else value.sum(axis=1))
+        )
         if not failed.any():
             continue
         failed &= ~np.any([explained[variable] for variable in variables], axis=0)
@@ -86,7 +91,9 @@ def find_problems(encoder: TableEncoder, frame: Frame, values: dict[str, Array])
 def completions(encoder: TableEncoder, values: dict[str, Array], rows: Array) -> Iterator[tuple[Array, Array, Columns]]:
     """The given rows with each known level in place of their unseen ones: the rows, their shares, their columns."""
     categories = [name for name, factor in encoder.factors.items() if factor.levels is not None]
-    patterns, which = np.unique(np.stack([values[name][rows] < 0 for name in categories], axis=1), axis=0, return_inverse=True)
+    patterns, which = np.unique(
+        np.stack([values[name][rows] < 0 for name in categories], axis=1), axis=0, return_inverse=True
+    )
     for index, pattern in enumerate(patterns):
         unseen = [name for name, is_unseen in zip(categories, pattern) if is_unseen]
         counts = [np.array(encoder.factors[name].counts) for name in unseen]

@@ -30,7 +30,8 @@ class TableRows(NamedTuple):
 
 def read_variables(table: Table, expressions: Collection[Expression]) -> Frame:
     """Read each variable as numbers or as categories, by its type and by what the expressions do with it."""
-    computed, bare = set(), set()
+    computed: set[object] = set()
+    bare = set()
     for expression in expressions:
         if expression.operation == "column":
             bare.add(expression.value)
@@ -47,7 +48,9 @@ def read_variables(table: Table, expressions: Collection[Expression]) -> Frame:
 def read_row_values(table: Table, given: dict[str, Any]) -> dict[str, Array]:
     """Weights, trials and offsets, each from a named column or an array."""
     return {
-        role: np.array(table.numbers(value), float) if isinstance(value, str) else checks.as_vector(value, table.n_rows, role)
+        role: np.array(table.numbers(value), float)
+        if isinstance(value, str)
+        else checks.as_vector(value, table.n_rows, role)
         for role, value in given.items()
     }
 
@@ -110,8 +113,8 @@ def _check_gaps(gaps: dict[str, Array], table: Table, n_complete: int, missing: 
     if gaps and missing == "raise":
         name, mask = next(iter(gaps.items()))
         raise DataError(
-            f"Column {name!r} is missing in {counted(int(mask.sum()), 'row')}, first in {table.where(int(mask.argmax()))}. "
-            "Fill them, or pass missing='drop' or missing='indicator'."
+            f"Column {name!r} is missing in {counted(int(mask.sum()), 'row')}, first in "
+            f"{table.where(int(mask.argmax()))}. Fill them, or pass missing='drop' or missing='indicator'."
         )
     if 2 * n_complete < table.n_rows:
         worst = sorted(gaps, key=lambda name: -int(gaps[name].sum()))[:5]

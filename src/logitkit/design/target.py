@@ -107,7 +107,9 @@ def counted_response(successes: Array, trials: Array, weights: Array | None, nam
     events, others = float(weights @ labels), float(weights @ (1 - labels))
     if not events or not others:
         raise DataError(f"The target {name!r} has only one class: {'every' if events else 'no'} trial is a success.")
-    return Response(Outcome(name, None, ["failure", "success"], [others, events]), labels, weights, events + others, events)
+    return Response(
+        Outcome(name, None, ["failure", "success"], [others, events]), labels, weights, events + others, events
+    )
 
 
 def _named_event(counts: dict[Any, float], event: Any, name: str) -> Level:

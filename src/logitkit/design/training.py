@@ -61,7 +61,8 @@ class Training(NamedTuple):
         outcome = structs.replace(response.outcome, counts=[count * factor for count in response.outcome.counts])
         scaled = response.weights * factor, response.total_weight * factor, response.event_weight * factor
         return self._replace(
-            response=Response(outcome, response.labels, *scaled), row_values=self.row_values | {"weights": weights * factor}
+            response=Response(outcome, response.labels, *scaled),
+            row_values=self.row_values | {"weights": weights * factor},
         )
 
 
@@ -100,7 +101,9 @@ def read_separate_target(target: Any, n_rows: int, values: dict[str, Array]) -> 
         return None
     categories = target if isinstance(target, Categories) else target_categories(target)
     if categories.codes.size != n_rows:
-        raise DataError(f"The data has {n_rows:,} rows, but the target has {categories.codes.size:,}. Give one for each.")
+        raise DataError(
+            f"The data has {n_rows:,} rows, but the target has {categories.codes.size:,}. Give one for each."
+        )
     return categories
 
 

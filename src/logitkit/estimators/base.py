@@ -34,7 +34,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         columns = self._columns(X, reset=False)
         scores = linear_scores(columns, self._estimates())
-        if not np.isfinite(scores).all() and (error := checks.not_finite_error(columns, self._encoder().column_names())):
+        if not np.isfinite(scores).all() and (
+            error := checks.not_finite_error(columns, self._encoder().column_names())
+        ):
             raise error
         return scores
 
@@ -79,7 +81,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise DataError(str(error)) from None
         return Columns(None, array) if hasattr(array, "tocsr") else checks.as_columns(array)
 
-    def _training(self, columns: Columns, y: Any, sample_weight: Any, classes: Array | None = None) -> tuple[Training, Array]:
+    def _training(
+        self, columns: Columns, y: Any, sample_weight: Any, classes: Array | None = None
+    ) -> tuple[Training, Array]:
         """The training rows, and the two classes."""
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")

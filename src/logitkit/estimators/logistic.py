@@ -64,7 +64,7 @@ class LogisticRegression(LinearClassifier):
         choose("penalty", self.penalty, "deprecated", "l2", None)
         if self.l1_ratio and self.penalty == "deprecated":
             raise OptionError(f"l1_ratio must be 0, not {self.l1_ratio!r}: the penalty is a ridge.")
-        if self.C != math.inf:
+        if math.inf != self.C:
             require_number("C", self.C, positive=True)
         training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
         options = Options(

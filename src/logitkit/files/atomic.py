@@ -30,7 +30,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         temporary.replace(target)
     except OSError as error:
-        raise DataError(f"{os.fspath(path)!r} cannot be written: {error.strerror or error}. Nothing was changed.") from None
+        raise DataError(
+            f"{os.fspath(path)!r} cannot be written: {error.strerror or error}. Nothing was changed."
+        ) from None
     finally:
         if temporary and os.path.lexists(temporary):
             temporary.unlink()

@@ -112,7 +112,7 @@ class _Part:
         for row in np.flatnonzero(np.asarray(pc.fill_null(pc.match_substring(table.columns[-1], "\n"), False))):
             lines = table.columns[-1][row].as_py().splitlines()[1:]
             if lines and all(line.count(delimiter) == len(names) - 1 for line in lines):
-                line = next(islice(self.rows(), row, None)).first_line
+                line = next(islice(self.rows(), int(row), None)).first_line
                 raise DataError(f"Line {line} of {str(self._path)!r} opens a quote and does not close it. Close it.")
         return table
 

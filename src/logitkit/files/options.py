@@ -27,7 +27,9 @@ class FileOptions:
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
-            raise OptionError(f"There is no encoding {self.encoding!r}. Common ones are gbk, cp1252 and utf-16.") from None
+            raise OptionError(
+                f"There is no encoding {self.encoding!r}. Common ones are gbk, cp1252 and utf-16."
+            ) from None
 
 
 def require_same_columns(paths: Sequence[Path], names: Sequence[Sequence[str]]) -> None:

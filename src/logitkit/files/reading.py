@@ -47,7 +47,9 @@ def read(
                 raise DataError(f"{str(paths[0])!r} is a spreadsheet or an archive. Save the table as CSV or Parquet.")
             with open_text(paths[0], options.encoding) as text:
                 is_libsvm = not options.delimiter and looks_like_libsvm(list(islice(text, 200)))
-            return read_libsvm(paths, options.encoding) if is_libsvm else read_delimited(paths, options, keep_empty_rows)
+            return (
+                read_libsvm(paths, options.encoding) if is_libsvm else read_delimited(paths, options, keep_empty_rows)
+            )
     except (OSError, pa.ArrowException) as error:
         raise DataError(f"{os.fspath(pattern)!r} cannot be read: {error}") from None
 

@@ -46,7 +46,9 @@ def describe_findings(found: Estimate, training: Training, on_separation: str) -
             raise SeparationError(f"{message} {advice}", separated)
         message += f" They get a weak normal prior (standard deviation {PRIOR_SD}), and no errors or p-values."
         warn(message, SeparationWarning)
-    return Findings(separated, message, named(found.redundant), [named(group) for group in found.groups], training.dropped)
+    return Findings(
+        separated, message, named(found.redundant), [named(group) for group in found.groups], training.dropped
+    )
 
 
 def _require_representable(found: Estimate, user_names: list[str]) -> None:
@@ -57,7 +59,9 @@ def _require_representable(found: Estimate, user_names: list[str]) -> None:
         sums = objective.source.sum(lambda block: block.transposed_times(block.row_weights * (1 + block.labels)))
         for column in np.flatnonzero((lengths < 1e-290) & (sums != 0)):
             name = user_names[objective.order[column]]
-            raise DataError(f"Column {name!r} has only values below 1e-145, too small to square. Multiply it by a constant.")
+            raise DataError(
+                f"Column {name!r} has only values below 1e-145, too small to square. Multiply it by a constant."
+            )
 
 
 def _describe_separation(found: Estimate, training: Training, user_names: list[str], separated: list[str]) -> str:
@@ -77,7 +81,9 @@ def _describe_separation(found: Estimate, training: Training, user_names: list[s
         causes[_LISTED:] = [f"and {len(causes) - _LISTED:,} more"]
     counts = _events_in_rows(separation.events, separation.weight)
     kind = "Complete" if separation.complete else "Quasi-complete"
-    return f"{kind} separation: {'; '.join(causes) or f'a part of the data, {counts}, is predicted perfectly'}. {verdict}"
+    return (
+        f"{kind} separation: {'; '.join(causes) or f'a part of the data, {counts}, is predicted perfectly'}. {verdict}"
+    )
 
 
 def _events_in_rows(events: float, rows: float) -> str:
@@ -88,7 +94,9 @@ def _class_sums(objective: Objective) -> tuple[Array, Array]:
     """In the user's order, each column's weighted sum over the events and over the other rows."""
 
     def sums(block: Block) -> Array:
-        return np.stack([block.transposed_times(block.row_weights * share) for share in (block.labels, 1 - block.labels)])
+        return np.stack(
+            [block.transposed_times(block.row_weights * share) for share in (block.labels, 1 - block.labels)]
+        )
 
     centered = objective.source.sum(sums)
     result = np.empty_like(centered)
@@ -117,7 +125,7 @@ def _pure_groups(found: Estimate, training: Training, user_names: list[str]) -> 
     objective = found.objective
     events, others = _class_sums(objective)
     binary = found.unbounded[column_statistics(objective).binary[found.unbounded]]
-    groups = []
+    groups: list[tuple[str, float, float]] = []
     for position in np.sort(objective.order[binary]):
         name = repr(user_names[position])
         groups.append((name, events[position], others[position]))

@@ -3,16 +3,16 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 from ..errors import OptionError, listing
 
 
 @dataclass(frozen=True)
 class Options:
-    weight_type: str | None = None
+    weight_type: Literal["frequency", "sampling"] | None = None
     alpha: float = 0.0
-    standardize: bool | str = "auto"
+    standardize: bool | Literal["auto"] = "auto"
     separation: str = "shrink"
     cov: str | None = "model"
     solver: str = "auto"
@@ -38,7 +38,7 @@ def choose(name: str, value: Any, *choices: Any) -> None:
 
 
 def require_number(name: str, value: Any, positive: bool = False) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf or (positive and not value):
+    if not isinstance(value, float | Real) or not 0 <= float(value) < math.inf or (positive and not value):
         raise OptionError(f"{name} must be a number {'above 0' if positive else 'of 0 or more'}, not {value!r}.")
 
 

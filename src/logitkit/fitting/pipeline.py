@@ -55,7 +55,12 @@ def fit_training(training: Training, roles: Roles, options: Options, start: np.n
             estimates=found.for_user(theta),
             errors=no_errors or _errors(found),
             method="penalized" if options.alpha else "shrunk" if found.separation else "mle",
-            penalty=Penalty(float(options.alpha), options.standardize if options.standardize == "auto" else bool(options.standardize)) if options.alpha else None,
+            penalty=Penalty(
+                float(options.alpha),
+                options.standardize if options.standardize == "auto" else bool(options.standardize),
+            )
+            if options.alpha
+            else None,
             n_rows=training.n_rows,
             goodness=_goodness(found, training, penalized=bool(options.alpha)),
             run=Run(options.solver, True, np.array(found.result.losses) / total),
@@ -70,7 +75,9 @@ def _penalized(objective: Objective, training: Training, options: Options) -> Ob
     is_sparse_matrix = isinstance(training.encoder, ArrayEncoder) and training.columns.dense is None
     if options.standardize and not (options.standardize == "auto" and is_sparse_matrix):
         statistics = column_statistics(objective)
-        unit = statistics.natural_unit if options.standardize == "auto" else np.where(statistics.sd > 0, statistics.sd, 1)
+        unit = (
+            statistics.natural_unit if options.standardize == "auto" else np.where(statistics.sd > 0, statistics.sd, 1)
+        )
     ridge = options.alpha * objective.total_weight * unit**2
     ridge[0] = 0
     return replace(objective, ridge=ridge)

@@ -62,7 +62,7 @@ def _echelon(vectors: Array, lengths: Array, latest_first: Array) -> tuple[Array
     scaled /= np.abs(scaled).max(axis=1, keepdims=True)
     scaled[np.abs(scaled) < _NEGLIGIBLE] = 0
     pivots = np.full(len(scaled), -1)
-    for column in latest_first[scaled.any(axis=0)[latest_first]]:
+    for column in latest_first[scaled[:, latest_first].any(axis=0)]:
         sizes = np.abs(scaled[:, column]) * (pivots < 0)
         chosen = int(sizes.argmax())
         if not sizes[chosen]:

@@ -1,5 +1,6 @@
 """Log-likelihood, deviance and information criteria, as R's glm defines them."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +15,9 @@ from ..source.block import Block
 def null_loss(objective: Objective, has_offset: bool) -> float:
     """The summed loss with only the intercept, if there is one, and the offset."""
     if not has_offset:
-        counts = np.array([objective.event_weight, objective.total_weight - objective.event_weight])
-        return -float(counts @ np.log(counts / objective.total_weight if objective.free[0] else [0.5, 0.5]))
+        total, events = objective.total_weight, objective.event_weight
+        rate = events / total if objective.free[0] else 0.5
+        return -events * math.log(rate) - (total - events) * math.log1p(-rate)
 
     def without_columns(block: Block) -> Block:
         return replace(block, matrix=DenseMatrix(np.empty((block.matrix.n_rows, 0))))
@@ -32,4 +34,6 @@ def grouped_constants(successes: Array, trials: Array, weights: Array | None) ->
     failures, size = np.maximum(trials - successes, 0), np.maximum(trials, 1)
     saturated = -xlogy(successes, successes / size) - xlogy(failures, failures / size)
     choices = gammaln(trials + 1) - gammaln(successes + 1) - gammaln(failures + 1)
-    return float(np.sum(saturated * (1 if weights is None else weights))), float(np.sum(choices * (1 if weights is None else weights)))
+    return float(np.sum(saturated * (1 if weights is None else weights))), float(
+        np.sum(choices * (1 if weights is None else weights))
+    )

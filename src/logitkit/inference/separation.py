@@ -144,7 +144,9 @@ def _least_margin(block: Block, direction: Array) -> float:
 def _margins_and_weights(block: Block, basis: Array) -> Array:
     """For each row that counts: its weight, its events, and its margin along each direction."""
     rows = block.take(np.flatnonzero(block.row_weights))
-    return np.column_stack([rows.row_weights, rows.row_weights * rows.labels, _signs(rows)[:, None] * rows.times(basis)])
+    return np.column_stack(
+        [rows.row_weights, rows.row_weights * rows.labels, _signs(rows)[:, None] * rows.times(basis)]
+    )
 
 
 def _solve_linear_programme(margins: Array) -> tuple[Array, Array]:

@@ -68,7 +68,9 @@ def _add_tile_times(matrix: Layout, start: int, count: int, vector: Array, squar
 
 
 @summing_helper
-def _add_tile_transposed_times(matrix: Layout, start: int, count: int, vector: Array, squared: bool | None, out: Array) -> None:
+def _add_tile_transposed_times(
+    matrix: Layout, start: int, count: int, vector: Array, squared: bool | None, out: Array
+) -> None:
     """out += tile.T @ vector[:count]."""
     values, center = matrix.values, matrix.center
     if matrix.by_rows:
@@ -126,7 +128,7 @@ def evaluate(
     """Scores, link and gradient in one read of the matrix; returns the summed loss.
 
     `theta` and `gradient` start with the intercept. Empty `weights` or `offset` mean none. With a `norm_scale`,
-    `norms` (with room for three more) gains each row's sum of squares under that scale.
+    `norms` (with room for three more) gets each row's sum of squares under that scale.
     """
     step = _tile_rows(matrix)
     scores, losses = np.zeros(step + 3), np.empty(step)
@@ -142,6 +144,8 @@ def evaluate(
         gradient[0] += residual_sum
         _add_tile_transposed_times(matrix, start, count, scores, None, column_gradient)
         if norm_scale.size:
+            for row in range(uint64(start), uint64(start + count)):
+                norms[row] = 0
             _add_tile_times(matrix, start, count, norm_scale, True, norms[start:])
     return loss
 

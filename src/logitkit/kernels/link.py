@@ -30,7 +30,7 @@ def _polynomial(series: Array, x: float) -> float:
 
 
 @helper
-def _exp_of_minus(value: float) -> float:
+def exp_of_minus(value: float) -> float:
     reduced = min(value, _LARGEST_SCORE)
     power_of_two = np.floor(0.5 - reduced * (1 / math.log(2)))
     remainder = -reduced - power_of_two * _LOG2_HIGH - power_of_two * _LOG2_LOW
@@ -41,7 +41,7 @@ def _exp_of_minus(value: float) -> float:
 @helper
 def row_terms(score: float, label: float) -> tuple[float, float, float]:
     """One row's loss, residual and curvature, without cancellation at any score."""
-    odds = _exp_of_minus(abs(score))
+    odds = exp_of_minus(abs(score))
     shared_reciprocal = 1 / ((1 + odds) * (2 + odds))
     larger_share = (2 + odds) * shared_reciprocal
     smaller_share = odds * larger_share

@@ -8,7 +8,7 @@ from .compiler import helper, kernel, summing_helper
 
 
 @helper
-def _entries_of(row_starts: Array, row: int) -> range:
+def entries_of(row_starts: Array, row: int) -> range:
     return range(uint64(row_starts[row]), uint64(row_starts[row + 1]))
 
 
@@ -16,7 +16,7 @@ def _entries_of(row_starts: Array, row: int) -> range:
 def _times(row_starts: Array, indices: Array, values: Array, vector: Array, out: Array) -> None:
     for row in range(row_starts.size - 1):
         total = out.dtype.type(0)
-        for entry in _entries_of(row_starts, row):
+        for entry in entries_of(row_starts, row):
             total += values[entry] * vector[indices[entry]]
         out[row] = total
 
@@ -29,24 +29,26 @@ def times(row_starts: Array, indices: Array, values: Array, vector: Array, squar
         return
     for row in range(row_starts.size - 1):
         total = 0.0
-        for entry in _entries_of(row_starts, row):
+        for entry in entries_of(row_starts, row):
             total += (np.float64(values[entry]) ** 2 if values.size else 1.0) * vector[indices[entry]]
         out[row] = total
 
 
 @kernel
-def transposed_times(row_starts: Array, indices: Array, values: Array, vector: Array, squared: bool, out: Array) -> None:
+def transposed_times(
+    row_starts: Array, indices: Array, values: Array, vector: Array, squared: bool, out: Array
+) -> None:
     """out += X.T @ vector, or the same with X's entries squared."""
     for row in range(row_starts.size - 1):
         factor = vector[row]
         if not values.size:
-            for entry in _entries_of(row_starts, row):
+            for entry in entries_of(row_starts, row):
                 out[indices[entry]] += factor
         elif squared:
-            for entry in _entries_of(row_starts, row):
+            for entry in entries_of(row_starts, row):
                 out[indices[entry]] += np.float64(values[entry]) ** 2 * factor
         else:
-            for entry in _entries_of(row_starts, row):
+            for entry in entries_of(row_starts, row):
                 out[indices[entry]] += values[entry] * factor
 
 
@@ -55,7 +57,7 @@ def add_gram(row_starts: Array, indices: Array, values: Array, weights: Array, l
     """Add X'WX: its diagonal to `diagonal`, and what lies under the diagonal to `lower`."""
     for row in range(row_starts.size - 1):
         first = uint64(row_starts[row])
-        for entry in _entries_of(row_starts, row):
+        for entry in entries_of(row_starts, row):
             column = indices[entry]
             weighted = weights[row] * values[entry] if values.size else weights[row]
             diagonal[column] += weighted * values[entry] if values.size else weighted
@@ -73,8 +75,8 @@ def count_columns(row_starts: Array, indices: Array, counts: Array, next_neighbo
     rising = True
     for row in range(row_starts.size - 1):
         previous = -1
-        for entry in _entries_of(row_starts, row):
-            column = np.int64(indices[entry])
+        for entry in entries_of(row_starts, row):
+            column: int = indices[entry] + 0
             counts[uint64(column)] += 1
             rising &= column > previous
             if next_neighbor.size and previous >= 0:
@@ -89,7 +91,7 @@ def repeats_an_entry(row_starts: Array, indices: Array, n_columns: int) -> bool:
     last_row = np.full(n_columns, -1, np.int32)
     repeated = False
     for row in range(row_starts.size - 1):
-        for entry in _entries_of(row_starts, row):
+        for entry in entries_of(row_starts, row):
             repeated |= last_row[indices[entry]] == row
             last_row[indices[entry]] = row
     return repeated

@@ -26,7 +26,9 @@ def compress(matrix: LargeDenseMatrix, density_limit: float, workers: Workers) -
     def compress_part(part: int) -> Array | None:
         rows, space = matrix.slice(cuts[part], cuts[part + 1]), slice(part * room, (part + 1) * room)
         row_starts = np.zeros(rows.n_rows + 1, np.int64)
-        return row_starts if dense_kernels.compress(rows.layout, row_starts, indices[space], values[space]) >= 0 else None
+        return (
+            row_starts if dense_kernels.compress(rows.layout, row_starts, indices[space], values[space]) >= 0 else None
+        )
 
     row_starts, used = [np.zeros(1, np.int64)], 0
     for part, starts in enumerate(workers.map(compress_part, range(len(cuts) - 1))):

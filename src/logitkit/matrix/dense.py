@@ -29,9 +29,10 @@ class DenseMatrix(Matrix):
         return (self.values**2 if squared else self.values).T @ vector
 
     def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
-        gram = sum(tile.T @ tile for tile in self.weighted_tiles(np.sqrt(weights), rough))
-        lower += gram
-        diagonal += np.diagonal(gram)
+        for tile in self.weighted_tiles(np.sqrt(weights), rough):
+            gram = tile.T @ tile
+            lower += gram
+            diagonal += gram.diagonal()
 
     def weighted_tiles(self, row_scale: Array, rough: bool = False) -> Iterator[Array]:
         """Consecutive runs of rows, centred and scaled. A tile is overwritten by the next."""
@@ -65,7 +66,9 @@ class LargeDenseMatrix(DenseMatrix):
         super().__init__(values)
         self.center = np.zeros(self.n_columns) if center is None else center
         by_rows = values.strides[1] == values.itemsize and self.n_columns > 1
-        (n_lines, length), stride = (values.shape, values.strides[0]) if by_rows else (values.T.shape, values.strides[1])
+        (n_lines, length), stride = (
+            (values.shape, values.strides[0]) if by_rows else (values.T.shape, values.strides[1])
+        )
         stride //= values.itemsize
         span = (n_lines - 1) * stride + length if values.size else 0
         flat = as_strided(values, (span,), (values.itemsize,), writeable=False)
@@ -85,7 +88,7 @@ class LargeDenseMatrix(DenseMatrix):
         if vector.ndim == 2:
             return np.concatenate([tile @ vector for tile in self.weighted_tiles(np.ones(self.n_rows))])
         out = np.zeros(self.n_rows + 3)
-        dense.times(self.layout, np.require(vector, float, "CW"), squared or None, out)
+        dense.times(self.layout, np.require(vector, float, ["C", "W"]), squared or None, out)
         return out[: self.n_rows]
 
     def transposed_times(self, vector: Array, squared: bool = False) -> Array:
@@ -93,7 +96,7 @@ class LargeDenseMatrix(DenseMatrix):
 
         out = np.zeros((self.n_columns, *vector.shape[1:]))
         if vector.ndim == 1:
-            dense.transposed_times(self.layout, np.require(vector, float, "CW"), squared or None, out)
+            dense.transposed_times(self.layout, np.require(vector, float, ["C", "W"]), squared or None, out)
             return out
         start = 0
         for tile in self.weighted_tiles(np.ones(self.n_rows)):

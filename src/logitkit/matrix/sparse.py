@@ -38,14 +38,14 @@ class SparseMatrix(Matrix):
         if vector.ndim == 2:
             return self.as_scipy() @ vector
         out = np.empty(self.n_rows, vector.dtype)
-        sparse.times(self.row_starts, self.indices, self.values, np.require(vector, None, "CW"), squared, out)
+        sparse.times(self.row_starts, self.indices, self.values, np.require(vector, None, ["C", "W"]), squared, out)
         return out
 
     def transposed_times(self, vector: Array, squared: bool = False) -> Array:
         if vector.ndim == 2:
             return self.as_scipy().T @ vector
         out = np.zeros(self.n_columns, vector.dtype)
-        vector = np.require(vector, None, "CW")
+        vector = np.require(vector, None, ["C", "W"])
         sparse.transposed_times(self.row_starts, self.indices, self.values, vector, squared, out)
         return out
 
@@ -59,7 +59,9 @@ class SparseMatrix(Matrix):
         return columns.min(axis=0).toarray().ravel().astype(float), columns.max(axis=0).toarray().ravel().astype(float)
 
     def slice(self, start: int, stop: int) -> Self:
-        return type(self)(self.row_starts[start : stop + 1], self.indices, self.values, self.n_columns, self.n_exclusive)
+        return type(self)(
+            self.row_starts[start : stop + 1], self.indices, self.values, self.n_columns, self.n_exclusive
+        )
 
     def take(self, rows: Array) -> Self:
         lengths = self.row_starts[rows + 1] - self.row_starts[rows]

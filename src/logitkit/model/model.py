@@ -121,7 +121,9 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         save(self, path)
 
     def __repr__(self) -> str:
-        return f"<Model of {self.outcome.name!r}: {self.method}, {self.encoder.n_columns:,} columns, {self.n_rows:,} rows>"
+        return (
+            f"<Model of {self.outcome.name!r}: {self.method}, {self.encoder.n_columns:,} columns, {self.n_rows:,} rows>"
+        )
 
     def __str__(self) -> str:
         return self.summary()

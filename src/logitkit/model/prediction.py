@@ -125,7 +125,7 @@ def _libsvm_matrix(encoder: ArrayEncoder, matrix: Any) -> Columns:
         raise DataError("This model was not fitted on a LIBSVM file, so it cannot tell where the file's indices start.")
     if matrix.indices.min(initial=first) < first:
         raise DataError("The file uses index 0, but the model's indices start at 1. Number both files the same way.")
-    if beyond := np.count_nonzero(matrix.indices >= first + encoder.n_columns):
+    if beyond := int((matrix.indices >= first + encoder.n_columns).sum()):
         last = first + encoder.n_columns - 1
         warn(f"{counted(beyond, 'value')} with an index above the model's last, {last}, count for nothing.")
     return libsvm_columns(matrix, first, encoder.n_columns)

@@ -53,7 +53,11 @@ def _facts(model: Fitted) -> Iterator[tuple[str, str]]:
     if findings.redundant:
         yield "Redundant", f"{listing(findings.redundant)}: constant or determined by earlier columns, so set to 0"
     yield "Converged", f"yes, in {counted(model.run.losses.size, 'iteration')}"
-    figures = {"log-likelihood": goodness.loglik, "deviance": goodness.deviance, "null deviance": goodness.null_deviance}
+    figures = {
+        "log-likelihood": goodness.loglik,
+        "deviance": goodness.deviance,
+        "null deviance": goodness.null_deviance,
+    }
     figures |= {name: value for name, value in (("AIC", goodness.aic), ("BIC", goodness.bic)) if value is not None}
     yield "Fit", ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
 
@@ -61,7 +65,9 @@ def _facts(model: Fitted) -> Iterator[tuple[str, str]]:
 def _references(encoder: TableEncoder) -> str:
     reduced = {name for term in encoder.terms for coding in term.products for name, flag in coding.items() if flag}
     factors = {name: factor for name, factor in encoder.factors.items() if name in reduced}
-    return ", ".join(f"{name} = {factor.levels[factor.reference]!r}" for name, factor in factors.items() if factor.levels)
+    return ", ".join(
+        f"{name} = {factor.levels[factor.reference]!r}" for name, factor in factors.items() if factor.levels
+    )
 
 
 def _coefficients(model: Fitted, max_rows: int | None) -> str:
@@ -73,7 +79,9 @@ def _coefficients(model: Fitted, max_rows: int | None) -> str:
         first, *copies = map(names.index, group)
         coef[first], se[first], shown[copies] = coef[first] * len(group), se[first] * len(group), False
         names[first] = " = ".join(group) if len(group) <= 3 else f"{group[0]} = ... = {group[-1]}"
-        notes[names[first]] = f"{len(group)} identical columns, each with 1/{len(group)} of this {notes.get(group[0], '')}"
+        notes[names[first]] = (
+            f"{len(group)} identical columns, each with 1/{len(group)} of this {notes.get(group[0], '')}"
+        )
     rows = np.flatnonzero(shown)[:max_rows]
     coef, se = coef[rows], se[rows]
     with np.errstate(over="ignore"):
@@ -86,4 +94,6 @@ def _coefficients(model: Fitted, max_rows: int | None) -> str:
         for index, row in enumerate(rows)
     ]
     hidden = int(shown.sum()) - rows.size
-    return aligned(table, left=(0, len(columns) + 1)) + (f"\n... and {hidden:,} more: see model.coef, or --json" * bool(hidden))
+    return aligned(table, left=(0, len(columns) + 1)) + (
+        f"\n... and {hidden:,} more: see model.coef, or --json" * bool(hidden)
+    )

@@ -1,5 +1,6 @@
 """One block's share of the loss and its derivatives."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,20 +29,19 @@ class Position(NamedTuple):
     """Coefficients, and a key under which blocks may keep what they computed from them."""
 
     theta: Array
-    key: bytes
+    key: Hashable
 
 
 def loss_and_gradient(block: Block, at: Position, norm_scale: Array | None = None) -> Array:
     """The loss followed by the gradient. Leaves the curvature, and row lengths if asked, in the block's cache."""
     matrix = block.matrix
-    # Touching fresh memory costs more than a narrow block's whole pass, so the last curvature is overwritten.
-    curvature = block.cache.pop("curvature")[1] if "curvature" in block.cache else np.empty(matrix.n_rows)
+    curvature = block.space(0)[: matrix.n_rows]
     result = np.zeros(at.theta.size + 1)
     if isinstance(matrix, LargeDenseMatrix):
         from ..kernels.dense import evaluate
 
         scale = EMPTY if norm_scale is None or block.holds("norms", id(norm_scale)) else norm_scale[1:]
-        norms = np.zeros(matrix.n_rows + 3 if scale.size else 0)
+        norms = block.space(1)
         rows = block.labels, or_empty(block.weights), or_empty(block.offset)
         result[0] = evaluate(matrix.layout, at.theta, *rows, scale, result[1:], curvature, norms)
         if scale.size:

@@ -5,7 +5,6 @@ The other, core columns get a Cholesky factor.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +30,7 @@ class Gram(NamedTuple):
     diagonal: Array
 
 
-@dataclass(frozen=True)
-class Inverse:
+class Inverse(NamedTuple):
     """The inverse on the `core` and `exclusive` coefficients. It maps all others to zero.
 
     All is in a basis of unit curvature: coefficients times `scale`, except that the core positions in `changed`
@@ -50,33 +48,39 @@ class Inverse:
     @classmethod
     def of(cls, gram: Gram, free: Array) -> "Inverse":
         """Invert from the Gram matrix alone. Columns without curvature are left out."""
-        if not np.isfinite(gram.diagonal).all():
-            raise DataError("The squares of a column overflow. Divide the column with values beyond 1e150 by a constant.")
-        used = np.flatnonzero(free & (gram.diagonal > 0))
+        if not gram.diagonal.max() < np.inf:
+            raise DataError(
+                "The squares of a column overflow. Divide the column with values beyond 1e150 by a constant."
+            )
+        used = (free & (gram.diagonal > 0)).nonzero()[0]
         split = used.searchsorted(gram.lower.shape[1])
         core, exclusive = used[:split], used[split:]
         scale = np.zeros(free.size)
         scale[used] = gram.diagonal[used] ** -0.5
         scaled = _scaled(gram, used, core, scale)
         cross = scaled[split:]
-        return cls(core, exclusive, scale, cross, _inverse_root(scaled[:split], cross), core[:0], np.empty((free.size, 0)))
+        return cls(
+            core, exclusive, scale, cross, _inverse_root(scaled[:split], cross), core[:0], np.empty((free.size, 0))
+        )
 
     @classmethod
     def accurate(cls, gram: Gram, free: Array, center: Array, products: Products) -> "Inverse":
         """Like `of`, but return to the rows for nearly dependent columns, and leave out the truly dependent."""
         inverse = cls.of(gram, free)
         for _ in range(4):  # Each round gains about six digits.
-            suspects = np.flatnonzero(inverse.inflation > TRUSTED_INFLATION)
+            suspects = (inverse.inflation > TRUSTED_INFLATION).nonzero()[0]
             if not suspects.size:
                 break
             changed = np.union1d(inverse.changed, suspects)
-            vectors = inverse._expand(inverse.root[:, changed])
+            vectors = inverse.expand(inverse.root[:, changed])
             products_with_all, products_with_each_other = products(vectors)
             lengths = np.sqrt(np.diagonal(products_with_each_other))
             columns = inverse.core[changed]
             own_part = np.abs(vectors[columns, np.arange(changed.size)]) / inverse.scale[columns]
             uncentered_lengths = np.sqrt(gram.diagonal) + np.abs(center) * np.sqrt(gram.diagonal[0])
-            dependent = lengths <= np.maximum(_DEPENDENT_SHARE * own_part, _ROUNDING * uncentered_lengths @ abs(vectors))
+            dependent = lengths <= np.maximum(
+                _DEPENDENT_SHARE * own_part, _ROUNDING * uncentered_lengths @ abs(vectors)
+            )
             if dependent.any():
                 independent = free.copy()
                 independent[columns[dependent]] = False
@@ -87,17 +91,17 @@ class Inverse:
             scaled[changed] = scaled[:split, changed].T
             scaled[np.ix_(changed, changed)] = products_with_each_other / np.outer(lengths, lengths)
             root = _inverse_root(scaled[:split], scaled[split:])
-            inverse = replace(inverse, cross=scaled[split:], root=root, changed=changed, vectors=vectors / lengths)
+            inverse = inverse._replace(cross=scaled[split:], root=root, changed=changed, vectors=vectors / lengths)
         return inverse
 
     @property
     def inflation(self) -> Array:
         """For each core column, how much its nearness to the earlier ones magnifies rounding errors."""
-        return np.einsum("ij,ij->j", self.root, self.root)
+        return np.vecdot(self.root.T, self.root.T)
 
     def left_out(self, free: Array) -> Array:
         """The free coefficients that have no curvature of their own."""
-        return np.flatnonzero(free & (self.scale == 0))
+        return (free & (self.scale == 0)).nonzero()[0]
 
     def solve(self, vector: Array) -> Array:
         """H^-1 @ vector, for one vector or for several as columns."""
@@ -106,8 +110,8 @@ class Inverse:
         if self.changed.size:
             reduced[self.changed] = self.vectors.T @ vector
         if not self.exclusive.size:
-            return self._expand(self.root @ (self.root.T @ reduced))
-        result = self._expand(self.root @ (self.root.T @ (reduced - self.cross.T @ scaled[self.exclusive])))
+            return self.expand(self.root @ (self.root.T @ reduced))
+        result = self.expand(self.root @ (self.root.T @ (reduced - self.cross.T @ scaled[self.exclusive])))
         result[self.exclusive] += (scaled.T * self.scale).T[self.exclusive]
         return result
 
@@ -115,9 +119,9 @@ class Inverse:
         """W and d such that the inverse is W W' + diag(d)."""
         diagonal = np.zeros(self.scale.size)
         diagonal[self.exclusive] = self.scale[self.exclusive] ** 2
-        return self._expand(self.root), diagonal
+        return self.expand(self.root), diagonal
 
-    def _expand(self, coordinates: Array) -> Array:
+    def expand(self, coordinates: Array) -> Array:
         """Coefficients from core coordinates, with the exclusive ones chosen to cancel as much as they can."""
         result = np.zeros((self.scale.size, *coordinates.shape[1:]))
         result[self.core] = coordinates
@@ -147,7 +151,7 @@ def _inverse_root(inner: Array, cross: Array) -> Array:
     factor, failed = lapack.dpotrf(upper)
     # A shift lets the factorisation pass a dependent column, which then shows as a huge inflation.
     shift = 1e-13
-    while failed or (shift == 1e-13 and np.diagonal(factor).min() < 1e-6):
+    while failed or (shift == 1e-13 and factor.diagonal().min() < 1e-6):
         factor, failed = lapack.dpotrf(upper + shift * np.eye(len(upper)))
         shift *= 30
     root: Array = lapack.dtrtri(factor, overwrite_c=True)[0]

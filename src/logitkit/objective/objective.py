@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from ..source.block import Block
 from . import block_terms
 from .block_terms import Position, Sampling
 from .inverse import Gram
+
+_SERIAL_NUMBERS = count()
 
 
 class Point(NamedTuple):
@@ -36,7 +39,7 @@ class Certificate(NamedTuple):
 
 
 def position(theta: Array) -> Position:
-    return Position(theta, os.urandom(12))
+    return Position(theta, (os.getpid(), next(_SERIAL_NUMBERS)))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from .quadratic import Step
 
 #: The stored part of a Hessian may have this many cells (800 MB): 10,000 columns beside the largest factor.
 MAX_CELLS = 10_001**2
-#: Up to this cost, in entries read, Python's overhead outweighs the Hessian, and every step gets a new one.
+#: Up to this cost, in entries read, Python's overhead outweighs the Hessian, so every long step gets a new one.
 _TRIVIAL_COST = 1e6
 #: Single precision leaves three digits of a Hessian with this variance inflation.
 _ROUGH_INFLATION = 1e4
@@ -47,8 +47,10 @@ def planned_sample_size(source: Source, gap: float, goal: float) -> int | None:
     """
     rows, size = source.n_rows, source.n_columns + 1
     row_cost = (source.gram_cost + source.n_entries) / rows
-    if gap > _FAR:  # The Hessian will change, so a rough one does.
-        best = max(12 * size, 0.5 * source.n_entries / row_cost)
+    if source.gram_cost < factor_cost(source):
+        return None
+    if gap > _FAR:  # The Hessian may change, so a rough one does.
+        best = max(24 * size, 0.5 * source.n_entries / row_cost)
     else:
         steps = np.arange(1, 20)
         needed = np.exp((math.log(4 * rows * max(gap / goal, 1)) + steps * math.log(1.5 * size)) / (steps + 1))
@@ -70,25 +72,28 @@ class Cholesky:
         self._sample_size: int | None = None if objective.norm_scale is None else 0
         self._always_refresh = self._source.gram_cost + factor_cost(self._source) <= _TRIVIAL_COST
         self._rough = True
-        self._last: tuple[Point, Step] | None = None
+        self._last: Point | None = None
+        #: What each step under the current Hessian promised.
+        self._decreases: list[float] = []
         self._taken_near_optimum = False
         self.exact = self.singular = False
         self.well_conditioned = True
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
         step = None
-        if self._last and not refresh and not self._always_refresh:
-            self._remember(self._last[0], point)
+        if self._last and not refresh and not (self._always_refresh and self._decreases[-1] > 1e-6 * point.loss):
+            self._remember(self._last, point)
             step = self._step(point)
             self.exact, self._gap = False, step.decrease / point.loss
-            if self._refresh_pays(point, step, self._last[1], goal):
+            if self._refresh_pays(point, step, goal):
                 step = None
         if step is None:
             self._sample_size = self._next_sample_size(goal / point.loss, refresh)
             self._refresh(point)
             step = self._step(point)
             self._taken_near_optimum = _expected_drift(point, step) < _sampling_error(self._source, self._sample_size)
-        self._last = point, step
+        self._last = point
+        self._decreases.append(step.decrease)
         return step
 
     def certify(self, point: Point) -> Certificate:
@@ -104,7 +109,7 @@ class Cholesky:
 
     def _refresh(self, point: Point) -> None:
         objective = self._objective
-        self._hessian_at, self._sampling = point.at, None
+        self._hessian_at, self._sampling, self._decreases = point.at, None, []
         self._updates: list[tuple[Array, Array, float]] = []
         while self._sample_size and objective.norm_scale is not None:
             share = self._sample_size / self._source.n_rows
@@ -124,6 +129,10 @@ class Cholesky:
 
     def _remember(self, earlier: Point, point: Point) -> None:
         moved, change = point.theta - earlier.theta, point.gradient - earlier.gradient
+        # Making the move conjugate to the one before gives the effect of an exact line search.
+        for earlier_move, earlier_change, curvature in self._updates[-1:]:
+            share = float(earlier_change @ moved) / curvature
+            moved, change = moved - share * earlier_move, change - share * earlier_change
         if (curvature := float(moved @ change)) > 0:
             self._updates = [*self._updates[-19:], (moved, change, curvature)]
 
@@ -144,18 +153,19 @@ class Cholesky:
         pessimism = self._source.n_rows / self._sample_size if self._sample_size else 1
         return Step(-vector, decrease, decrease * pessimism)
 
-    def _refresh_pays(self, point: Point, step: Step, last: Step, goal: float) -> bool:
+    def _refresh_pays(self, point: Point, step: Step, goal: float) -> bool:
         """Whether a new Hessian would save more passes than it costs."""
-        if step.decrease > last.decrease / 2:
+        recent = self._decreases[-3:]
+        if step.decrease >= min(recent) / 2:
             return True
         if step.provable_gap <= goal:
             return False
         source, size = self._source, self._next_sample_size(goal / point.loss, False)
         to_go = math.log(goal / step.provable_gap)
-        fresh_rate = min(_sampling_error(source, size) + _expected_drift(point, step), 0.5)
-        passes_saved = to_go / math.log(step.decrease / last.decrease) - to_go / math.log(fresh_rate)
+        fresh_rate = min(1.5 * _sampling_error(source, size) + _expected_drift(point, step), 0.5)
+        passes_saved = to_go * len(recent) / math.log(step.decrease / recent[0]) - to_go / math.log(fresh_rate)
         cost = (size or source.n_rows) / source.n_rows * source.gram_cost + factor_cost(source)
-        return passes_saved * source.n_entries > cost
+        return passes_saved * source.n_entries > 1.3 * cost
 
 
 def _sampling_error(source: Source, sample_size: int | None) -> float:

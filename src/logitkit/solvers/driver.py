@@ -48,7 +48,8 @@ def run(iterates: Iterator[Iterate], max_iter: int, tol: float) -> Result:
         losses.append(iterate.loss)
         if iterate.status or len(losses) >= max_iter:
             return Result(iterate, iterate.status or Status.EXHAUSTED, losses)
-        progress.report("Fitting", max(len(losses) / max_iter, _digits_done(iterate, tol)))
+        if progress.is_watched():
+            progress.report("Fitting", max(len(losses) / max_iter, _digits_done(iterate, tol)))
     raise AssertionError("A solver ends by setting a status.")
 
 

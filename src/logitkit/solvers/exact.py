@@ -13,7 +13,9 @@ from .newton import newton
 from .quadratic import Quadratic
 from .warm_start import start_from_sample
 
-DEFAULT_MAX_ITER = 500
+#: Ten iterations are usual. But where only far-off rows decide a coefficient, each moves their scores by 1, and
+#: scores count up to about 700.
+DEFAULT_MAX_ITER = 2000
 
 
 class NotFiniteError(DataError):
@@ -45,8 +47,7 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
             f"{objective.size - 1:,} columns are too many for a fit without a penalty, which takes up to 10,000, or "
             "more if most are the levels of one factor. Add a ridge penalty, for example alpha=0.001."
         )
-    with np.errstate(invalid="ignore", over="ignore"):
-        point = objective.evaluate(theta)
+    point = objective.evaluate(theta)
     if not np.isfinite(point.loss + point.gradient.sum()):
         raise NotFiniteError("The data holds values that are not finite, or too large to add up.")
     tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.

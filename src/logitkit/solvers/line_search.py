@@ -9,17 +9,24 @@ from ..objective.objective import Objective, Point
 _LOSS_NOISE = 1e-9
 
 
-def line_search(objective: Objective, point: Point, direction: Array) -> Point | None:
-    """The first acceptable point along the direction, trying the whole step first; `None` if there is none."""
+def first_length(objective: Objective, decrease: float) -> float:
+    """How far to stretch the Newton step from an intercept alone, where curvature is greatest.
+
+    That step is a least-squares fit. For normal columns, the optimum lies 1 / (1 - R^2) times as far.
+    """
+    explained = 2 * decrease / objective.total_weight - objective.size / objective.source.n_rows  # Adjusted R^2.
+    return 1 / min(max(1 - explained, 0.4), 1)
+
+
+def line_search(objective: Objective, point: Point, direction: Array, length: float = 1.0) -> Point | None:
+    """The first acceptable point along the direction, trying the given length first; `None` if there is none."""
     slope = float(point.gradient @ direction)
-    length = 1.0
     for _ in range(100 if slope < 0 else 0):
         theta = point.theta + length * direction
-        if np.array_equal(theta, point.theta):
+        if theta.tobytes() == point.theta.tobytes():
             break
-        with np.errstate(over="ignore", invalid="ignore"):
-            trial = objective.evaluate(theta)
-            rise, end_slope = trial.loss - point.loss, float(trial.gradient @ direction)
+        trial = objective.evaluate(theta)
+        rise, end_slope = trial.loss - point.loss, float(trial.gradient @ direction)
         if rise <= 1e-4 * length * slope or (rise <= _LOSS_NOISE * point.loss and end_slope < -slope / 2):
             return trial
         # Where the loss has turned into a straight line, its two tangents meet near the minimum.

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..objective.objective import Objective, Point
 from .driver import Iterate, Status
-from .line_search import line_search
+from .line_search import first_length, line_search
 from .quadratic import Quadratic
 
 #: Newton steps that move a score by a half or more although the loss has settled, before we suspect separation.
@@ -50,7 +50,8 @@ def newton(
                 yield here._replace(status=Status.RUNAWAY)
         if moved:
             yield here
-        following = line_search(objective, point, step.direction)
+        length = 1.0 if moved or point.theta[1:].any() else first_length(objective, step.decrease)
+        following = line_search(objective, point, step.direction, length)
         if following is None and quadratic.exact:
             if polished:
                 yield here._replace(status=Status.RUNAWAY if watch else Status.STALLED)

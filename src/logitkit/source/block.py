@@ -23,6 +23,14 @@ class Block:
     first_row: int = 0
     #: Per-row values kept between passes. A source may lose it at any time, so all of it can be computed again.
     cache: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, init=False)
+    #: Room for two of those arrays, where the source has set it aside.
+    room: Array | None = field(default=None, init=False)
+
+    def space(self, which: int) -> Array:
+        """The same memory at each call, with three values to spare. Fresh memory can cost more than a whole pass."""
+        if self.room is None:
+            self.room = np.empty((2, self.matrix.n_rows + 3))
+        return self.room[which]
 
     def cached(self, name: str, key: Hashable, compute: Callable[[], Value]) -> Value:
         if not self.holds(name, key):

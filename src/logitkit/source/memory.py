@@ -6,6 +6,8 @@ from itertools import pairwise
 from operator import iadd
 from typing import Self
 
+import numpy as np
+
 from ..arrays import Array
 from ..threads import Workers
 from .base import Source, Value
@@ -35,7 +37,11 @@ class MemorySource(Source):
         # Every block returns a whole gradient, so it must hold many entries for each column.
         block_entries = max(BLOCK_ENTRIES, 32 * matrix.n_columns)
         cuts = matrix.cut_points(threads * -(-matrix.n_entries // (threads * block_entries)))
-        return cls([whole.slice(start, stop) for start, stop in pairwise(cuts) if stop > start], workers)
+        blocks = [whole.slice(start, stop) for start, stop in pairwise(cuts) if stop > start]
+        room = np.empty((2, matrix.n_rows + 3 * len(blocks)))  # One allocation is large enough for huge pages.
+        for index, block in enumerate(blocks):
+            block.room = room[:, block.first_row + 3 * index :][:, : block.matrix.n_rows + 3]
+        return cls(blocks, workers)
 
     @cached_property
     def gram_cost(self) -> float:
@@ -56,7 +62,11 @@ class MemorySource(Source):
         return self._add_up(add_share)
 
     def sum(self, function: Callable[[Block], Array]) -> Array:
-        return self._add_up(lambda share: reduce(iadd, (function(block) for block in share if not self.workers.cancelled)))
+        if len(self.blocks) == 1:
+            return function(self.blocks[0])
+        return self._add_up(
+            lambda share: reduce(iadd, (function(block) for block in share if not self.workers.cancelled))
+        )
 
     def _add_up(self, total_of: Callable[[Sequence[Block]], Array]) -> Array:
         if len(self.blocks) == 1:

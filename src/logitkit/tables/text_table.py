@@ -64,7 +64,9 @@ class TextTable(Table):
         stray = reading.word_rows.size <= max(1, numbers.size / 50) or np.unique(numbers).size > _FEW_LABELS
         in_units = len(reading.words) > _FEW_LABELS / 2 and _all_match(reading.words, _WITH_UNIT)
         if in_units or (stray and numbers.size > reading.word_rows.size):
-            advice = f"Correct the cell or leave it empty; or, if the column is a category, write C({in_formula(name)})."
+            advice = (
+                f"Correct the cell or leave it empty; or, if the column is a category, write C({in_formula(name)})."
+            )
             raise self.not_a_number(name, int(reading.word_rows[0]), advice)
         if len(reading.words) > _FEW_LABELS and _all_match(reading.words, _DATE):
             raise date_error(name)

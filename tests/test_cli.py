@@ -1,0 +1,104 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+import logitkit as lk
+from logitkit.cli.app import app
+
+from .support import T_COEF, T_SE, T, dataset, quiet_fit
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    T.assign(x=T.x.map({0: "a", 1: "b"})).to_csv("t.csv", index=False)
+    return tmp_path
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_fit_then_predict_on_credit_data():
+    credit = dataset("modeldata", "credit_data")
+    credit.to_csv("credit.csv", index=False)
+    fitted = run("fit", "credit.csv", "Status", "--event", "bad", "--save", "model.json")
+    assert "Home[T.owner]" in fitted.stdout
+    assert "Left out 415 of 4,454 rows" in fitted.stderr
+    assert run("predict", "model.json", "credit.csv", "--output", "scores.csv").stdout == ""
+    scores = pd.read_csv("scores.csv")
+    with pytest.warns(lk.DataWarning):
+        assert_allclose(scores.probability, quiet_fit(credit, "Status", event="bad").predict_proba(credit))
+    assert (scores.note.notna() == scores.probability.isna()).all()
+    pd.testing.assert_frame_equal(scores[credit.columns], pd.read_csv("credit.csv"))
+
+
+def test_json_and_options():
+    result = json.loads(run("fit", "t.csv", "y ~ x", "--json").stdout)
+    assert_allclose([list(result["coef"].values()), list(result["se"].values())], [T_COEF, T_SE], atol=1e-6)
+    result = json.loads(
+        run("fit", "t.csv", "y", "--json", "--event", "0", "--reference", "x=b", "--cov", "none").stdout
+    )
+    assert (result["coef"]["x[T.a]"], result["se"]) == (pytest.approx(T_COEF[1]), None)
+
+
+def test_predict_keeps_text_and_explains_gaps(folder):
+    run("fit", "t.csv", "y", "--save", "model.json")
+    (folder / "new.csv").write_text('id,x,note\n007,a,"p, ""q"""\n1.50,z,\n,,\n')
+    lines = run("predict", "model.json", "new.csv").stdout.splitlines()
+    assert lines[0] == "id,x,note,probability,note_2"
+    assert lines[1].startswith('007,a,"p, ""q""",0.2')
+    assert lines[2:] == ["1.50,z,,,column 'x' has the unseen level 'z'", ",,,,column 'x' is missing"]
+    assert json.loads(run("predict", "model.json", "new.csv", "--json").stdout)["probability"][1:] == [None, None]
+    for name, read in (("out.parquet", pd.read_parquet), ("out.csv.gz", pd.read_csv)):
+        run("predict", "model.json", "new.csv", "-o", name)
+        assert_allclose(read(name).probability, [0.25, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["fit", "t.csv", "Y"], 1, "Did you mean 'y'"),
+        (["fit", "t.cvs", "y"], 1, "Did you mean 't.csv'"),
+        (["fit", "t.csv"], 1, "Name the target"),
+        (["fit", "t.csv", "y", "--max-iter", "1"], 1, "max_iter"),
+        (["fit", "t.csv", "y", "--save", "no/model.json"], 1, "cannot be written"),
+        (["predict", "t.csv", "t.csv"], 1, "not a logitkit model"),
+        (["fit", "t.csv", "y", "--save", "./t.csv"], 2, "also an input"),
+        (["fit", "t.csv", "y", "--alpha", "-1"], 2, "alpha must be"),
+        (["fit", "t.csv", "y", "--missing", "skip"], 2, "skip"),
+    ],
+)
+def test_failures(arguments, status, message, folder):
+    result = run(*arguments, status=status)
+    assert (result.stdout, message in result.stderr, os.listdir(folder)) == ("", True, ["t.csv"])
+
+
+def test_control_characters_never_reach_the_terminal():
+    T.assign(x=T.x.map({0: "a", 1: "b\x1b[2J"})).to_csv("t.csv", index=False)
+    assert "x[T.b\\x1b[2J]" in run("fit", "t.csv", "y").stdout
+
+
+def test_help_loads_no_engine():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "logitkit", "fit", "--help"], capture_output=True)
+    assert b"--event" in done.stdout
+    assert b"numpy" not in done.stderr
+
+
+def test_progress_bar_goes_to_a_terminal():
+    reader, terminal = pty.openpty()
+    code = "from logitkit.cli import app, console; console._BAR_DELAY = 0; app.main()"
+    command = [sys.executable, "-c", code, "fit", "t.csv", "y", "--json"]
+    output = subprocess.check_output(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    assert json.loads(output)["converged"]
+    assert "━" in os.read(reader, 1 << 16).decode(errors="replace")

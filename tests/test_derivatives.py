@@ -1,0 +1,57 @@
+"""The objective's derivatives against finite differences, and the link against long-double arithmetic."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from logitkit import likelihood
+from logitkit.design.learning import table_training
+from logitkit.design.training import Roles
+from logitkit.objective.objective import position
+from logitkit.problem import unpenalized_objective
+from logitkit.solvers.cholesky import exact_inverse
+from logitkit.tables.table import Table
+from logitkit.threads import Workers
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("label", [0.0, 1.0])
+def test_link_is_exact_to_rounding_in_both_tails(compiled, label):
+    scores = np.concatenate([np.linspace(-500, 500, 2001), np.linspace(-3, 3, 2001), [-0.0]])
+    margin = (2 * label - 1) * scores.astype(np.longdouble)
+    miss, curvature = 1 / (1 + np.exp(margin)), np.empty(scores.size)
+    _, residuals = likelihood.derivatives(scores.copy(), np.full(scores.size, label), None, curvature, compiled)
+    assert_allclose(residuals, (1 - 2 * label) * miss, rtol=2e-15)
+    assert_allclose(curvature, miss / (1 + np.exp(-margin)), rtol=2e-15)
+    losses = [
+        likelihood.derivatives(np.array([z]), np.array([label]), None, curvature[:1], compiled)[0] for z in scores
+    ]
+    assert_allclose(losses, np.log1p(np.exp(-margin)), rtol=2e-15)
+
+
+@pytest.mark.usefixtures("either_engine")
+@pytest.mark.parametrize("terms", ["a + b", "g + h", "a * g + b + h"])
+def test_gradient_and_hessian(terms):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.random((500, 4)), columns=["a", "b", "w", "o"])
+    data = data.assign(
+        g=random.choice([*"pqrstuvw"], 500), h=random.choice([*"ijklm"], 500), k=random.integers(0, 4, 500), n=3
+    )
+    training = table_training(Table.of(data), f"k ~ {terms}", Roles("w", "n", "o"), "drop", None, True)
+    with Workers(2) as workers:
+        objective = unpenalized_objective(training, workers)
+        objective = replace(objective, ridge=random.random(objective.size))
+        theta, vector = random.normal(size=(2, objective.size))
+        pairs = [[objective.evaluate(theta + sign * unit) for sign in (1e-5, -1e-5)] for unit in np.eye(theta.size)]
+        hessian = np.array([(ahead.gradient - behind.gradient) / 2e-5 for ahead, behind in pairs])
+        slopes = [(ahead.loss - behind.loss) / 2e-5 for ahead, behind in pairs]
+        assert_allclose(objective.evaluate(theta).gradient, slopes, rtol=1e-5)
+
+        at, data_part = position(theta), hessian - np.diag(objective.ridge)
+        assert_allclose(objective.hessian_times(at, vector), data_part @ vector, rtol=1e-6)
+        assert_allclose(objective.hessian_edges(at), [data_part[0], np.diag(data_part)], rtol=1e-6)
+        assert_allclose(objective.hessian_in_basis(at, np.eye(theta.size)), [hessian, hessian], rtol=1e-6, atol=1e-7)
+        assert_allclose(exact_inverse(objective, at).solve(hessian @ vector), vector, rtol=1e-5)

@@ -1,0 +1,61 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression as Peer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import logitkit as lk
+
+from .support import T_SE, T, simulate
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([lk.LogisticRegression()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"C": 0.01},
+        {"C": np.inf},
+        {"fit_intercept": False},
+        {"class_weight": "balanced"},
+        {"class_weight": {"a": 3}},
+    ],
+)
+def test_matches_scikit_learn(settings):
+    X, y = simulate(300, 4)
+    X, y, weights = pd.DataFrame(X, columns=[*"pqrs"]), np.where(y, "a", "b"), np.linspace(0, 2, 300)
+    ours = lk.LogisticRegression(solver="saga", **settings).fit(X, y, weights)
+    peer = Peer(solver="newton-cholesky", tol=1e-12, **settings).fit(X, y, weights)
+    for name in ("coef_", "intercept_"):
+        assert_allclose(getattr(ours, name), getattr(peer, name), rtol=1e-7)
+    for name in ("decision_function", "predict_proba", "predict_log_proba"):
+        assert_allclose(getattr(ours, name)(X), getattr(peer, name)(X), rtol=1e-6)
+    assert_array_equal(ours.predict(X), peer.predict(X))
+    assert list(ours.model_.coef.index[-4:]) == [*"pqrs"]
+
+
+def test_inference_and_warm_start():
+    model = lk.LogisticRegression(C=np.inf, inference=True, warm_start=True).fit(T[["x"]], T.y)
+    assert_allclose(model.model_.se, T_SE, atol=1e-6)
+    assert model.n_iter_[0] > model.fit(T[["x"]], T.y).n_iter_[0] == 1
+
+
+def test_separation_is_handled_as_in_fit():
+    with pytest.warns(lk.SeparationWarning):
+        assert lk.LogisticRegression(penalty=None).fit([[1], [2], [3], [4]], [0, 0, 1, 1]).model_.separated == ["x0"]
+
+
+def test_a_small_fit_loads_neither_scikit_learn_nor_numba():
+    code = (
+        "import sys, logitkit; logitkit.fit([1, 2, 3, 4], [0, 1, 0, 1]); print({'sklearn', 'numba'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

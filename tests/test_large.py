@@ -1,0 +1,131 @@
+"""The routes that only large data takes: samples, compression, many levels and conjugate gradients."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
+
+import logitkit as lk
+
+from .support import newton_fit, quiet_fit, simulate, with_ones
+
+
+def rare_events_sorted(X, y):
+    y = y * (np.random.default_rng(0).random(len(y)) < 0.005)
+    return X[np.argsort(y)], np.sort(y)
+
+
+def rare_indicator(X, y):
+    X[:, 3] = 0
+    X[[5, 70_001, 70_002], 3], y[[5, 70_001, 70_002]] = 1, [1, 0, 0]
+    return X, y
+
+
+def periodic(X, y):
+    X[:, :4] = np.arange(len(y))[:, None] % 32 == np.arange(4)
+    return X, y
+
+
+def nearly_collinear(X, y):
+    X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
+    return X, y
+
+
+def heavy_tails(X, y):
+    return np.exp(3 * X), y
+
+
+def mostly_zero(X, y):
+    X[:, 1:] *= X[:, 1:] > 2.3
+    return X + np.eye(X.shape[1])[0] * 2000, y
+
+
+def zero_only_at_the_top(X, y):
+    X[:-20_000] = 0
+    return X, y
+
+
+SHAPES = [
+    rare_events_sorted,
+    rare_indicator,
+    periodic,
+    nearly_collinear,
+    heavy_tails,
+    mostly_zero,
+    zero_only_at_the_top,
+]
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sampling_never_changes_the_answer(shape, order):
+    X, y = shape(*simulate(220_000, 20))
+    coef, covariance = newton_fit(with_ones(X), y)
+    se = np.sqrt(np.diag(covariance))
+    model = lk.fit(np.asarray(X, order=order), y)
+    assert np.abs((model.coef - coef) / se).max() < 1e-6
+    assert_allclose(model.se, se, rtol=1e-6)
+    quick = lk.LogisticRegression(C=np.inf).fit(np.asarray(X, order=order), y)
+    error = np.append(quick.intercept_, quick.coef_) - coef
+    assert error @ np.linalg.solve(covariance, error) / 2 < 1e-10 * -model.loglik
+
+
+def test_separation_dependence_and_copies_in_large_data():
+    X, y = simulate(200_000, 8)
+    flag = np.zeros(len(y))
+    flag[np.flatnonzero(y)[[10, 50_000]]] = 1
+    model = quiet_fit(np.column_stack([X, flag, X[:, 0] - X[:, 1], X[:, 2]]), y)
+    assert (model.separated, model.redundant) == (["x8"], ["x9"])
+    coef, _ = newton_fit(with_ones(np.column_stack([X, flag])), y, ridge=np.eye(10)[9] / 2.5**2)
+    assert_allclose(model.coef.iloc[:10], coef / np.where(np.arange(10) == 3, 2, 1), rtol=1e-6)
+
+
+def test_complete_separation_in_large_data():
+    X, _ = simulate(100_000, 5)
+    assert quiet_fit(X, X[:, 0] + X[:, 1] > 0.3).separated[:2] == ["x0", "x1"]
+
+
+def peak_memory(function):
+    function()
+    tracemalloc.start()
+    result, peak = function(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return result, peak
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.float64, "F"), (np.float32, "C")])
+def test_large_dense_fit_makes_no_copy(dtype, order):
+    X, y = simulate(300_000, 60)
+    X = np.asarray(X, dtype, order)
+    _, peak = peak_memory(lambda: lk.fit(X, y, threads=2))
+    assert peak < 0.25 * X.nbytes + 3 * 8 * len(y)
+
+
+def test_a_factor_with_many_levels_needs_no_dense_hessian():
+    random = np.random.default_rng(0)
+    level, y = random.integers(0, 5000, 300_000), random.integers(0, 2, 300_000)
+    model, peak = peak_memory(lambda: lk.fit({"level": level, "y": y}, "y ~ 0 + C(level)"))
+    events, rows = np.bincount(level, y), np.bincount(level)
+    assert_allclose(model.coef, np.log(events / (rows - events)), atol=1e-9)
+    assert_allclose(model.se, np.sqrt(1 / events + 1 / (rows - events)), rtol=1e-7)
+    assert peak < 40e6
+
+
+@pytest.mark.parametrize("C", [0.01, 10, 1e4])
+@pytest.mark.parametrize("kind", ["sparse", "unscaled", "dense", "no intercept"])
+def test_wide_ridge_closes_its_duality_gap(kind, C):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(150, 3000)) if kind == "dense" else sparse.random(2000, 30_000, 1e-3, "csr", rng=random)
+    if kind == "unscaled":
+        X = sparse.hstack([X, random.normal(2000, 300, (2000, 2))], format="csr")
+    y, intercept = random.integers(0, 2, X.shape[0]), kind != "no intercept"
+    model = lk.LogisticRegression(C=C, fit_intercept=intercept).fit(X, y)
+    scores = model.decision_function(X)
+    residuals, coef = expit(scores) - y, model.coef_[0]
+    objective = np.sum(np.logaddexp(0, scores) - y * scores) + coef @ coef / (2 * C)
+    gradient = X.T @ (residuals - intercept * residuals.mean()) + coef / C
+    assert C * gradient @ gradient / 2 < 1e-9 * objective
+    assert abs(residuals.sum()) < 1e-4 if intercept else model.intercept_ == 0

@@ -1,0 +1,54 @@
+import json
+import pickle
+from unittest.mock import patch
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import logitkit as lk
+
+from .support import T, dataset, quiet_fit, simulate
+
+CREDIT = dataset("modeldata", "credit_data")
+FORMULA = "Status ~ Home + Job * log(Amount) + poly(Age, 2) + bs(Seniority, df=4) + Income + C(Time)"
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01}])
+def test_model_comes_back_to_the_last_bit(options, tmp_path):
+    model = quiet_fit(CREDIT, FORMULA, event="bad", missing="indicator", **options)
+    model.save(tmp_path / "model.json")
+    for copy in lk.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(copy.predict_proba(CREDIT), model.predict_proba(CREDIT))
+        assert copy.summary() == model.summary()
+        copy.save(tmp_path / "again.json")
+        assert (tmp_path / "again.json").read_bytes() == (tmp_path / "model.json").read_bytes()
+
+
+def test_model_holds_no_rows():
+    assert len(pickle.dumps(lk.fit(*simulate(50_000, 3)))) < 3000
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "[1, 2]", "not a logitkit model"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "newer logitkit"),
+        (lambda text: text.replace('"estimates": [', '"estimates": [1.0, '), "number of coefficients"),
+        (lambda text: text.replace('"operation": "sqrt"', '"operation": "eval"'), "cannot be evaluated"),
+    ],
+)
+def test_damaged_file_is_refused(edit, message, tmp_path):
+    path = tmp_path / "model.json"
+    lk.fit(T, "y ~ sqrt(x)").save(path)
+    path.write_text(edit(path.read_text()))
+    with pytest.raises(lk.DataError, match=message):
+        lk.load(path)
+
+
+def test_failed_save_leaves_the_old_file(tmp_path):
+    path = tmp_path / "model.json"
+    path.write_text("{}")
+    with patch("os.fsync", side_effect=OSError(28, "No space left")), pytest.raises(lk.DataError, match="No space"):
+        lk.fit(T, "y").save(path)
+    assert (json.loads(path.read_text()), list(tmp_path.iterdir())) == ({}, [path])
