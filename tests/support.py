@@ -76,11 +76,11 @@ def newton_fit(design, y, weights=1.0, offset=0.0, ridge=0.0):
         scores = design @ beta + offset
         return np.sum(weights * (np.logaddexp(0, scores) - y * scores)) + ridge @ beta**2 / 2
 
-    for _ in range(200):
-        p = expit(design @ beta + offset)
-        hessian = (design.T * (weights * p * (1 - p))) @ design + np.diag(ridge)
-        step = np.linalg.solve(hessian, design.T @ (weights * (y - p)) - ridge * beta)
-        if np.abs(design @ step).max() < 1e-10:
+    for _ in range(1000):
+        p, q = expit(design @ beta + offset), expit(-design @ beta - offset)
+        hessian = (design.T * (weights * p * q)) @ design + np.diag(ridge)
+        step = np.linalg.solve(hessian, design.T @ (weights * (y * q - (1 - y) * p)) - ridge * beta)
+        if np.abs(design @ step).max() < 1e-9:
             return beta + step, np.linalg.inv(hessian)
         while loss(beta + step) > loss(beta) * (1 + 1e-12):
             step /= 2

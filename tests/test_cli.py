@@ -102,3 +102,12 @@ def test_progress_bar_goes_to_a_terminal():
     output = subprocess.check_output(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
     assert json.loads(output)["converged"]
     assert "━" in os.read(reader, 1 << 16).decode(errors="replace")
+
+
+def test_descent_with_plots(folder):
+    T.to_csv("t.csv", index=False)
+    options = ["--solver", "gd", "--learning-rate", "0.1", "--max-iter", "7", "--json"]
+    result = json.loads(run("fit", "t.csv", "y", *options, "--plot-loss", "loss.png", "--plot-fit", "fit.svg").stdout)
+    assert result["coef"] == lk.fit(T, "y", solver="gd", learning_rate=0.1, max_iter=7).coef.to_dict()
+    assert (result["converged"], result["iterations"]) == (False, 7)
+    assert sorted(os.listdir(folder)) == ["fit.svg", "loss.png", "t.csv"]

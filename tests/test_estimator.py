@@ -13,8 +13,16 @@ import logitkit as lk
 from .support import T_SE, T, simulate
 
 
+def stochastic_failures(estimator):
+    """Weighted and repeated rows have the same optimum, but SGD stops just short of it."""
+    names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(names, "stochastic") if isinstance(estimator, lk.OnlineLogisticRegression) else {}
+
+
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([lk.LogisticRegression()])
+@parametrize_with_checks(
+    [lk.LogisticRegression(), lk.OnlineLogisticRegression()], expected_failed_checks=stochastic_failures
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

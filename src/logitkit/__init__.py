@@ -7,8 +7,10 @@ from .errors import ConvergenceError, DataError, DataWarning, SeparationError, S
 
 if TYPE_CHECKING:
     from .estimators.logistic import LogisticRegression
+    from .estimators.online import OnlineLogisticRegression
     from .fitting.fit import fit
     from .model.model import Model
+    from .model.plots.loss import plot_loss
     from .model.storage import load
 
 __version__ = "0.1.0"
@@ -18,16 +20,20 @@ __all__ = [
     "DataWarning",
     "LogisticRegression",
     "Model",
+    "OnlineLogisticRegression",
     "SeparationError",
     "SeparationWarning",
     "fit",
     "load",
+    "plot_loss",
 ]
 
 # Imports are most of a small job's time, so each name loads on first use.
 _MODULES = {
     "LogisticRegression": "estimators.logistic",
     "Model": "model.model",
+    "OnlineLogisticRegression": "estimators.online",
+    "plot_loss": "model.plots.loss",
     "fit": "fitting.fit",
     "load": "model.storage",
 }

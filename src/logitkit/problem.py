@@ -10,9 +10,10 @@ from .source.memory import MemorySource
 from .threads import Workers
 
 
-def unpenalized_objective(training: Training, workers: Workers) -> Objective:
+def unpenalized_objective(training: Training, workers: Workers, centered: bool = True) -> Objective:
     columns, response = training.columns, training.response
-    matrix, order, center = arrange(columns.dense, columns.sparse, response.weights, training.intercept, workers)
+    centered = centered and training.intercept
+    matrix, order, center = arrange(columns.dense, columns.sparse, response.weights, centered, workers)
     if columns.positions is not None:
         order = columns.positions[order]
     block = Block(matrix, response.labels, response.weights, training.row_values.get("offset"))

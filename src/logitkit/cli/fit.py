@@ -24,6 +24,12 @@ def fit(
     ] = None,
     save: Annotated[Path | None, typer.Option(help="Write the model to this JSON file.")] = None,
     json: shared.Json = False,
+    plot_loss: Annotated[
+        Path | None, _option("Plots", "Draw the loss by iteration to this PNG, SVG or PDF file.")
+    ] = None,
+    plot_fit: Annotated[
+        Path | None, _option("Plots", "Draw the sigmoid over the data for one column, or the boundary for two.")
+    ] = None,
     event: Annotated[str | None, _option("Data", "The target value to model, unless it is 1, true or yes.")] = None,
     weights: Annotated[str | None, _option("Data", "The column of weights. Weight 3 is the row three times.")] = None,
     weight_type: Annotated[
@@ -51,8 +57,18 @@ def fit(
     ] = None,
     separation: Annotated[Literal["shrink", "raise"], _option("Model", "What to do if no maximum exists.")] = "shrink",
     cov: Annotated[Literal["model", "none"], _option("Model", "The kind of standard errors.")] = "model",
+    solver: Annotated[
+        Literal["auto", "gd", "coordinate", "sgd"],
+        _option("Solver", "The exact solver, or gradient, coordinate or stochastic gradient descent."),
+    ] = "auto",
+    learning_rate: Annotated[
+        float | None, _option("Solver", "A fixed rate for descent. By default it chooses its steps.")
+    ] = None,
+    batch_size: Annotated[int | None, _option("Solver", "Rows for each step of sgd; by default 1.")] = None,
+    shuffle: Annotated[bool, _option("Solver", "Whether sgd visits the rows in random order.")] = True,
+    seed: Annotated[int, _option("Solver", "For that order.")] = 0,
     tol: Annotated[float, _option("Solver", "A bound on the loss's relative distance from its minimum.")] = 1e-10,
-    max_iter: Annotated[int | None, _option("Solver", "The most iterations to take.")] = None,
+    max_iter: Annotated[int | None, _option("Solver", "The most iterations to take; for sgd, epochs.")] = None,
     threads: Annotated[int | None, _option("Solver", "By default, all cores.")] = None,
     encoding: shared.Encoding = None,
     delimiter: shared.Delimiter = None,
@@ -66,12 +82,18 @@ def fit(
     `logitkit fit loans.csv 'default ~ balance + student * log(income)'`
     """
     with running():
+        from ..files.options import FileOptions
         from ..files.reading import find_files
         from ..fitting.fit import fit as fit_model
+        from ..inputs import open_data
+        from ..model.plots.canvas import picture_format
 
-        check_outputs([save], find_files(data))
+        check_outputs([save, plot_loss, plot_fit], find_files(data))
+        for picture in filter(None, [plot_loss, plot_fit]):
+            picture_format(picture)
+        opened = open_data(data, FileOptions(encoding, delimiter, decimal, header), threads)
         model = fit_model(
-            data,
+            opened,
             target,
             event=event,
             weights=weights,
@@ -85,14 +107,21 @@ def fit(
             cov=None if cov == "none" else cov,
             reference=_reference_levels(reference or []),
             missing=missing,
+            solver=solver,
+            learning_rate=learning_rate,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
             tol=tol,
             max_iter=max_iter,
             threads=threads,
-            encoding=encoding,
-            delimiter=delimiter,
-            decimal=decimal,
-            header=header,
         )
+        if plot_fit:  # First, since it refuses most models, and then nothing should have been written.
+            (model.plot_sigmoid if len(model.encoder.variable_names()) == 1 else model.plot_boundary)(
+                opened, path=plot_fit
+            )
+        if plot_loss:
+            model.plot_loss(plot_loss)
         if save:
             model.save(save)
     if json:
@@ -123,6 +152,8 @@ def _as_json(model: "Model") -> dict[str, Any]:
         "method": model.method,
         "converged": model.converged,
         "iterations": model.run.losses.size,
+        "loss": model.run.losses[-1],
+        "minimum_loss": model.run.least_loss,
         "n_rows": model.n_rows,
         **{
             key: None if values is None else dict(zip(names, model.named_part(values).tolist()))

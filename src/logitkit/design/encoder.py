@@ -39,6 +39,9 @@ class ArrayEncoder(Struct, frozen=True, omit_defaults=True, tag="array", tag_fie
     def column_names(self) -> list[str]:
         return self.names or [f"x{position}" for position in range(self.n_columns)]
 
+    def variable_names(self) -> list[str]:
+        return self.column_names()
+
 
 class Variable(Struct, frozen=True, omit_defaults=True):
     """A column of the user's table."""
@@ -97,6 +100,9 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
             labels = [self.factors[name].labels(name, reduced) for name, reduced in coding.items()]
             names += [":".join(reversed(parts)) for parts in product(*reversed(labels))]
         return names
+
+    def variable_names(self) -> list[str]:
+        return [variable.name for variable in self.variables]
 
     def term_columns(self) -> Iterator[tuple[Term, range]]:
         start = 0

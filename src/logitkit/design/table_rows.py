@@ -1,6 +1,6 @@
 """Read a table's training rows, and leave out the incomplete ones."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,12 +55,14 @@ def read_row_values(table: Table, given: dict[str, Any]) -> dict[str, Array]:
     }
 
 
-def read_target(table: Table, target: Any, values: dict[str, Array]) -> Categories | None:
+def read_target(table: Table, target: Any, values: dict[str, Array], known: Sequence[Any] = ()) -> Categories | None:
     """As `read_separate_target`, but the target may be an expression in the table's columns."""
     if isinstance(target, Expression):
         if "trials" in values:
             frame = read_variables(table, [Expression("negative", [target])])
             target = frame.numbers(target)
+        elif known and target.operation == "column":
+            target = table.categories(str(target.value), known)
         else:
             frame = read_variables(table, [Expression("C", [target])])
             target = frame.categories(frame.learn(target, None, "the target"))

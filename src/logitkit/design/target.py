@@ -74,7 +74,7 @@ def merge_spellings(target: Categories) -> Categories:
     return target.renamed([spelling[level.casefold()] for level in target.levels])
 
 
-def same_value(given: Any, value: Level) -> bool:
+def same_value(given: Any, value: Level | None) -> bool:
     given = as_level_of(given.item() if isinstance(given, np.generic) else given, value)
     return bool(str(given).casefold() == value.casefold() if isinstance(value, str) else given == value)
 
@@ -99,6 +99,12 @@ def binary_response(target: Categories, weights: Array | None, event: Any, name:
     outcome = Outcome(name, chosen, listed, [counts[level] for level in listed], complete=len(listed) == len(counts))
     labels = (target.codes == target.levels.index(chosen)).view(np.uint8)
     return Response(outcome, labels, weights, sum(totals), counts[chosen])
+
+
+def batch_response(target: Categories, weights: Array | None, event: Level) -> Response:
+    labels = np.array([level == event for level in target.levels], np.uint8)[target.codes]
+    counts = np.bincount(labels, weights, minlength=2).astype(float).tolist()
+    return Response(Outcome("y", event, [f"not {event}", event], counts), labels, weights, sum(counts), counts[1])
 
 
 def counted_response(successes: Array, trials: Array, weights: Array | None, name: str) -> Response:

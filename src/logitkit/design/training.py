@@ -10,7 +10,7 @@ from ..errors import DataError
 from ..tables.categories import Categories
 from . import checks
 from .encoder import ArrayEncoder, Columns, TableEncoder
-from .target import Response, binary_response, counted_response, target_categories
+from .target import Response, batch_response, binary_response, counted_response, target_categories
 
 
 class Roles(NamedTuple):
@@ -20,6 +20,8 @@ class Roles(NamedTuple):
     trials: Any = None
     offset: Any = None
     event: Any = None
+    #: Whether the rows are one batch among many, which may hold a single class.
+    is_batch: bool = False
 
     def given(self) -> dict[str, Any]:
         return {role: value for role, value in zip(self._fields[:3], self) if value is not None}
@@ -90,7 +92,10 @@ def array_training(columns: Columns, target: Any, roles: Roles, encoder: ArrayEn
         row = checks.row_number(int(categories.codes.argmin()))
         raise DataError(f"The target is NaN or missing in {row}. Remove the row, or pass a table, which drops it.")
     checks.check_row_values(values, {role: role for role in values} | {"successes": "The target"}, checks.row_number)
-    response = make_response(categories, values, roles.event, "y")
+    if roles.is_batch and categories is not None:
+        response = batch_response(categories, values.get("weights"), roles.event)
+    else:
+        response = make_response(categories, values, roles.event, "y")
     return Training(columns, encoder or ArrayEncoder(n_columns), response, values, n_rows)
 
 

@@ -84,14 +84,17 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _training(
         self, columns: Columns, y: Any, sample_weight: Any, classes: Array | None = None
     ) -> tuple[Training, Array]:
-        """The training rows, and the two classes."""
+        """The training rows, and the two classes. If those are given, the rows need not show both."""
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = np.asarray(y)
         y = y if y.ndim == 1 else column_or_1d(y, warn=True)
         target = _classes_of(y)
+        is_batch = classes is not None
         if classes is None:
             classes = np.array(sorted(target.levels), y.dtype)
+        elif len(classes) < 2 or not set(target.levels) <= set(classes.tolist()):
+            raise DataError(f"y has {listing(target.levels)}, but classes must be two values that cover them.")
         if len(classes) > 2:
             continuous = y.dtype.kind == "f" and (classes % 1).any()
             raise DataError(
@@ -102,7 +105,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if self.class_weight is not None and len(y) == columns.shape[0] and len(classes) == 2:
             by_class = compute_class_weight(self.class_weight, classes=classes, y=y, sample_weight=weights)
             weights = np.where(y == classes[1], by_class[1], by_class[0]) * (1 if weights is None else weights)
-        roles = Roles(weights, event=classes[-1:].tolist()[0] if len(classes) else None)
+        roles = Roles(weights, event=classes[-1:].tolist()[0] if len(classes) else None, is_batch=is_batch)
         training = array_training(columns, target, roles, self._encoder())
         return training._replace(intercept=bool(self.fit_intercept)), classes
 

@@ -11,21 +11,32 @@ from ..errors import DataError, SeparationError, SeparationWarning, counted, lis
 from ..inference.estimate import Estimate
 from ..model.records import Findings
 from ..objective.objective import Objective
-from ..objective.statistics import PRIOR_SD, column_range, column_statistics
+from ..objective.statistics import column_range, column_statistics
 from ..source.block import Block
 
 _LISTED = 8
 
 
-def too_wide(n_rows: int, n_columns: int) -> str:
+def is_too_wide(training: Training, n_copies: int = 0) -> bool:
+    n_rows, n_columns = training.columns.shape
+    return n_columns - n_copies >= max(n_rows, training.response.total_weight)
+
+
+def is_far_too_wide(training: Training) -> bool:
+    """Whether it is not worth looking for repeated columns, which might leave few enough."""
+    return training.columns.shape[1] >= 1000 and is_too_wide(training)
+
+
+def too_wide(training: Training) -> str:
+    n_rows, n_columns = training.columns.shape
     return (
         f"With {counted(n_columns, 'column')} and only {counted(n_rows, 'row')}, the rows can be fitted perfectly, so "
         "there is no maximum-likelihood estimate. Add a penalty, for example alpha=0.01 (--alpha), or a finite C."
     )
 
 
-def describe_findings(found: Estimate, training: Training, on_separation: str) -> Findings:
-    """Name the redundant, repeated and separated columns. Warns about separation, or raises."""
+def describe_findings(found: Estimate, training: Training, on_separation: str, remedy: str) -> Findings:
+    """Name the redundant, repeated and separated columns. Warns of separation and its `remedy`, or raises."""
     if not (found.redundant or found.copies or found.separation):
         return Findings(dropped=training.dropped)
     objective, user_names = found.objective, [INTERCEPT, *training.encoder.column_names()]
@@ -37,14 +48,11 @@ def describe_findings(found: Estimate, training: Training, on_separation: str) -
     separated, message = [], None
     if found.separation:
         separated = named(found.unbounded[found.unbounded > 0])
-        n_rows, n_columns = training.columns.shape
-        if n_columns - len(found.copies) >= max(n_rows, objective.total_weight):
-            raise SeparationError(too_wide(n_rows, n_columns), separated)
         message = _describe_separation(found, training, user_names, separated)
         if on_separation == "raise":
             advice = "Remove or merge those columns, add a penalty, or pass separation='shrink'."
             raise SeparationError(f"{message} {advice}", separated)
-        message += f" They get a weak normal prior (standard deviation {PRIOR_SD}), and no errors or p-values."
+        message += f" {remedy}"
         warn(message, SeparationWarning)
     return Findings(
         separated, message, named(found.redundant), [named(group) for group in found.groups], training.dropped
@@ -55,7 +63,7 @@ def _require_representable(found: Estimate, user_names: list[str]) -> None:
     """A column whose squares underflow would pass for a constant."""
     if found.redundant:
         objective = found.objective
-        lengths = objective.source.sum(lambda block: block.transposed_times(block.row_weights, squared=True))
+        lengths = objective.source.sum(Block.moments)[1]
         sums = objective.source.sum(lambda block: block.transposed_times(block.row_weights * (1 + block.labels)))
         for column in np.flatnonzero((lengths < 1e-290) & (sums != 0)):
             name = user_names[objective.order[column]]
@@ -126,7 +134,7 @@ def _pure_groups(found: Estimate, training: Training, user_names: list[str]) -> 
     events, others = _class_sums(objective)
     binary = found.unbounded[column_statistics(objective).binary[found.unbounded]]
     groups: list[tuple[str, float, float]] = []
-    for position in np.sort(objective.order[binary]):
+    for position in sorted(objective.order[binary].tolist()):
         name = repr(user_names[position])
         groups.append((name, events[position], others[position]))
         groups.append((f"{name} = 0", events[0] - events[position], others[0] - others[position]))

@@ -29,7 +29,11 @@ def fit(
     cov: Literal["model"] | None = "model",
     reference: Mapping[str, Any] | Literal["most_frequent"] | None = None,
     missing: Literal["drop", "indicator", "raise"] = "drop",
-    solver: Literal["auto"] = "auto",
+    solver: Literal["auto", "gd", "coordinate", "sgd"] = "auto",
+    learning_rate: float | None = None,
+    batch_size: int | None = None,
+    shuffle: bool = True,
+    seed: int = 0,
     tol: float = 1e-10,
     max_iter: int | None = None,
     threads: int | None = None,
@@ -58,9 +62,15 @@ def fit(
         cov: The kind of standard errors, or `None` to skip them.
         reference: `{column: level}` or "most_frequent". By default each category's first level in sorted order.
         missing: "drop" incomplete rows, fill them and add an "indicator", or "raise".
-        solver: "auto" is the exact solver that suits the data.
+        solver: "auto" is the exact solver that suits the data. "gd", "coordinate" and "sgd" are gradient, coordinate
+            and stochastic gradient descent, for which stopping at `max_iter` is normal.
+        learning_rate: With a number, a descent method is its textbook formula, on the columns as given, from zero.
+            Without one it scales the columns and chooses its own steps.
+        batch_size: The rows whose mean gradient makes one step of "sgd"; by default 1.
+        shuffle: Whether "sgd" visits the rows in a new random order in each epoch.
+        seed: For that order.
         tol: A bound on the objective's relative distance from its minimum.
-        max_iter: The most iterations to take.
+        max_iter: The most iterations to take; for "sgd", epochs.
         threads: By default, the cores that this process may use.
         encoding: Of a text file, if it is not UTF-8.
         delimiter: Of a text file, if its first lines do not show it.
@@ -71,7 +81,21 @@ def fit(
         DataError: The input cannot be used. The message names the cause and the way out.
         ConvergenceError: The solver could not reach the optimum.
     """
-    options = Options(weight_type, alpha, standardize, separation, cov, solver, tol, max_iter, threads)
+    options = Options(
+        weight_type,
+        alpha,
+        standardize,
+        separation,
+        cov,
+        solver,
+        learning_rate,
+        batch_size,
+        shuffle,
+        seed,
+        tol,
+        max_iter,
+        threads,
+    )
     choose("intercept", intercept, True, False)
     choose("missing", missing, "drop", "indicator", "raise")
     if not isinstance(reference, Mapping) and reference not in (None, "most_frequent"):

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from ..errors import OptionError, listing
+from ..solvers.descent.stretch import Settings
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Options:
     separation: str = "shrink"
     cov: str | None = "model"
     solver: str = "auto"
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    shuffle: bool = True
+    seed: int = 0
     tol: float = 1e-10
     max_iter: int | None = None
     threads: int | None = None
@@ -25,11 +30,25 @@ class Options:
         choose("standardize", self.standardize, "auto", True, False)
         choose("separation", self.separation, "shrink", "raise")
         choose("cov", self.cov, "model", None)
-        choose("solver", self.solver, "auto")
+        choose("solver", self.solver, "auto", "gd", "coordinate", "sgd")
+        choose("shuffle", self.shuffle, True, False)
+        require_count("batch_size", self.batch_size)
+        require_count("seed", self.seed, least=0)
+        if self.learning_rate is not None:
+            require_number("learning_rate", self.learning_rate, positive=True)
+            if self.solver == "auto":
+                raise OptionError("The exact solver has no learning rate. Choose solver 'gd', 'coordinate' or 'sgd'.")
+        if self.batch_size is not None and self.solver != "sgd":
+            raise OptionError("Only solver 'sgd' has a batch size. Choose it, or leave batch_size out.")
         require_number("alpha", self.alpha)
         require_number("tol", self.tol)
         require_count("max_iter", self.max_iter)
         require_count("threads", self.threads)
+
+    @property
+    def descent(self) -> Settings:
+        rate = None if self.learning_rate is None else float(self.learning_rate)
+        return Settings(rate, int(self.batch_size or 1), bool(self.shuffle), self.seed)
 
 
 def choose(name: str, value: Any, *choices: Any) -> None:
@@ -42,6 +61,6 @@ def require_number(name: str, value: Any, positive: bool = False) -> None:
         raise OptionError(f"{name} must be a number {'above 0' if positive else 'of 0 or more'}, not {value!r}.")
 
 
-def require_count(name: str, value: Any) -> None:
-    if value is not None and (not isinstance(value, Integral) or int(value) < 1):
-        raise OptionError(f"{name} must be a whole number of 1 or more, not {value!r}.")
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    if value is not None and (not isinstance(value, int | Integral) or int(value) < least):
+        raise OptionError(f"{name} must be a whole number of {least} or more, not {value!r}.")

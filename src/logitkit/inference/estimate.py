@@ -28,6 +28,10 @@ class Estimate:
     separation: "Separation | None" = None
 
     @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.objective.free))
+
+    @property
     def groups(self) -> list[list[int]]:
         """The sets of identical columns."""
         members: dict[int, list[int]] = {}
@@ -47,6 +51,9 @@ class Estimate:
         for group in self.groups:
             infinite[group] = infinite[group[0]]
         return np.flatnonzero(infinite)
+
+    def moved_to(self, theta: Array) -> "Estimate":
+        return replace(self, result=self.result._replace(last=self.result.last._replace(theta=theta)))
 
     def for_user(self, theta: Array) -> Array:
         """Coefficients of the user's own columns, where identical columns share theirs equally."""

@@ -121,7 +121,7 @@ def _settle_suspects(
 
 
 def _squared_lengths(objective: Objective) -> Array:
-    return objective.source.sum(lambda block: block.transposed_times(np.sign(block.row_weights), squared=True))
+    return objective.source.sum(lambda block: block.moments(np.sign(block.row_weights)))[1]
 
 
 def _noise(overlap: Objective, suspects: Objective, direction: Array) -> float:

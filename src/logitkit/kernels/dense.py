@@ -22,7 +22,7 @@ def _tile_rows(matrix: Layout) -> int:
 
 
 @helper
-def _centred(value: float, center: float, squared: bool | None) -> float:
+def centred(value: float, center: float, squared: bool | None) -> float:
     # A function of its own, so that reordered sums cannot move the subtraction out of the product.
     # `None` has its own type, so the choice is made when compiling and not in the loop.
     difference = np.float64(value) - center
@@ -51,10 +51,10 @@ def _add_tile_times(matrix: Layout, start: int, count: int, vector: Array, squar
             prefetch(values, (start + count + row // 2) * matrix.stride, 2 * matrix.n_columns)
             sum_a = sum_b = sum_c = sum_d = 0.0
             for column in range(uint64(matrix.n_columns)):
-                sum_a += _centred(values[a + column], center[column], squared) * vector[column]
-                sum_b += _centred(values[b + column], center[column], squared) * vector[column]
-                sum_c += _centred(values[c + column], center[column], squared) * vector[column]
-                sum_d += _centred(values[d + column], center[column], squared) * vector[column]
+                sum_a += centred(values[a + column], center[column], squared) * vector[column]
+                sum_b += centred(values[b + column], center[column], squared) * vector[column]
+                sum_c += centred(values[c + column], center[column], squared) * vector[column]
+                sum_d += centred(values[d + column], center[column], squared) * vector[column]
             out[row] += sum_a
             out[row + 1] += sum_b
             out[row + 2] += sum_c
@@ -64,7 +64,7 @@ def _add_tile_times(matrix: Layout, start: int, count: int, vector: Array, squar
         first, shift, factor = column * matrix.stride + start, center[column], vector[column]
         prefetch(values, first + count, count // 2)
         for row in range(uint64(count)):
-            out[row] += _centred(values[uint64(first) + row], shift, squared) * factor
+            out[row] += centred(values[uint64(first) + row], shift, squared) * factor
 
 
 @summing_helper
@@ -83,17 +83,17 @@ def _add_tile_transposed_times(
             for_d = vector[row + 3] if row + 3 < count else 0.0
             for column in range(uint64(matrix.n_columns)):
                 out[column] += (
-                    _centred(values[a + column], center[column], squared) * for_a
-                    + _centred(values[b + column], center[column], squared) * for_b
-                    + _centred(values[c + column], center[column], squared) * for_c
-                    + _centred(values[d + column], center[column], squared) * for_d
+                    centred(values[a + column], center[column], squared) * for_a
+                    + centred(values[b + column], center[column], squared) * for_b
+                    + centred(values[c + column], center[column], squared) * for_c
+                    + centred(values[d + column], center[column], squared) * for_d
                 )
         return
     for column in range(matrix.n_columns):
         first, shift, total = column * matrix.stride + start, center[column], 0.0
         prefetch(values, first + count + count // 2, count // 2)
         for row in range(uint64(count)):
-            total += _centred(values[uint64(first) + row], shift, squared) * vector[row]
+            total += centred(values[uint64(first) + row], shift, squared) * vector[row]
         out[column] += total
 
 
@@ -106,11 +106,14 @@ def times(matrix: Layout, vector: Array, squared: bool | None, out: Array) -> No
 
 
 @kernel
-def transposed_times(matrix: Layout, vector: Array, squared: bool | None, out: Array) -> None:
-    """out += X.T @ vector, or the same with X's entries squared."""
+def transposed_times(matrix: Layout, vector: Array, out: Array, squares: Array) -> None:
+    """out += X.T @ vector. Unless it is empty, `squares` gains the same with X's entries squared."""
     step = _tile_rows(matrix)
     for start in range(0, matrix.n_rows, step):
-        _add_tile_transposed_times(matrix, start, min(step, matrix.n_rows - start), vector[start:], squared, out)
+        count = min(step, matrix.n_rows - start)
+        _add_tile_transposed_times(matrix, start, count, vector[start:], None, out)
+        if squares.size:
+            _add_tile_transposed_times(matrix, start, count, vector[start:], True, squares)
 
 
 @kernel

@@ -35,21 +35,25 @@ def times(row_starts: Array, indices: Array, values: Array, vector: Array, squar
 
 
 @kernel
-def transposed_times(
-    row_starts: Array, indices: Array, values: Array, vector: Array, squared: bool, out: Array
-) -> None:
-    """out += X.T @ vector, or the same with X's entries squared."""
+def transposed_times(row_starts: Array, indices: Array, values: Array, vector: Array, out: Array) -> None:
+    """out += X.T @ vector."""
     for row in range(row_starts.size - 1):
         factor = vector[row]
-        if not values.size:
-            for entry in entries_of(row_starts, row):
-                out[indices[entry]] += factor
-        elif squared:
-            for entry in entries_of(row_starts, row):
-                out[indices[entry]] += np.float64(values[entry]) ** 2 * factor
-        else:
+        if values.size:
             for entry in entries_of(row_starts, row):
                 out[indices[entry]] += values[entry] * factor
+        else:
+            for entry in entries_of(row_starts, row):
+                out[indices[entry]] += factor
+
+
+@kernel
+def add_squares(row_starts: Array, indices: Array, values: Array, weights: Array, out: Array) -> None:
+    """Add each column's weighted sum of squares."""
+    for row in range(row_starts.size - 1):
+        weight = weights[row]
+        for entry in entries_of(row_starts, row):
+            out[indices[entry]] += weight * values[entry] * values[entry]
 
 
 @kernel

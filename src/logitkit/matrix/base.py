@@ -1,9 +1,7 @@
 """What the rest of the engine may ask of a matrix."""
 
 from abc import ABC, abstractmethod
-from typing import Self
-
-import numpy as np
+from typing import Any, Self
 
 from ..arrays import Array
 
@@ -24,8 +22,12 @@ class Matrix(ABC):
         """X @ vector, or the same with X's entries squared."""
 
     @abstractmethod
-    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
-        """X.T @ vector, or the same with X's entries squared."""
+    def transposed_times(self, vector: Array) -> Array:
+        """X.T @ vector."""
+
+    @abstractmethod
+    def moments(self, weights: Array) -> Array:
+        """Shape (2, columns): each column's weighted sum, and its weighted sum of squares."""
 
     @abstractmethod
     def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
@@ -59,7 +61,6 @@ class Matrix(ABC):
         """The matrix in a form whose products with float32 vectors are quicker, and good to single precision."""
         return self
 
-    def column(self, position: int) -> Array:
-        unit = np.zeros(self.n_columns)
-        unit[position] = 1
-        return self.times(unit)
+    @abstractmethod
+    def parts(self) -> tuple[Any, Any]:
+        """The dense and the sparse columns, or `None` for either, for kernels that walk the entries themselves."""

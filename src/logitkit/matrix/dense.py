@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..arrays import Array, Layout
+from ..arrays import EMPTY, Array, Layout
 from .base import Matrix
 
 _TILE_ENTRIES = 1 << 16  # Half a typical second-level cache.
@@ -25,8 +25,11 @@ class DenseMatrix(Matrix):
     def times(self, vector: Array, squared: bool = False) -> Array:
         return (self.values**2 if squared else self.values) @ vector
 
-    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
-        return (self.values**2 if squared else self.values).T @ vector
+    def transposed_times(self, vector: Array) -> Array:
+        return self.values.T @ vector
+
+    def moments(self, weights: Array) -> Array:
+        return np.stack([weights @ self.values, weights @ self.values**2])
 
     def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
         for tile in self.weighted_tiles(np.sqrt(weights), rough):
@@ -51,6 +54,9 @@ class DenseMatrix(Matrix):
 
     def take(self, rows: Array) -> Self:
         return type(self)(self.values[rows])
+
+    def parts(self) -> tuple[Self, None]:
+        return self, None
 
     @property
     def gram_cost(self) -> float:
@@ -91,12 +97,19 @@ class LargeDenseMatrix(DenseMatrix):
         dense.times(self.layout, np.require(vector, float, ["C", "W"]), squared or None, out)
         return out[: self.n_rows]
 
-    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
+    def moments(self, weights: Array) -> Array:
+        from ..kernels import dense
+
+        out = np.zeros((2, self.n_columns))
+        dense.transposed_times(self.layout, np.require(weights, float, ["C", "W"]), out[0], out[1])
+        return out
+
+    def transposed_times(self, vector: Array) -> Array:
         from ..kernels import dense
 
         out = np.zeros((self.n_columns, *vector.shape[1:]))
         if vector.ndim == 1:
-            dense.transposed_times(self.layout, np.require(vector, float, ["C", "W"]), squared or None, out)
+            dense.transposed_times(self.layout, np.require(vector, float, ["C", "W"]), out, EMPTY)
             return out
         start = 0
         for tile in self.weighted_tiles(np.ones(self.n_rows)):

@@ -22,8 +22,11 @@ class SideBySide(Matrix):
         result += self.sparse.times(vector[self.split :], squared)
         return result
 
-    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
-        return np.concatenate([part.transposed_times(vector, squared) for part in (self.dense, self.sparse)])
+    def moments(self, weights: Array) -> Array:
+        return np.hstack([part.moments(weights) for part in (self.dense, self.sparse)])
+
+    def transposed_times(self, vector: Array) -> Array:
+        return np.concatenate([part.transposed_times(vector) for part in (self.dense, self.sparse)])
 
     def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
         split = self.split
@@ -43,6 +46,9 @@ class SideBySide(Matrix):
 
     def take(self, rows: Array) -> Self:
         return type(self)(self.dense.take(rows), self.sparse.take(rows))
+
+    def parts(self) -> tuple[LargeDenseMatrix, SparseMatrix]:
+        return self.dense, self.sparse
 
     @property
     def gram_cost(self) -> float:

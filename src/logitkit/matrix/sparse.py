@@ -41,12 +41,19 @@ class SparseMatrix(Matrix):
         sparse.times(self.row_starts, self.indices, self.values, np.require(vector, None, ["C", "W"]), squared, out)
         return out
 
-    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
+    def moments(self, weights: Array) -> Array:
+        sums = self.transposed_times(weights)
+        squares = np.zeros(self.n_columns) if self.values.size else sums
+        if self.values.size:
+            sparse.add_squares(self.row_starts, self.indices, self.values, weights, squares)
+        return np.stack([sums, squares])
+
+    def transposed_times(self, vector: Array) -> Array:
         if vector.ndim == 2:
             return self.as_scipy().T @ vector
         out = np.zeros(self.n_columns, vector.dtype)
         vector = np.require(vector, None, ["C", "W"])
-        sparse.transposed_times(self.row_starts, self.indices, self.values, vector, squared, out)
+        sparse.transposed_times(self.row_starts, self.indices, self.values, vector, out)
         return out
 
     def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
@@ -69,6 +76,9 @@ class SparseMatrix(Matrix):
         entries = np.arange(row_starts[-1]) + np.repeat(self.row_starts[rows] - row_starts[:-1], lengths)
         values = self.values[entries] if self.values.size else None
         return type(self)(row_starts, self.indices[entries], values, self.n_columns, self.n_exclusive)
+
+    def parts(self) -> tuple[None, Self]:
+        return None, self
 
     @property
     def gram_cost(self) -> float:

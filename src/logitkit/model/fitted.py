@@ -8,7 +8,7 @@ from ..arrays import Array
 from ..design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
 from ..design.target import Outcome
 from ..errors import DataError
-from .records import Errors, Findings, Goodness, Penalty, Run
+from .records import Errors, Findings, Goodness, Method, Penalty, Run
 
 
 class Fitted(Struct, frozen=True, eq=False, kw_only=True):
@@ -22,7 +22,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     estimates: Array
     #: Or the reason that there are none.
     errors: Errors | str
-    method: Literal["mle", "shrunk", "firth", "penalized"]
+    method: Method
     penalty: Penalty | None
     n_rows: int
     goodness: Goodness

@@ -12,7 +12,9 @@ from .fitted import Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
+Path = str | os.PathLike[str]
 Unseen = Literal["nan", "raise", "average"]
 
 
@@ -114,7 +116,25 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
 
         return summarize(self, max_rows)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def plot_loss(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the loss by iteration on a log scale, with its minimum marked. With `path`, save the picture."""
+        from .plots.loss import plot_loss
+
+        return plot_loss([self], path, ax)
+
+    def plot_sigmoid(self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
+        """For a model of one numeric column, draw its probability over the rows. Arrays need their target `y`."""
+        from .plots.fit import plot_sigmoid
+
+        return plot_sigmoid(self, data, y, path, ax)
+
+    def plot_boundary(self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
+        """For a model of two numeric columns, draw the rows, and the line on which the probability is a half."""
+        from .plots.fit import plot_boundary
+
+        return plot_boundary(self, data, y, path, ax)
+
+    def save(self, path: Path) -> None:
         """Write the model as JSON, atomically. `logitkit.load` reads it back to the last bit."""
         from .storage import save
 

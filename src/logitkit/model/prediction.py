@@ -46,7 +46,9 @@ def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan"
     if unseen not in ("nan", "raise", "average"):
         raise OptionError(f"unseen cannot be {unseen!r}. Choose from 'nan', 'raise' and 'average'.")
     if isinstance(model.encoder, ArrayEncoder):
-        scores = _score_matrix(model.encoder, model.estimates, matrix_columns(model.encoder, opened))
+        columns = matrix_columns(model.encoder, opened)
+        values = linear_scores(columns, model.estimates)
+        scores = Scores(values, matrix_problems(model.encoder, columns, values))
     else:
         scores = _score_table(model.encoder, model.estimates, require_table(model.encoder, opened), unseen == "average")
     if "offset" in model.roles or offset is not None:
@@ -131,10 +133,10 @@ def _libsvm_matrix(encoder: ArrayEncoder, matrix: Any) -> Columns:
     return libsvm_columns(matrix, first, encoder.n_columns)
 
 
-def _score_matrix(encoder: ArrayEncoder, estimates: Array, columns: Columns) -> Scores:
-    values = linear_scores(columns, estimates)
+def matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> list[Problem]:
+    """The cells that left some of the scores without a finite value."""
     if np.isfinite(values).all():
-        return Scores(values, [])
+        return []
     rows, names = np.flatnonzero(~np.isfinite(values)), encoder.column_names()
     if columns.dense is None:
         entries = columns.sparse[rows].tocoo()
@@ -142,12 +144,11 @@ def _score_matrix(encoder: ArrayEncoder, estimates: Array, columns: Columns) -> 
     else:
         at_row, at_column = np.nonzero(~np.isfinite(columns.dense[rows]))
         cells = columns.dense[rows[at_row], at_column]
-    problems = [
+    return [
         Problem(names[column], cause, rows[at_row[found & (at_column == column)]])
         for cause, found in (("is missing", np.isnan(cells)), ("is infinite", np.isinf(cells)))
         for column in np.unique(at_column[found])
     ]
-    return Scores(values, problems)
 
 
 def _score_table(encoder: TableEncoder, estimates: Array, table: "Table", average: bool) -> Scores:

@@ -7,6 +7,14 @@ from msgspec import Struct
 from ..arrays import Array
 from ..design.training import Dropped
 
+Method = Literal["mle", "shrunk", "firth", "penalized"]
+SOLVER_NAMES = {
+    "auto": "Newton's method",
+    "gd": "gradient descent",
+    "coordinate": "coordinate descent",
+    "sgd": "stochastic gradient descent",
+}
+
 
 class Errors(Struct, frozen=True, eq=False, omit_defaults=True):
     """The covariance is `root @ root.T + diag(diagonal)`; very wide models keep only `se`. The intercept is first."""
@@ -29,6 +37,8 @@ class Goodness(Struct, frozen=True):
     #: `None` for a penalised model, whose coefficients do not count as whole parameters.
     aic: float | None
     bic: float | None
+    #: The number of independent coefficients.
+    rank: int
 
 
 class Run(Struct, frozen=True, eq=False, omit_defaults=True):
@@ -36,6 +46,15 @@ class Run(Struct, frozen=True, eq=False, omit_defaults=True):
     converged: bool
     #: The mean log loss plus the penalty, after each iteration.
     losses: Array
+    #: For a descent method: its settings, and the least loss that any coefficients give, if it exists and is known.
+    learning_rate: float | None = None
+    minimum: float | None = None
+    #: Where it stands, in words.
+    verdict: str | None = None
+
+    @property
+    def least_loss(self) -> float | None:
+        return float(self.losses[-1]) if self.solver == "auto" else self.minimum
 
 
 class Findings(Struct, frozen=True, omit_defaults=True):

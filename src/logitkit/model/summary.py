@@ -9,6 +9,7 @@ from ..errors import counted, listing
 from ..text import aligned, number, paragraph
 from . import wald
 from .fitted import Fitted
+from .records import SOLVER_NAMES
 
 _METHODS = {
     "mle": "maximum likelihood",
@@ -52,7 +53,12 @@ def _facts(model: Fitted) -> Iterator[tuple[str, str]]:
     yield "Penalty", f"ridge, alpha = {penalty.alpha:g}, {_PENALTY_SCALES[penalty.standardize]}" if penalty else "none"
     if findings.redundant:
         yield "Redundant", f"{listing(findings.redundant)}: constant or determined by earlier columns, so set to 0"
-    yield "Converged", f"yes, in {counted(model.run.losses.size, 'iteration')}"
+    run = model.run
+    if run.solver != "auto":
+        steps = "its own steps" if run.learning_rate is None else f"learning rate {run.learning_rate:g}"
+        yield "Solver", f"{SOLVER_NAMES[run.solver]} with {steps}"
+    spent = counted(run.losses.size, "epoch" if run.solver == "sgd" else "iteration")
+    yield "Converged", f"yes, in {spent}" if run.converged else f"no, stopped after {spent}. {run.verdict}"
     figures = {
         "log-likelihood": goodness.loglik,
         "deviance": goodness.deviance,
@@ -79,9 +85,7 @@ def _coefficients(model: Fitted, max_rows: int | None) -> str:
         first, *copies = map(names.index, group)
         coef[first], se[first], shown[copies] = coef[first] * len(group), se[first] * len(group), False
         names[first] = " = ".join(group) if len(group) <= 3 else f"{group[0]} = ... = {group[-1]}"
-        notes[names[first]] = (
-            f"{len(group)} identical columns, each with 1/{len(group)} of this {notes.get(group[0], '')}"
-        )
+        notes[names[first]] = f"{notes.get(group[0], '')} (shared by {len(group)} identical columns)".strip()
     rows = np.flatnonzero(shown)[:max_rows]
     coef, se = coef[rows], se[rows]
     with np.errstate(over="ignore"):

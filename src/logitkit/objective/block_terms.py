@@ -54,6 +54,12 @@ def loss_and_gradient(block: Block, at: Position, norm_scale: Array | None = Non
     return result
 
 
+def loss(block: Block, theta: Array) -> Array:
+    scores, unused = block.scores(theta), block.space(0)[: block.matrix.n_rows]
+    block.cache.pop("curvature", None)
+    return np.array([likelihood.derivatives(scores, block.labels, block.weights, unused, block.matrix.compiled)[0]])
+
+
 def curvature(block: Block, at: Position) -> Array:
     """Valid until the block is evaluated at another position."""
     if not block.holds("curvature", at.key):

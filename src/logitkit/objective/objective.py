@@ -84,10 +84,14 @@ class Objective:
             theta[0] = np.log(self.event_weight / others)
         return theta
 
+    def in_user_order(self, values: Array) -> Array:
+        result = np.empty_like(values)
+        result[self.order] = values
+        return result
+
     def uncentered(self, theta: Array) -> Array:
         """Coefficients of the user's own columns, in the user's order. `theta` may hold several as columns."""
-        coef = np.empty_like(theta)
-        coef[self.order] = theta
+        coef = self.in_user_order(theta)
         coef[0] -= self.center @ theta
         return coef
 
@@ -104,6 +108,10 @@ class Objective:
         loss = float(sums[0] + shrinkage @ theta / 2) + 1e-300  # Never zero, so that gaps can be relative to it.
         return Point(at, loss, (sums[1:] + shrinkage) * self.free)
 
+    def loss(self, theta: Array) -> float:
+        """The value alone."""
+        return float(self.source.sum(partial(block_terms.loss, theta=theta))[0] + self.ridge @ theta**2 / 2)
+
     def hessian(self, at: Position, sampling: Sampling | None = None, rough: bool = False) -> Gram:
         shape = self.size, self.size - self.source.n_exclusive + 1
         add = partial(block_terms.add_hessian, at=at, sampling=sampling, rough=rough)
@@ -112,11 +120,7 @@ class Objective:
 
     def hessian_edges(self, at: Position) -> tuple[Array, Array]:
         """The first row and the diagonal of the Hessian, without the penalty."""
-        first_row, diagonal = self.source.sum(
-            lambda block: np.stack(
-                [block.transposed_times(block_terms.curvature(block, at), squared) for squared in (False, True)]
-            )
-        )
+        first_row, diagonal = self.source.sum(lambda block: block.moments(block_terms.curvature(block, at)))
         return first_row, diagonal
 
     def hessian_times(self, at: Position, vector: Array) -> Array:

@@ -25,14 +25,17 @@ class ColumnStatistics(NamedTuple):
         return np.where(self.binary | (self.sd == 0), 1, self.sd)
 
 
-def column_statistics(objective: Objective) -> ColumnStatistics:
-    def moments(block: Block) -> Array:
-        return np.stack([block.transposed_times(block.row_weights, squared) for squared in (False, True)])
-
-    first, second = objective.source.sum(moments)
+def column_moments(objective: Objective) -> tuple[Array, Array]:
+    """Each centred column's mean and variance."""
+    first, second = objective.source.sum(Block.moments)
     mean, mean_square = first / first[0], second / first[0]
     variance = np.maximum(mean_square - mean**2, 0)
     variance[variance < 1e-14 * mean_square] = 0  # An uncentred constant, but for rounding.
+    return mean, variance
+
+
+def column_statistics(objective: Objective) -> ColumnStatistics:
+    mean, variance = column_moments(objective)
     # Within [0, 1], only a column of zeros and ones has the greatest variance that its mean allows.
     share = mean + objective.center
     binary = np.abs(variance - share * (1 - share)) <= 1e-9 * variance

@@ -75,7 +75,8 @@ class ConjugateGradient:
         if not length:
             return right_side
         scaling = (1 / (ridge + _DIAGONAL_SHARE * self._spread)).astype(dtype)
-        ridge, means, residual = ridge.astype(dtype), means.astype(dtype), (right_side / length).astype(dtype)
+        ridge, means = ridge.astype(dtype), means.astype(dtype)
+        residual: Array = (right_side / length).astype(dtype)
         with_intercept: Array = np.zeros(ridge.size + 1, dtype)
         search, solution, scratch = with_intercept[1:], np.zeros_like(residual), np.empty_like(residual)
         size = first_size = np.inf

@@ -1,7 +1,7 @@
 """The one loop that runs any solver: it counts iterations, keeps the history and reports progress."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ class Status(Enum):
     STALLED = "rounding errors hide any further progress. Rescale extreme columns, or add or strengthen a penalty"
     SINGULAR = "some columns depend on each other. Remove one of them, or add a penalty"
     UNPROVED = "rounding errors hide whether a maximum exists. Add a penalty"
+    DIVERGED = "the learning rate is too high"
     RUNAWAY = "some coefficients keep growing. Add a penalty"
 
 
@@ -30,6 +31,8 @@ class Iterate(NamedTuple):
     status: Status | None = None
     #: The step that a Newton solver would take next, for a closer look when it stops without a proof.
     direction: Array | None = None
+    #: The losses of any updates since the last report, before this one.
+    earlier_losses: Sequence[float] = ()
 
 
 class Result(NamedTuple):
@@ -43,9 +46,9 @@ class Result(NamedTuple):
 
 
 def run(iterates: Iterator[Iterate], max_iter: int, tol: float) -> Result:
-    losses = []
+    losses: list[float] = []
     for iterate in iterates:
-        losses.append(iterate.loss)
+        losses += [*iterate.earlier_losses, iterate.loss]
         if iterate.status or len(losses) >= max_iter:
             return Result(iterate, iterate.status or Status.EXHAUSTED, losses)
         if progress.is_watched():

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import ConvergenceError, DataError
-from ..objective.objective import Objective
+from ..objective.objective import Objective, Point
 from . import cholesky, conjugate_gradient
 from .driver import Result, Status, run
 from .newton import newton
@@ -47,11 +47,27 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
             f"{objective.size - 1:,} columns are too many for a fit without a penalty, which takes up to 10,000, or "
             "more if most are the levels of one factor. Add a ridge penalty, for example alpha=0.001."
         )
+    point = finite_point(objective, theta)
+    tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.
+    return run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
+
+
+def finite_point(objective: Objective, theta: Array) -> Point:
+    """Evaluate, and so check the data: any NaN or infinity in it shows in the sums."""
     point = objective.evaluate(theta)
     if not np.isfinite(point.loss + point.gradient.sum()):
         raise NotFiniteError("The data holds values that are not finite, or too large to add up.")
-    tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.
-    return run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
+    return point
+
+
+def expected_cost(objective: Objective) -> float:
+    """Roughly the time that `minimize` takes, in entries read; infinite if it would refuse."""
+    source = objective.source
+    if conjugate_gradient.suits(objective):
+        return 100.0 * source.n_entries
+    if not cholesky.fits_in_memory(source):
+        return np.inf
+    return 6 * source.n_entries + 2 * conjugate_gradient.factorising_cost(objective)
 
 
 def converged(result: Result) -> Result:

@@ -18,7 +18,7 @@ _THINNING, _ROWS_PER_COEFFICIENT = 32, 16
 def start_from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Objective, Array, float]:
     """The objective made ready for sampled Hessians, a start, and the relative gap to expect there."""
     size = max(objective.source.n_rows // _THINNING, 1000)
-    sample = _balanced_sample(objective, size)
+    sample = balanced_sample(objective, size)
     gap = 1.0 if fit else 1e-3
     if fit and size > _ROWS_PER_COEFFICIENT * objective.size:
         # A sample can be separated where the data is not, so a weak prior keeps its fit finite.
@@ -32,7 +32,7 @@ def start_from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Ob
     return replace(objective, norm_scale=_norm_scale(sample, theta)), theta, gap
 
 
-def _balanced_sample(objective: Objective, size: int) -> Objective:
+def balanced_sample(objective: Objective, size: int) -> Objective:
     """About `size` rows, half of them events, weighted to stand for all."""
     from ..kernels.sampling import choose_rows
 

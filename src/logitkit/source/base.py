@@ -40,5 +40,13 @@ class Source(ABC):
         """A small value from each block, in order."""
 
     @abstractmethod
+    def all_rows(self) -> Block:
+        """The rows as one block, for the methods that are not sums: they visit rows or columns one by one."""
+
+    @abstractmethod
+    def of_block(self, whole: Block) -> "Source":
+        """A source in memory, with the same workers, of these rows."""
+
+    @abstractmethod
     def map(self, function: Callable[[Block], Block]) -> "Source":
         """The source of the changed blocks."""

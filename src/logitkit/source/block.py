@@ -51,9 +51,14 @@ class Block:
         result += theta[0]
         return result
 
-    def transposed_times(self, vector: Array, squared: bool = False) -> Array:
-        """[1, X].T @ vector, or the same with X's entries squared."""
-        return np.concatenate([vector.sum(axis=0, keepdims=True), self.matrix.transposed_times(vector, squared)])
+    def transposed_times(self, vector: Array) -> Array:
+        """[1, X].T @ vector."""
+        return np.concatenate([vector.sum(axis=0, keepdims=True), self.matrix.transposed_times(vector)])
+
+    def moments(self, weights: Array | None = None) -> Array:
+        """Shape (2, coefficients): the weighted sums of [1, X]'s columns, and of their squares."""
+        weights = self.row_weights if weights is None else weights
+        return np.hstack([np.full((2, 1), weights.sum()), self.matrix.moments(weights)])
 
     def scores(self, theta: Array) -> Array:
         result = self.times(theta)

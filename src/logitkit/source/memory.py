@@ -20,8 +20,8 @@ THREAD_ENTRIES = 1 << 17
 
 
 class MemorySource(Source):
-    def __init__(self, blocks: Sequence[Block], workers: Workers) -> None:
-        self.blocks, self.workers = blocks, workers
+    def __init__(self, blocks: Sequence[Block], workers: Workers, whole: Block | None = None) -> None:
+        self.blocks, self.workers, self._whole = blocks, workers, whole
         first = blocks[0].matrix
         self.n_columns, self.n_exclusive, self.compiled = first.n_columns, first.n_exclusive, first.compiled
         self.n_rows = sum(block.matrix.n_rows for block in blocks)
@@ -32,7 +32,7 @@ class MemorySource(Source):
         """Cut all the rows into blocks, the same number for each thread."""
         matrix = whole.matrix
         if not matrix.compiled:
-            return cls([whole], workers)
+            return cls([whole], workers, whole)
         threads = max(min(workers.count, matrix.n_entries // THREAD_ENTRIES), 1)
         # Every block returns a whole gradient, so it must hold many entries for each column.
         block_entries = max(BLOCK_ENTRIES, 32 * matrix.n_columns)
@@ -41,7 +41,7 @@ class MemorySource(Source):
         room = np.empty((2, matrix.n_rows + 3 * len(blocks)))  # One allocation is large enough for huge pages.
         for index, block in enumerate(blocks):
             block.room = room[:, block.first_row + 3 * index :][:, : block.matrix.n_rows + 3]
-        return cls(blocks, workers)
+        return cls(blocks, workers, whole)
 
     @cached_property
     def gram_cost(self) -> float:
@@ -75,6 +75,13 @@ class MemorySource(Source):
 
     def collect(self, function: Callable[[Block], Value]) -> list[Value]:
         return self.workers.map(function, self.blocks)
+
+    def all_rows(self) -> Block:
+        assert self._whole is not None, "Only a source that was cut from one block can give it back."
+        return self._whole
+
+    def of_block(self, whole: Block) -> "MemorySource":
+        return MemorySource.cut(whole, self.workers)
 
     def map(self, function: Callable[[Block], Block]) -> "MemorySource":
         return MemorySource(self.collect(function), self.workers)

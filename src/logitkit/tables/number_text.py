@@ -1,7 +1,45 @@
 """How numbers and missing values are spelled in text files."""
 
+import re
+from collections.abc import Iterable
+from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 
 #: Compared in lower case, and only in columns of numbers.
 MISSING: tuple[str, ...] = ("", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "null", "none", "<na>", "\\n")
 MISSING += ("?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
+_GAPS = " '\u00a0\u202f\u2019"
+
+
+def pattern(decimal: str) -> str:
+    """A number with this decimal mark, whose thousands may be grouped by the other mark or by a gap."""
+    mark, group = re.escape(decimal), f"[{',' if decimal == '.' else '.'}{_GAPS}]"
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
+    return rf"^[-+−]?(?:(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))$"  # noqa: RUF001
+
+
+_WITH_POINT, _WITH_COMMA = re.compile(pattern(".")), re.compile(pattern(","))
+
+
+def is_number(cell: str) -> bool:
+    return bool(_WITH_POINT.match(cell) or _WITH_COMMA.match(cell))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that the cells prove, if any: `1,5` proves the comma, but `1,500` proves nothing."""
+    mark = None
+    for cell in cells:
+        if "." in cell or "," in cell:
+            with_point, with_comma = _WITH_POINT.match(cell), _WITH_COMMA.match(cell)
+            if with_point and not with_comma:
+                return "."
+            mark = "," if with_comma and not with_point else mark
+    return mark
+
+
+def to_floats(cells: Any, decimal: str) -> Any:
+    """Convert Arrow strings that are null or match the pattern."""
+    plain = pc.replace_substring_regex(cells, f"[{',' if decimal == '.' else '.'}{_GAPS}]", "")
+    return pc.replace_substring(pc.replace_substring(plain, ",", "."), "−", "-").cast(pa.float64())  # noqa: RUF001

@@ -1,0 +1,101 @@
+"""`OnlineLogisticRegression`: stochastic gradient descent on rows that arrive over time."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..design.checks import not_finite_error
+from ..design.training import Roles
+from ..errors import DataError, listing
+from ..fitting.options import Options
+from ..fitting.pipeline import fit_training
+from ..problem import unpenalized_objective
+from ..solvers.descent.run import check_rate, diverged
+from ..solvers.descent.stochastic import Learner
+from ..threads import Workers
+from .base import LinearClassifier
+
+
+class OnlineLogisticRegression(LinearClassifier):
+    """Minimises `mean loss + alpha / 2 * sum(coef**2)` by the same steps as `fit(..., solver="sgd")`.
+
+    `partial_fit` takes one epoch over the rows that it is given, and goes on from the calls before it. `fit` starts
+    afresh, runs up to `max_iter` epochs, and leaves a `Model` in `model_`. With a `learning_rate`, steps are the
+    textbook ones. Without, they adapt to the columns seen so far, and the estimate is an average of the iterates.
+    """
+
+    class_weight = None
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.0,
+        learning_rate: float | None = None,
+        batch_size: int = 1,
+        shuffle: bool = True,
+        random_state: int | None = 0,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        options = self._options()
+        training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
+        self.model_ = fit_training(training, Roles(training.row_values.get("weights")), options)
+        self.classes_, self.n_iter_ = classes, self.model_.run.losses.size
+        self._set_estimates(self.model_.estimates)
+        self._learner = Learner(self.n_features_in_ + 1, options.descent)
+        with Workers() as workers:
+            self._learner.observe(unpenalized_objective(training, workers))
+        self._learner.resume_from(self.model_.estimates)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """`classes` is needed in the first call, unless its rows show both. After an error, nothing was learnt."""
+        options, is_first = self._options(), not hasattr(self, "_learner")
+        known = None if is_first else self.classes_
+        if classes is not None:
+            known = np.unique(classes)
+            if not is_first and not np.array_equal(known, self.classes_):
+                raise DataError(f"classes must stay {listing(self.classes_.tolist())}, as in the first call.")
+        training, known = self._training(self._columns(X, reset=is_first), y, sample_weight, known)
+        if error := not_finite_error(training.columns, training.encoder.column_names()):
+            raise error
+        learner = Learner(self.n_features_in_ + 1, options.descent) if is_first else self._learner.copy(options.descent)
+        with Workers() as workers, np.errstate(over="ignore", invalid="ignore"):
+            objective = unpenalized_objective(training, workers, centered=self.learning_rate is None)
+            ridge = np.append(0, np.full(objective.size - 1, self.alpha * objective.total_weight))
+            objective = replace(objective, ridge=ridge)
+            check_rate(objective, "sgd", options.descent)
+            learner.observe(objective)
+            estimates = objective.uncentered(learner.epoch(objective))
+            if not np.isfinite(estimates).all():
+                raise diverged(objective, "sgd", self.learning_rate or 0)
+        vars(self).pop("model_", None)  # It describes an earlier fit.
+        self._learner, self.classes_, self.n_iter_ = learner, known, 1
+        self._set_estimates(estimates)
+        return self
+
+    def _options(self) -> Options:
+        seed = self.random_state
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = int((seed or np.random).randint(2**31 - 1))
+        return Options(
+            alpha=self.alpha,
+            standardize=False,
+            cov=None,
+            solver="sgd",
+            learning_rate=self.learning_rate,
+            batch_size=self.batch_size,
+            shuffle=self.shuffle,
+            seed=seed,
+            max_iter=self.max_iter,
+        )

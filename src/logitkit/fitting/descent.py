@@ -1,0 +1,115 @@
+"""A fit by a descent method, measured against the exact one."""
+
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from ..arrays import Array
+from ..design.training import Training
+from ..errors import ConvergenceError
+from ..inference.estimate import Estimate, estimate
+from ..model.records import Errors, Findings, Run
+from ..objective.objective import Objective
+from ..problem import unpenalized_objective
+from ..solvers.descent.run import descend, safe_rate
+from ..solvers.driver import Result, Status
+from ..solvers.exact import Accuracy, NotFiniteError, expected_cost
+from ..threads import Workers
+from .findings import describe_findings, is_far_too_wide
+from .options import Options
+from .solution import Solution
+from .uncertainty import standard_errors, why_no_errors
+
+_UNSHRUNK = "The descent is not shrunk, so their weights will grow for ever."
+#: This share above the minimum counts as the optimum, for errors and p-values.
+_AT_OPTIMUM = 1e-9
+
+
+def solve_by_descent(objective: Objective, training: Training, options: Options, workers: Workers) -> Solution:
+    is_textbook = options.learning_rate is not None
+    # On large data, SGD with a set number of epochs needs no yardstick to stop, and gives the exact fit its start.
+    yardstick_later = (
+        options.solver == "sgd" and options.max_iter and not is_textbook and not objective.source.pass_is_cheap
+    )
+    guide = None if yardstick_later else _exact_fit(objective, training, options)
+    if is_textbook and objective.center.any():
+        objective = replace(unpenalized_objective(training, workers, centered=False), ridge=objective.ridge)
+    elif guide and not is_textbook:
+        objective = replace(objective, free=guide.objective.free)
+    result = descend(objective, options.solver, options.descent, _minimum(guide), options.tol, options.max_iter)
+    if not np.isfinite(result.last.loss):
+        raise NotFiniteError("The data holds values that are not finite, or too large to add up.")
+    exact = _exact_fit(objective, training, options, result.theta) if yardstick_later else guide
+    findings, minimum = Findings(dropped=training.dropped), _minimum(exact)
+    if exact:
+        findings = describe_findings(exact, training, options.separation, _UNSHRUNK)
+    guide = None if is_textbook else guide
+
+    theta, total = result.theta, objective.total_weight
+    errors: Errors | str = why_no_errors(training, options)
+    if not errors and (not minimum or result.last.loss > minimum * (1 + _AT_OPTIMUM)):
+        errors = "Standard errors hold only at the optimum, which this descent did not reach. Use solver='auto'."
+    if findings.redundant and not guide:  # The descent knew nothing of dependence, so it dropped no column.
+        errors = errors or "Some columns depend on others, so their coefficients are not unique. Use solver='auto'."
+        findings = structs.replace(findings, redundant=[])
+    if exact and not errors:
+        errors = standard_errors(exact, training, options)[1]
+    converged = result.status is Status.CONVERGED
+    verdict = None if converged else _verdict(objective, options, result, exact)
+    return Solution(
+        estimates=guide.for_user(theta) if guide else objective.uncentered(theta),
+        errors=errors,
+        method="penalized" if options.alpha else "mle",
+        loss=result.last.loss - float(objective.ridge @ theta**2) / 2,
+        rank=exact.rank if exact else int(objective.free.sum()),
+        run=Run(
+            options.solver,
+            converged,
+            np.array(result.losses) / total,
+            options.descent.rate,
+            minimum and minimum / total,
+            verdict,
+        ),
+        findings=findings,
+    )
+
+
+def _minimum(exact: Estimate | None) -> float | None:
+    return exact.result.last.loss if exact and not exact.separation else None
+
+
+def _exact_fit(
+    objective: Objective, training: Training, options: Options, start: Array | None = None
+) -> Estimate | None:
+    """The yardstick, which gives the minimum and finds dependence and separation; `None` if it is out of reach."""
+    passes = max(30, 3 * options.max_iter) if options.max_iter else 1e6
+    if expected_cost(objective) > passes * objective.source.n_entries + 1e8 or (
+        not options.alpha and is_far_too_wide(training)
+    ):
+        return None
+    # SGD never comes near enough for the last digits to matter.
+    accuracy = Accuracy(1e-6) if options.solver == "sgd" else Accuracy(1e-12, polish=1e-10 / objective.source.n_rows)
+    try:
+        return estimate(objective, accuracy, start)
+    except ConvergenceError:
+        return None
+
+
+def _verdict(objective: Objective, options: Options, result: Result, exact: Estimate | None) -> str:
+    loss, total = result.last.loss, objective.total_weight
+    if exact is None:
+        return (
+            f"The loss is {loss / total:.6g}. Its distance from the minimum is not known, since on so many columns "
+            f"the exact fit {'takes far longer' if options.alpha else 'needs a penalty; there may be no minimum'}."
+        )
+    if exact.separation:
+        return f"The loss is {loss / total:.6g}. No maximum exists, so the weights will grow for ever."
+    minimum = exact.result.last.loss
+    excess = 100 * max(loss / minimum - 1, 0)
+    text = f"The loss is {loss / total:.6g}, which is {excess:.3g}% above its minimum of {minimum / total:.6g}."
+    if options.learning_rate and options.solver != "sgd" and (np.diff(result.losses[-20:]) > 1e-9 * loss).any():
+        return (
+            f"{text} It oscillates; at learning_rate={safe_rate(objective, options.solver):g} it falls at every step."
+        )
+    return text

@@ -1,0 +1,138 @@
+"""Rows with a known target, encoded as a model encodes them: for evaluation, plots, and a return to the fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..design import checks, scoring
+from ..design.encoder import ArrayEncoder, Columns
+from ..design.frame import Frame
+from ..design.scoring import Problem
+from ..design.target import Outcome, same_value
+from ..design.training import read_separate_target
+from ..errors import DataError, listing
+from ..files.options import FileOptions
+from ..inputs import Opened, open_data
+from ..tables.categories import Categories
+from .fitted import Fitted
+from .prediction import linear_scores, matrix_columns, matrix_problems, require_table
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows that can be scored and have a target, with positive weight."""
+
+    columns: Columns
+    #: The variables, if the model was fitted on a table.
+    frame: Frame | None
+    #: By role, as in `Training`.
+    row_values: dict[str, Array]
+    labels: Array
+    scores: Array
+    #: Where the rows stand in the data, and why any others, apart from weightless ones, are not here.
+    positions: Array
+    n_given: int
+    problems: list[Problem]
+
+    @property
+    def weights(self) -> Array:
+        """Each row's weight, times its trials."""
+        return np.ones(self.labels.size) * self.row_values.get("weights", 1) * self.row_values.get("trials", 1)
+
+    def variable(self, index: int) -> Array:
+        """A numeric variable, or a matrix's column."""
+        if self.frame is not None:
+            return np.asarray(list(self.frame.values.values())[index], float)
+        dense, sparse = self.columns.dense, self.columns.sparse
+        return np.asarray(sparse[:, [index]].toarray()[:, 0] if dense is None else dense[:, index], float)
+
+
+def labelled_rows(model: Fitted, data: Any, y: Any = None, weights_optional: bool = False, **given: Any) -> Labelled:
+    """`given` may hold `weights`, `trials` and `offset`, as names or arrays, and the options for reading a file."""
+    if y is None and isinstance(data, tuple) and len(data) == 2 and not isinstance(data, Opened):
+        data, y = data
+    roles = {role: given.pop(role, None) for role in ("weights", "trials", "offset")}
+    opened = open_data(data, FileOptions(**given))
+    frame, encoder = None, model.encoder
+    with np.errstate(invalid="ignore", over="ignore"):
+        if isinstance(encoder, ArrayEncoder):
+            columns = matrix_columns(encoder, opened)
+            scores = linear_scores(columns, model.estimates)
+            problems = matrix_problems(encoder, columns, scores)
+        else:
+            frame = scoring.read_frame(encoder, require_table(encoder, opened))
+            factor_values = encoder.factor_values(frame)
+            problems = scoring.find_problems(encoder, frame, factor_values)
+            columns = encoder.encode(factor_values, frame.n_rows)
+            scores = linear_scores(columns, model.estimates)
+    values = _row_values(model, opened, roles, scores.size, weights_optional)
+    labels = _labels(model.outcome, opened, y, values, scores.size)
+    for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():
+        if (rows := np.flatnonzero(np.isnan(column))).size:
+            problems.append(Problem(name, "is missing", rows))
+
+    keep = np.ones(scores.size, bool)
+    for problem in problems:
+        keep[problem.rows] = False
+    usable = np.flatnonzero(keep)
+    where = opened.table.where if opened.table else checks.row_number
+    names = {role: role for role in values} | {"successes": "The target"}
+    checks.check_row_values({role: v[usable] for role, v in values.items()}, names, lambda row: where(int(usable[row])))
+    rows = np.flatnonzero(keep & (values.get("weights", 1) * values.get("trials", 1) > 0))
+    if not rows.size:
+        raise DataError(f"No row can be used. {'; '.join(problem.describe() for problem in problems[:8])}")
+    if rows.size < scores.size:
+        dense, sparse = (None if part is None else part[rows] for part in columns[:2])
+        columns, frame = Columns(dense, sparse, columns.positions), frame and frame.take(rows)
+        values, labels = {role: column[rows] for role, column in values.items()}, labels[rows]
+    return Labelled(columns, frame, values, labels, scores[rows] + values.get("offset", 0), rows, scores.size, problems)
+
+
+def _row_values(
+    model: Fitted, opened: Opened, roles: dict[str, Any], n_rows: int, weights_optional: bool
+) -> dict[str, Array]:
+    values = {}
+    for role, source in roles.items():
+        if source is None and role in model.roles:
+            source = model.roles[role]
+            if opened.table is None or source not in opened.table.names:
+                if role == "weights" and weights_optional:
+                    continue
+                column = "" if source is None else f"the column {source!r}, or "
+                raise DataError(f"The model was fitted with {role}, so give {column}{role}= here too.")
+        if source is not None and role != "weights" and role not in model.roles:
+            raise DataError(f"The model was fitted without {role}, so it takes none.")
+        if isinstance(source, str) and opened.table is not None:
+            values[role] = np.array(opened.table.numbers(source), float)
+        elif source is not None:
+            values[role] = checks.as_vector(source, n_rows, role)
+    return values
+
+
+def _labels(outcome: Outcome, opened: Opened, y: Any, values: dict[str, Array], n_rows: int) -> Array:
+    """Each row's share of events, or NaN."""
+    target = next((source for source in (y, opened.labels, outcome.expression) if source is not None), None)
+    if target is None:
+        raise DataError("The model's target was given as an array, so give it here too, after the data.")
+    if opened.table is None:
+        classes = read_separate_target(target, n_rows, values)
+    else:
+        from ..design.table_rows import read_target
+
+        classes = read_target(opened.table, target, values, outcome.values)
+    if classes is None:
+        return values["successes"] / np.maximum(values["trials"], 1)
+    _require_known_values(outcome, classes)
+    return np.append([same_value(level, outcome.event) for level in classes.levels], np.nan)[classes.codes]
+
+
+def _require_known_values(outcome: Outcome, classes: Categories) -> None:
+    """Counting an unknown value as no event would hide a target that is coded another way."""
+    for level, count in zip(classes.levels, classes.totals()) if len(outcome.values) == 2 else ():
+        if count and not any(same_value(level, value) for value in outcome.values):
+            raise DataError(
+                f"The target {outcome.name!r} has the value {level!r}, but the model knows only "
+                f"{listing(outcome.values)}. Code it as in the training data."
+            )

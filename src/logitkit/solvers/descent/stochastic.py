@@ -1,0 +1,212 @@
+"""Stochastic gradient descent. One iteration is one epoch."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+
+import numpy as np
+
+from ...arrays import EMPTY, Array, Layout, read_only
+from ...objective.objective import Objective
+from ...objective.statistics import column_moments
+from ...source.block import Block
+from ..warm_start import balanced_sample
+from .stretch import Settings, Stretch
+
+#: Many rows are shuffled as runs of neighbours, and then within windows, so that a Fortran-order matrix is still
+#: read in whole cache lines.
+_RUN, _WINDOW, _MANY_ROWS = 8, 4096, 1 << 16
+_TILE_ENTRIES = 1 << 16
+#: Adaptive steps shrink as this power of the rows seen. Averaging works for any between a half and one.
+_DECAY_POWER = 0.6
+
+
+def stochastic_descent(objective: Objective, settings: Settings) -> Iterator[Stretch]:
+    learner = Learner(objective.size, settings)
+    learner.observe(objective)
+    best = np.inf
+    while True:
+        theta = learner.epoch(objective)
+        loss = objective.loss(theta)
+        yield Stretch(theta[None], np.array([loss]))
+        if settings.rate is None:
+            latest = objective.loss(objective.centered(learner.coef))
+            # An average that lags behind the latest iterate suffers from distance, and one that stalls from noise.
+            learner.scale_steps(0.5 if loss >= best else 2 if latest < loss else 0.97)
+            best = min(best, loss)
+
+
+class Learner:
+    """The state of the descent, which outlives any one batch of rows. Its arrays are in the user's columns."""
+
+    def __init__(self, size: int, settings: Settings) -> None:
+        self._settings, self._random = settings, np.random.default_rng(settings.seed)
+        #: The latest iterate, and the average of the iterates with the weight behind it.
+        self.coef, self._average, self._average_weight = np.zeros(size), np.zeros(size), 0.0
+        self._mean, self._variance = np.zeros(size), np.zeros(size)
+        self._n_rows, self._weight, self._events, self._visits = 0, 0.0, 0.0, 0
+        self._curvature, self._boldness = 0.25, 1.0
+
+    def copy(self, settings: Settings) -> "Learner":
+        """A learner that goes on from here, under new settings, and leaves this one as it is."""
+        other = deepcopy(self)
+        other._settings = settings
+        return other
+
+    def resume_from(self, coef: Array) -> None:
+        """Go on from the fit to the rows observed so far, as if an epoch over them had given it."""
+        self.coef, self._average = coef.copy(), coef.copy()
+        self._visits, self._average_weight = self._n_rows, self._n_rows**3 / 3
+
+    def observe(self, objective: Objective) -> None:
+        """Take note of rows that have not been seen before."""
+        is_first, share = not self._n_rows, objective.total_weight / (self._weight + objective.total_weight)
+        self._n_rows += objective.source.n_rows
+        self._weight += objective.total_weight
+        self._events += objective.event_weight
+        if self._settings.rate is not None:
+            return
+        mean, variance = _rough_moments(objective)
+        distance = objective.in_user_order(mean + objective.center) - self._mean
+        self._variance += share * (objective.in_user_order(variance) - self._variance + (1 - share) * distance**2)
+        self._mean += share * distance
+        if is_first and objective.free[0]:
+            rate = (self._events / self._weight * self._n_rows + 0.5) / (self._n_rows + 1)
+            self.coef[0], self._curvature = np.log(rate / (1 - rate)), rate * (1 - rate)
+
+    def scale_steps(self, factor: float) -> None:
+        self._boldness = max(self._boldness * factor, 1)
+
+    def epoch(self, objective: Objective) -> Array:
+        """Visit each row once, and return the estimate as the objective's `theta`."""
+        rows, settings = objective.source.all_rows(), self._settings
+        order, ridge = self._order(rows.matrix.n_rows), objective.ridge / objective.total_weight
+        dense, _ = rows.matrix.parts()
+        split = 1 + (dense.n_columns if dense else 0)
+        theta, center = objective.centered(self.coef), np.zeros(objective.size)
+        if settings.rate is not None:
+            rates = settings.rate * objective.free
+            decay = -np.log1p(-rates * ridge) if ridge.any() else EMPTY
+            self._steps(rows, order, center[1:split], rates, decay, theta, EMPTY)
+            self.coef = objective.uncentered(theta)
+            return theta
+
+        # Dense columns are centred at their running means. Sparse ones are not, or every step would touch them all.
+        mean = self._mean[objective.order] - objective.center
+        center[1:split] = mean[1:split] * objective.free[0]
+        spread = self._variance[objective.order] + (mean - center) ** 2
+        average = objective.centered(self._average)
+        for vector in (theta, average):
+            vector[0] += center @ vector
+        self._adaptive_epoch(objective, order, center[1:split], spread, ridge, theta, average)
+        for vector in (theta, average):
+            vector[0] -= center @ vector
+        self.coef, self._average = objective.uncentered(theta), objective.uncentered(average)
+        return average
+
+    def _adaptive_epoch(
+        self,
+        objective: Objective,
+        order: Array,
+        center: Array,
+        spread: Array,
+        ridge: Array,
+        theta: Array,
+        average: Array,
+    ) -> None:
+        """Steps are renewed after each stretch of rows. Only then are sparse coefficients shrunk and averaged."""
+        rows, batch, split = objective.source.all_rows(), self._settings.batch_size, center.size + 1
+        # A stretch is long enough to outweigh the work on all columns between two stretches.
+        shortest = max(32, 4 * objective.size * order.size // max(objective.source.n_entries, 1))
+        start = 0
+        while start < order.size:
+            length = min(max(shortest, self._visits // 4), max(shortest, order.size // 8, 1024))
+            part = order[start : start + -(-length // batch) * batch]
+            start, self._visits = start + part.size, self._visits + part.size
+            steps = self._row_steps(spread, ridge, self._visits - part.size / 2) * objective.free
+            n_steps, sum_of_thetas = -(-part.size // batch), np.zeros(split)
+            steps *= min(batch, order.size) ** 0.5
+            decay = np.log1p(steps[:split] * ridge[:split])
+            # Half of the stretch's shrinkage before it and half after it leaves no bias of the first order.
+            shrinkage = np.exp(steps[split:] * ridge[split:] * (-n_steps / 2))
+            theta[split:] *= shrinkage
+            curvature = self._steps(rows, part, center, steps, decay, theta, sum_of_thetas)
+            theta[split:] *= shrinkage
+            self._curvature += min(part.size / 2000, 0.5) * (curvature / part.size - self._curvature)
+            # Later iterates count more, so that the average forgets the start.
+            weight = part.size * float(self._visits) ** 2
+            self._average_weight += weight
+            latest = np.concatenate([sum_of_thetas / n_steps, theta[split:]])
+            average += weight / self._average_weight * (latest - average)
+
+    def _row_steps(self, spread: Array, ridge: Array, visits: float) -> Array:
+        """Each column's step: one over the curvature that some recent rows give it."""
+        rate = max(self._curvature, 0.01 * min(self._events, self._weight - self._events) / self._weight, 1e-6)
+        curvature, prior = rate * spread, ridge * self._n_rows
+        information = curvature * self._n_rows
+        degrees_of_freedom = np.sum(information / np.maximum(information + prior, 1e-300))
+        # At first, so many rows that a typical one moves its own score by about its residual, but a small share of all.
+        first_memory = min(max(degrees_of_freedom, 1) / rate / 2, max(self._n_rows / 16, 2000))
+        growth = (1 + visits / first_memory) ** _DECAY_POWER
+        self._boldness = min(self._boldness, growth**0.8)
+        memory = first_memory * growth / self._boldness
+        denominator = curvature * memory + ridge * (self._n_rows + visits / 2)
+        return np.divide(1, denominator, out=np.zeros(spread.size), where=denominator > 0)
+
+    def _order(self, n_rows: int) -> Array:
+        if not self._settings.shuffle:
+            return np.arange(n_rows)
+        if n_rows <= _MANY_ROWS:
+            return self._random.permutation(n_rows)
+        n_runs = -(-n_rows // _WINDOW) * (_WINDOW // _RUN)
+        runs = self._random.permutation(n_runs)[:, None] * _RUN + np.arange(_RUN)
+        order = runs.reshape(-1, _WINDOW)[:, self._random.permutation(_WINDOW)].ravel()
+        return order[order < n_rows]
+
+    def _steps(
+        self, rows: Block, order: Array, center: Array, steps: Array, decay: Array, theta: Array, sums: Array
+    ) -> float:
+        from ...kernels.stochastic import stochastic_steps
+
+        (dense, sparse), split = rows.matrix.parts(), center.size + 1
+        batch, unit = min(self._settings.batch_size, order.size), self._n_rows / self._weight
+        compressed = (sparse.row_starts, sparse.indices, sparse.values) if sparse else _NO_SPARSE_ROWS
+        sparse_state = np.column_stack([theta[split:], steps[split:]])
+        settings = batch, steps[:split], decay, self._settings.rate is None
+        in_place = dense is None or (dense.compiled and dense.layout.by_rows)
+        length = (
+            max(1 << 25, decay.size) * rows.matrix.n_rows // max(rows.matrix.n_entries, 1)
+            if in_place
+            else _TILE_ENTRIES // split
+        )
+        length, curvature = max(length // batch, 1) * batch, 0.0
+        for start in range(0, order.size, length):
+            part = order[start : start + length]
+            weights = np.ones(part.size) if rows.weights is None else rows.weights[part] * unit
+            offset = np.zeros(part.size) if rows.offset is None else rows.offset[part]
+            terms = part, rows.labels[part].astype(float), weights, offset
+            if dense and in_place:
+                layout, dense_rows = dense.layout._replace(center=dense.center + center), part
+            else:
+                tile = dense.take(part).values.ravel() if dense else EMPTY
+                layout, dense_rows = (
+                    Layout(read_only(tile), center, part.size, center.size, center.size, True),
+                    np.arange(part.size),
+                )
+            curvature += stochastic_steps(
+                layout, dense_rows, *compressed, *terms, *settings, theta[:split], sparse_state, sums
+            )
+        theta[split:] = sparse_state[:, 0]
+        return curvature
+
+
+def _rough_moments(objective: Objective) -> tuple[Array, Array]:
+    """Steps need only the columns' rough sizes, so a sample will do, unless it misses a column altogether."""
+    source = objective.source
+    if not source.pass_is_cheap and source.n_entries > 0.5 * source.n_rows * source.n_columns:
+        mean, variance = column_moments(balanced_sample(objective, source.n_rows // 32))
+        if variance[1:].all():
+            return mean, variance
+    return column_moments(objective)
+
+
+_NO_SPARSE_ROWS = np.empty(0, np.int64), read_only(np.empty(0, np.uint32)), read_only(EMPTY)
