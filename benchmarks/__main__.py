@@ -1,7 +1,7 @@
 import argparse
 from importlib import import_module
 
-SUITES = ["exact"]
+SUITES = ["exact", "descent", "inference"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Time logitkit beside its peers.")
 parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of {', '.join(SUITES)}; by default all")

@@ -59,7 +59,7 @@ def rising_loss(folder):
         print(
             f"rate {rate}, {steps:,} steps: log loss {model.history.loss.iloc[-1]:.4f}, "
             f"falls at every step: {(np.diff(model.history.loss) < 0).all()}; squared error {squared_error[-1]:.4f}, "
-            f"least {squared_error.min():.4f} at step {squared_error.argmin() + 1:,}; separated: {bool(model.separated)}"
+            f"from {squared_error[0]:.4f}; separated: {bool(model.separated)}"
         )
     lk.plot_loss(models, ax=losses)
     losses.set_title("The log loss always falls", loc="left")

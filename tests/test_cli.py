@@ -111,3 +111,31 @@ def test_descent_with_plots(folder):
     assert result["coef"] == lk.fit(T, "y", solver="gd", learning_rate=0.1, max_iter=7).coef.to_dict()
     assert (result["converged"], result["iterations"]) == (False, 7)
     assert sorted(os.listdir(folder)) == ["fit.svg", "loss.png", "t.csv"]
+
+
+def test_inference_from_the_command_line():
+    births = dataset("MASS", "birthwt")
+    births.to_csv("births.csv", index=False)
+    run("fit", "births.csv", "low ~ smoke + lwt", "--firth", "--save", "model.json")
+    run("fit", "births.csv", "low ~ lwt", "--firth", "--save", "small.json")
+    model = lk.fit(births, "low ~ smoke + lwt", firth=True)
+    asked = ["--profile", "--lr-tests", "--margins", "--vif", "--against", "small.json", "--wald", "smoke = 1"]
+    results = json.loads(run("infer", "model.json", "births.csv", *asked, "--influence", "rows.csv", "--json").stdout)
+    for name in ("profile_intervals", "lr_tests", "margins", "vif"):
+        assert_allclose(pd.DataFrame(results[name]).T, getattr(model, name)(births), rtol=1e-6)
+    assert results["lr_test"] == pytest.approx(results["lr_tests"]["smoke"])
+    assert results["wald: smoke = 1"]["estimate"] == pytest.approx(model.coef["smoke"] - 1)
+    assert pd.read_csv("rows.csv").leverage.sum() == pytest.approx(3)
+    assert "[margins]" in run("infer", "model.json", "births.csv", *asked).stdout
+
+    assert (
+        json.loads(run("evaluate", "model.json", "births.csv", "--json").stdout)["auc"] == model.evaluate(births)["auc"]
+    )
+    assert "cumulative_gain" in run("evaluate", "model.json", "births.csv").stdout
+    assert run("export", "model.json", "--to", "latex", "--per", "lwt=10").stdout == model.table(
+        "latex", per={"lwt": 10}
+    )
+    limits = json.loads(run("predict", "model.json", "births.csv", "--interval", "0.9", "--json").stdout)
+    assert_allclose(limits["lower"], model.predict_interval(births, 0.9).lower)
+    clustered = json.loads(run("fit", "births.csv", "low ~ lwt", "--cluster", "age", "--json").stdout)
+    assert clustered["se"] == pytest.approx(lk.fit(births, "low ~ lwt", cluster="age").se.to_dict())

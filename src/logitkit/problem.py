@@ -16,7 +16,10 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
     matrix, order, center = arrange(columns.dense, columns.sparse, response.weights, centered, workers)
     if columns.positions is not None:
         order = columns.positions[order]
-    block = Block(matrix, response.labels, response.weights, training.row_values.get("offset"))
+    values = training.row_values
+    extras = {"cluster": values["cluster"]} if "cluster" in values else {}
+    extras |= {"copies": values["weights"]} if "weights" in values and not training.is_sampled else {}
+    block = Block(matrix, response.labels, response.weights, values.get("offset"), extras=extras)
     free = np.ones(order.size + 1, bool)
     free[0] = training.intercept
     return Objective(

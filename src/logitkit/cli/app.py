@@ -5,7 +5,10 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from .evaluate import evaluate
+from .export import export
 from .fit import fit
+from .infer import infer
 from .predict import predict
 
 app = typer.Typer(
@@ -15,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict):
+for command in (fit, predict, evaluate, infer, export):
     app.command(no_args_is_help=True)(command)
 
 

@@ -56,7 +56,11 @@ def fit(
         ),
     ] = None,
     separation: Annotated[Literal["shrink", "raise"], _option("Model", "What to do if no maximum exists.")] = "shrink",
-    cov: Annotated[Literal["model", "none"], _option("Model", "The kind of standard errors.")] = "model",
+    firth: Annotated[bool, _option("Model", "Give Firth's bias-reduced estimate.", "--firth")] = False,
+    cov: Annotated[
+        Literal["model", "HC0", "HC1", "HC3", "none"], _option("Model", "The kind of standard errors.")
+    ] = "model",
+    cluster: Annotated[str | None, _option("Model", "The column of clusters, for cluster-robust errors.")] = None,
     solver: Annotated[
         Literal["auto", "gd", "coordinate", "sgd"],
         _option("Solver", "The exact solver, or gradient, coordinate or stochastic gradient descent."),
@@ -104,6 +108,8 @@ def fit(
             alpha=alpha,
             standardize="auto" if standardize is None else standardize,
             separation=separation,
+            firth=firth,
+            cluster=cluster,
             cov=None if cov == "none" else cov,
             reference=_reference_levels(reference or []),
             missing=missing,
@@ -141,11 +147,10 @@ def _reference_levels(settings: list[str]) -> dict[str, str] | Literal["most_fre
 def _as_json(model: "Model") -> dict[str, Any]:
     from msgspec.structs import asdict
 
-    from ..model.wald import two_sided_p
-
     names = model.names
-    se = None if isinstance(model.errors, str) else model.errors.se
-    columns = {"coef": model.estimates, "se": se, "pvalues": None if se is None else two_sided_p(model.estimates / se)}
+    columns: dict[str, Any] = {"coef": model.estimates, "se": None, "pvalues": None}
+    if not isinstance(model.errors, str):
+        columns |= {"se": model.errors.se, "pvalues": model.reported_pvalues(), **model.limits(0.95)}
     return {
         "target": model.outcome.name,
         "event": model.event,
@@ -160,5 +165,6 @@ def _as_json(model: "Model") -> dict[str, Any]:
             for key, values in columns.items()
         },
         **asdict(model.goodness),
+        "pseudo_r2": model.pseudo_r2,
         **asdict(model.findings),
     }

@@ -1,11 +1,13 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 _FILE = "Reading text files"
 
+ModelFile = Annotated[Path, typer.Argument(help="A model that `logitkit fit --save` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Encoding = Annotated[
     str | None, typer.Option(help="Such as gbk, cp1252 or utf-16, if not UTF-8.", rich_help_panel=_FILE)

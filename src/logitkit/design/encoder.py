@@ -1,7 +1,7 @@
 """Encoders: plain data that turns a user's rows into the model's columns, for fitting and scoring alike."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -92,7 +92,7 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
 
     @property
     def n_columns(self) -> int:
-        return sum(self._size(coding) for term in self.terms for coding in term.products)
+        return sum(self.size_of(coding) for term in self.terms for coding in term.products)
 
     def column_names(self) -> list[str]:
         names = []
@@ -107,14 +107,16 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
     def term_columns(self) -> Iterator[tuple[Term, range]]:
         start = 0
         for term in self.terms:
-            size = sum(map(self._size, term.products))
+            size = sum(map(self.size_of, term.products))
             yield term, range(start, start + size)
             start += size
 
-    def factor_values(self, frame: Frame) -> dict[str, Array]:
+    def factor_values(self, frame: Frame, only: Collection[str] | None = None) -> dict[str, Array]:
         """Each factor's numbers, or its codes into its own levels with -1 for any other."""
         values = {}
         for name, factor in self.factors.items():
+            if only is not None and name not in only:
+                continue
             if factor.levels is None:
                 values[name] = frame.numbers(factor.expression)
                 continue
@@ -135,15 +137,15 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
             codes, numbers = self._product(coding, values)
             if codes is None:
                 dense += [column for _, column in numbers if column is not None]
-                dense_positions += range(start, start + self._size(coding))
-            elif self._size(coding):
+                dense_positions += range(start, start + self.size_of(coding))
+            elif self.size_of(coding):
                 entries += [(codes + np.int32(len(sparse_positions) + shift), column) for shift, column in numbers]
-                sparse_positions += range(start, start + self._size(coding))
+                sparse_positions += range(start, start + self.size_of(coding))
         stacked = np.stack(dense).T if dense else np.empty((n_rows, 0))
         sparse = _compress(entries, len(sparse_positions)) if entries else None
         return Columns(stacked, sparse, np.array(dense_positions + sparse_positions, np.intp))
 
-    def _size(self, coding: dict[str, bool]) -> int:
+    def size_of(self, coding: dict[str, bool]) -> int:
         return math.prod(self.factors[name].size(reduced) for name, reduced in coding.items())
 
     def _product(

@@ -15,7 +15,7 @@ from .expression import Expression
 from .formula import Formula
 from .frame import Frame, text_comparison
 from .target import Response, merge_spellings, same_value
-from .training import Dropped, Roles, make_response, read_separate_target
+from .training import Dropped, Roles, make_response, read_row_value, read_separate_target
 
 
 class TableRows(NamedTuple):
@@ -45,16 +45,6 @@ def read_variables(table: Table, expressions: Collection[Expression]) -> Frame:
     return Frame(table.n_rows, values)
 
 
-def read_row_values(table: Table, given: dict[str, Any]) -> dict[str, Array]:
-    """Weights, trials and offsets, each from a named column or an array."""
-    return {
-        role: np.array(table.numbers(value), float)
-        if isinstance(value, str)
-        else checks.as_vector(value, table.n_rows, role)
-        for role, value in given.items()
-    }
-
-
 def read_target(table: Table, target: Any, values: dict[str, Array], known: Sequence[Any] = ()) -> Categories | None:
     """As `read_separate_target`, but the target may be an expression in the table's columns."""
     if isinstance(target, Expression):
@@ -73,7 +63,7 @@ def read_target(table: Table, target: Any, values: dict[str, Array], known: Sequ
 def training_rows(table: Table, formula: Formula, target: Any, roles: Roles, missing: str) -> TableRows:
     if not table.n_rows:
         raise DataError("The data has no rows.")
-    values = read_row_values(table, roles.given())
+    values = {role: read_row_value(role, given, table.n_rows, table) for role, given in roles.given().items()}
     classes = read_target(table, formula.target or target, values)
     frame = read_variables(table, formula.factors.values())
     names = {role: given if isinstance(given, str) else role for role, given in roles.given().items()}

@@ -1,6 +1,6 @@
 """The training rows, ready for the engine, whatever form they came in."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, structs
@@ -12,19 +12,23 @@ from . import checks
 from .encoder import ArrayEncoder, Columns, TableEncoder
 from .target import Response, batch_response, binary_response, counted_response, target_categories
 
+if TYPE_CHECKING:
+    from ..tables.table import Table
+
 
 class Roles(NamedTuple):
-    """What the user said about the rows. With a table, the first three may name its columns."""
+    """What the user said about the rows. With a table, the first four may name its columns."""
 
     weights: Any = None
     trials: Any = None
     offset: Any = None
+    cluster: Any = None
     event: Any = None
     #: Whether the rows are one batch among many, which may hold a single class.
     is_batch: bool = False
 
     def given(self) -> dict[str, Any]:
-        return {role: value for role, value in zip(self._fields[:3], self) if value is not None}
+        return {role: value for role, value in zip(self._fields[:4], self) if value is not None}
 
 
 class Dropped(Struct, frozen=True):
@@ -48,11 +52,18 @@ class Training(NamedTuple):
     columns: Columns
     encoder: ArrayEncoder | TableEncoder
     response: Response
-    #: By role: "weights", "trials" with "successes", and "offset", where they were given.
+    #: By role: "weights", "trials" with "successes", "offset" and "cluster", where they were given.
     row_values: dict[str, Array]
     n_rows: int
     intercept: bool = True
     dropped: Dropped | None = None
+    #: Whether the weights are sampling weights, and not counts of rows.
+    is_sampled: bool = False
+
+    @property
+    def n_observations(self) -> float:
+        """Rows, where a weight counts as so many."""
+        return float(self.row_values["weights"].sum()) if "weights" in self.row_values else self.columns.shape[0]
 
     def with_unit_mean_weights(self) -> "Training":
         """Sampling weights have no scale of their own, so they are made to count the rows."""
@@ -63,6 +74,7 @@ class Training(NamedTuple):
         outcome = structs.replace(response.outcome, counts=[count * factor for count in response.outcome.counts])
         scaled = response.weights * factor, response.total_weight * factor, response.event_weight * factor
         return self._replace(
+            is_sampled=True,
             response=Response(outcome, response.labels, *scaled),
             row_values=self.row_values | {"weights": weights * factor},
         )
@@ -82,11 +94,7 @@ def array_training(columns: Columns, target: Any, roles: Roles, encoder: ArrayEn
         raise DataError("With an array, give the target as a second array. Names and formulas need a table.")
     if not n_rows:
         raise DataError("The data has no rows.")
-    values = {}
-    for role, given in roles.given().items():
-        if isinstance(given, str):
-            raise DataError(f"{role}={given!r} names a column, but this data has no named columns. Pass an array.")
-        values[role] = checks.as_vector(given, n_rows, role)
+    values = {role: read_row_value(role, given, n_rows) for role, given in roles.given().items()}
     categories = read_separate_target(target, n_rows, values)
     if categories is not None and categories.codes.min() < 0:
         row = checks.row_number(int(categories.codes.argmin()))
@@ -97,6 +105,19 @@ def array_training(columns: Columns, target: Any, roles: Roles, encoder: ArrayEn
     else:
         response = make_response(categories, values, roles.event, "y")
     return Training(columns, encoder or ArrayEncoder(n_columns), response, values, n_rows)
+
+
+def read_row_value(role: str, given: Any, n_rows: int, table: "Table | None" = None) -> Array:
+    """Weights, trials, an offset or cluster numbers, from a named column or an array. NaN is missing."""
+    if isinstance(given, str) and table is None:
+        raise DataError(f"{role}={given!r} names a column, but this data has no named columns. Pass an array.")
+    is_name = isinstance(given, str) and table is not None
+    if role == "cluster":
+        codes = (table.categories(given) if table and is_name else target_categories(given)).codes
+        given = np.where(codes < 0, np.nan, codes)
+    elif table and is_name:
+        given = table.numbers(given)
+    return checks.as_vector(given, n_rows, role)
 
 
 def read_separate_target(target: Any, n_rows: int, values: dict[str, Array]) -> Categories | None:

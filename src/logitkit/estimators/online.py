@@ -79,7 +79,7 @@ class OnlineLogisticRegression(LinearClassifier):
             estimates = objective.uncentered(learner.epoch(objective))
             if not np.isfinite(estimates).all():
                 raise diverged(objective, "sgd", self.learning_rate or 0)
-        vars(self).pop("model_", None)  # It describes an earlier fit.
+        self.__dict__.pop("model_", None)  # It describes an earlier fit.
         self._learner, self.classes_, self.n_iter_ = learner, known, 1
         self._set_estimates(estimates)
         return self

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec import structs
 
 from ..arrays import Array
 from ..design.encoder import INTERCEPT, TableEncoder
@@ -57,6 +58,23 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
     return Findings(
         separated, message, named(found.redundant), [named(group) for group in found.groups], training.dropped
     )
+
+
+def describe_firth_findings(found: Estimate, shrunk: Estimate, training: Training, on_separation: str) -> Findings:
+    """As `describe_findings`, and flag the estimates whose sign opposes the separating direction."""
+    opposed: list[int] = []
+    if found.separation:
+        from ..inference.signs import SeparatingCone
+
+        cone, signs = SeparatingCone(found), np.sign(found.result.theta).astype(int)
+        doubtful = 1 + np.flatnonzero((found.separation.infinite & (signs * shrunk.result.theta < 0))[1:])
+        opposed = [column for column in doubtful.tolist() if not cone.can_run(column, signs[column])]
+    names = training.encoder.column_names() if opposed else []
+    flagged = [names[position - 1] for position in np.sort(found.objective.order[opposed])]
+    remedy = "Firth's estimate is finite, and their intervals and tests come from its penalised likelihood."
+    if flagged:
+        remedy += f" Its sign for {listing(flagged)} opposes the data: that comes from the penalty, and is no evidence."
+    return structs.replace(describe_findings(found, training, on_separation, remedy), opposed=flagged)
 
 
 def _require_representable(found: Estimate, user_names: list[str]) -> None:

@@ -26,7 +26,9 @@ def fit(
     alpha: float = 0.0,
     standardize: bool | Literal["auto"] = "auto",
     separation: Literal["shrink", "raise"] = "shrink",
-    cov: Literal["model"] | None = "model",
+    firth: bool = False,
+    cov: Literal["model", "HC0", "HC1", "HC3"] | None = "model",
+    cluster: Any = None,
     reference: Mapping[str, Any] | Literal["most_frequent"] | None = None,
     missing: Literal["drop", "indicator", "raise"] = "drop",
     solver: Literal["auto", "gd", "coordinate", "sgd"] = "auto",
@@ -59,7 +61,9 @@ def fit(
         standardize: Whether the penalty acts on coefficients times their columns' standard deviations. "auto"
             leaves 0/1 columns and sparse matrices alone.
         separation: When no maximum exists, "shrink" the columns that cause it by a weak prior, or "raise".
-        cov: The kind of standard errors, or `None` to skip them.
+        firth: Give Firth's bias-reduced estimate, which is finite even under separation.
+        cov: Model-based or robust standard errors, or `None` to skip them.
+        cluster: A column's name or an array. Errors are then cluster-robust, with the factor G / (G - 1).
         reference: `{column: level}` or "most_frequent". By default each category's first level in sorted order.
         missing: "drop" incomplete rows, fill them and add an "indicator", or "raise".
         solver: "auto" is the exact solver that suits the data. "gd", "coordinate" and "sgd" are gradient, coordinate
@@ -82,25 +86,26 @@ def fit(
         ConvergenceError: The solver could not reach the optimum.
     """
     options = Options(
-        weight_type,
-        alpha,
-        standardize,
-        separation,
-        cov,
-        solver,
-        learning_rate,
-        batch_size,
-        shuffle,
-        seed,
-        tol,
-        max_iter,
-        threads,
+        weight_type=weight_type,
+        alpha=alpha,
+        standardize=standardize,
+        separation=separation,
+        firth=firth,
+        cov=cov,
+        solver=solver,
+        learning_rate=learning_rate,
+        batch_size=batch_size,
+        shuffle=shuffle,
+        seed=seed,
+        tol=tol,
+        max_iter=max_iter,
+        threads=threads,
     )
     choose("intercept", intercept, True, False)
     choose("missing", missing, "drop", "indicator", "raise")
     if not isinstance(reference, Mapping) and reference not in (None, "most_frequent"):
         raise OptionError(f"reference must be {{column: level}} or 'most_frequent', not {reference!r}.")
-    roles = Roles(weights, trials, offset, event)
+    roles = Roles(weights, trials, offset, cluster, event)
     opened = open_data(data, FileOptions(encoding, delimiter, decimal, header), threads)
     if opened.table is None:
         if isinstance(reference, Mapping) and reference:

@@ -9,12 +9,13 @@ from ..errors import OptionError, listing
 from ..solvers.descent.stretch import Settings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     weight_type: Literal["frequency", "sampling"] | None = None
     alpha: float = 0.0
     standardize: bool | Literal["auto"] = "auto"
     separation: str = "shrink"
+    firth: bool = False
     cov: str | None = "model"
     solver: str = "auto"
     learning_rate: float | None = None
@@ -29,7 +30,12 @@ class Options:
         choose("weight_type", self.weight_type, "frequency", "sampling", None)
         choose("standardize", self.standardize, "auto", True, False)
         choose("separation", self.separation, "shrink", "raise")
-        choose("cov", self.cov, "model", None)
+        choose("cov", self.cov, "model", "HC0", "HC1", "HC3", None)
+        choose("firth", self.firth, True, False)
+        if self.firth and (self.alpha or self.solver != "auto" or self.cov not in ("model", None)):
+            raise OptionError(
+                "Firth's estimate has its own penalty, solver and errors. Leave out alpha, solver and cov."
+            )
         choose("solver", self.solver, "auto", "gd", "coordinate", "sgd")
         choose("shuffle", self.shuffle, True, False)
         require_count("batch_size", self.batch_size)

@@ -77,13 +77,14 @@ def _goodness(solution: Solution, objective: Objective, training: Training) -> G
     if "trials" in values:
         saturated, constant = grouped_constants(values["successes"], values["trials"], values.get("weights"))
     loglik, rank = constant - solution.loss, solution.rank
-    n_observations = float(values["weights"].sum()) if "weights" in values else training.columns.shape[0]
+    null = null_loss(objective, "offset" in values)
     penalized = solution.method == "penalized"
     return Goodness(
         loglik=loglik,
         deviance=max(2 * (solution.loss - saturated), 0.0),
-        null_deviance=max(2 * (null_loss(objective, "offset" in values) - saturated), 0.0),
+        null_deviance=max(2 * (null - saturated), 0.0),
         aic=None if penalized else 2 * rank - 2 * loglik,
-        bic=None if penalized else math.log(n_observations) * rank - 2 * loglik,
+        bic=None if penalized else math.log(training.n_observations) * rank - 2 * loglik,
         rank=rank,
+        null_loss=null,
     )

@@ -1,16 +1,22 @@
 """A model's standard errors, or the reason that it has none."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from .. import progress
+from ..design.encoder import INTERCEPT
 from ..design.training import Training
-from ..inference.covariance import model_covariance, with_inverse_hessian
+from ..errors import ConvergenceError, DataError, warn
+from ..inference.covariance import Robust, covariance, with_inverse_hessian
 from ..inference.estimate import Estimate
-from ..model.records import Errors
+from ..model.records import PROFILED_LEVEL, Errors, Profiled
+from ..model.wald import critical_value, two_sided_p
+from ..solvers.cholesky import factor_cost
 from .options import Options
 
-#: A model keeps its whole covariance up to this many numbers (1,000 columns), and past it the errors alone.
-MAX_COVARIANCE_CELLS = 1001**2
+#: With fewer clusters than this, clustered errors are known to come out too small.
+_FEW_CLUSTERS = 20
 
 
 def why_no_errors(training: Training, options: Options) -> str:
@@ -28,6 +34,8 @@ def why_no_errors(training: Training, options: Options) -> str:
             "The weights are fractional, so standard errors depend on what they mean. Fit with weight_type='sampling' "
             "for survey or propensity weights, or weight_type='frequency' if they count rows (--weight-type)."
         )
+    if options.firth and (training.is_sampled or "cluster" in training.row_values):
+        return "Firth's errors assume independent, equally sampled rows. Fit without firth to get robust errors."
     return ""
 
 
@@ -35,10 +43,61 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
     """The estimate, which the exact Hessian sharpens, and its errors."""
     progress.report("Computing standard errors")
     found, inverse = with_inverse_hessian(found)
-    covariance = model_covariance(found, inverse)
-    se = covariance.standard_errors
+    kind = "HC0" if options.cov == "model" and training.is_sampled else str(options.cov)
+    robust = _robust(kind, training, found.rank)
+    result = covariance(found, inverse, robust)
+    se = result.standard_errors
     se[se == 0] = np.nan
-    se[found.objective.order[found.unbounded]] = np.nan
-    if covariance.root.size > MAX_COVARIANCE_CELLS:
-        return found, Errors("model", se)
-    return found, Errors("model", se, *covariance)
+    if not options.firth:
+        se[found.objective.order[found.unbounded]] = np.nan
+    is_likelihood = not training.is_sampled and not (robust and robust.n_clusters)
+    return found, Errors(
+        kind,
+        se,
+        root=result.root if result.whole else None,
+        diagonal=result.diagonal if result.whole else None,
+        n_clusters=robust.n_clusters if robust else 0,
+        profiled=_profile_separated(found, training) if found.separation and is_likelihood else {},
+    )
+
+
+def _robust(kind: str, training: Training, rank: int) -> Robust | None:
+    clusters, rows = training.row_values.get("cluster"), training.n_observations
+    if kind == "HC1" and rows <= rank:
+        raise DataError(f"HC1 errors need more rows than coefficients, and there are {rows:g} and {rank}. Use 'HC0'.")
+    if clusters is None:
+        return None if kind == "model" else Robust(kind == "HC3", 0, rows / (rows - rank) if kind == "HC1" else 1)
+    if kind == "HC3":
+        raise DataError("HC3 errors cannot be clustered. Leave cov at its default, or use 'HC1'.")
+    totals = np.bincount(clusters.astype(np.intp), training.response.weights)
+    count = int(np.count_nonzero(totals))
+    if count < 2:
+        raise DataError(
+            "Clustered errors need at least two clusters, and all rows are in one. Check the cluster column."
+        )
+    if count < _FEW_CLUSTERS:
+        warn(f"There are only {count} clusters, so the clustered errors are probably too small.")
+    return Robust(False, count, count / (count - 1) * ((rows - 1) / (rows - rank) if kind == "HC1" else 1))
+
+
+def _profile_separated(found: Estimate, training: Training) -> dict[str, Profiled]:
+    """Intervals and tests for the separated columns, where Wald's fail. Left for later if they would take long."""
+    from ..inference.profile import Profile
+    from ..inference.surface import Surface
+
+    assert found.separation is not None
+    columns, source = 1 + np.flatnonzero(found.separation.infinite[1:]), found.objective.source
+    if columns.size > max(3, 2e7 / (source.gram_cost + factor_cost(source) + 3e5)):
+        return {}
+    progress.report("Profiling the separated columns")
+    surface, names = Surface(found), [INTERCEPT, *training.encoder.column_names()]
+    profiled: dict[str, Profiled] = {}
+    profile, groups = Profile(surface, critical_value(PROFILED_LEVEL)), {group[0]: group for group in found.groups}
+    for column in columns.tolist():
+        with suppress(ConvergenceError):  # The fit stands without them, and `profile_intervals` says what failed.
+            group, limits = groups.get(column, [column]), profile.limits_for_user(found.objective.order[column])
+            lower, upper = (limit if np.isfinite(limit) else None for limit in limits)
+            chisq = 2 * max(surface.at_zero(np.array([column])) - surface.best.loss, 0)
+            result = Profiled(lower, upper, float(two_sided_p(np.sqrt([chisq]))[0]))
+            profiled |= {names[position]: result for position in found.objective.order[group]}
+    return profiled

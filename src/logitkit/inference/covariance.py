@@ -5,39 +5,67 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..objective.firth import FirthObjective
 from ..objective.inverse import Inverse
 from ..solvers.cholesky import exact_inverse
 from .estimate import Estimate
 
+#: The whole covariance is kept up to this many numbers (1,000 columns), and past it the errors alone.
+MAX_CELLS = 1001**2
+
 
 class Covariance(NamedTuple):
-    """The matrix `root @ root.T + diag(diagonal)`.
+    """The matrix `root @ root.T + diag(diagonal)`; or, if it is not `whole`, one with the same diagonal.
 
     In this form a factor with many levels costs little, and x'Vx keeps its digits when columns nearly cancel.
     """
 
     root: Array
     diagonal: Array
+    whole: bool
 
     @property
     def standard_errors(self) -> Array:
-        return np.sqrt(np.einsum("ij,ij->i", self.root, self.root) + self.diagonal)
+        return np.sqrt(np.maximum(np.vecdot(self.root, self.root) + self.diagonal, 0))
+
+
+class Robust(NamedTuple):
+    """How a sandwich is made. `n_clusters` is 0 for none, and `factor` multiplies the covariance."""
+
+    hc3: bool
+    n_clusters: int
+    factor: float
 
 
 def with_inverse_hessian(estimate: Estimate) -> tuple[Estimate, Inverse]:
-    """The exact Hessian's inverse at the estimate, and the estimate after the Newton step that then comes free."""
+    """The inverse of X'WX and any prior at the estimate, and the estimate after the Newton step that comes free."""
     point = estimate.objective.evaluate(estimate.result.theta)
+    if isinstance(estimate.objective, FirthObjective):
+        return estimate, estimate.objective.inverse(point.at)
     inverse = exact_inverse(estimate.objective, point.at)
     return estimate.moved_to(point.theta - inverse.solve(point.gradient)), inverse
 
 
-def model_covariance(estimate: Estimate, inverse: Inverse) -> Covariance:
-    objective = estimate.objective
+def covariance(estimate: Estimate, inverse: Inverse, robust: Robust | None = None) -> Covariance:
+    objective, theta = estimate.objective, estimate.result.theta
     root, diagonal = inverse.square_root()
-    # A column that is shared among copies correlates with them, which the diagonal part cannot express.
-    shared = [column for column in set(estimate.copies.values()) if diagonal[column]]
-    if shared:
-        extra = np.zeros((objective.size, len(shared)))
-        extra[shared, np.arange(len(shared))] = np.sqrt(diagonal[shared])
-        root, diagonal[shared] = np.hstack([root, extra]), 0
-    return Covariance(estimate.for_user(root), objective.in_user_order(diagonal))
+    # The diagonal part cannot correlate, as identical columns do, and as all do in a sandwich.
+    fold_all = robust is not None and objective.size**2 <= MAX_CELLS
+    folded = [
+        column for column in (range(objective.size) if fold_all else set(estimate.copies.values())) if diagonal[column]
+    ]
+    if folded:
+        extra = np.zeros((objective.size, len(folded)))
+        extra[folded, np.arange(len(folded))] = np.sqrt(diagonal[folded])
+        root, diagonal[folded] = np.hstack([root, extra]), 0
+    whole = root.size <= MAX_CELLS and not (robust and diagonal.any())
+    if robust:
+        from .robust import cluster_meat, row_meat, sandwich
+
+        if robust.n_clusters:
+            meat = cluster_meat(objective, theta, root, diagonal, robust.n_clusters)
+        else:
+            meat = row_meat(objective, theta, root, diagonal, robust.hc3)
+        root, diagonal = sandwich(root, diagonal, meat)
+        root, diagonal = root * np.sqrt(robust.factor), diagonal * robust.factor
+    return Covariance(estimate.for_user(root), objective.in_user_order(diagonal), whole)

@@ -37,6 +37,8 @@ class Separation(NamedTuple):
     start: Array
     #: Directions in which the likelihood rises without reaching a maximum, as columns, of either sign.
     directions: csc_array
+    #: The objective on just the rows that those directions may move.
+    rows: Objective
 
 
 def find_separation(objective: Objective, result: Result, accuracy: Accuracy) -> Separation:
@@ -61,7 +63,9 @@ def find_separation(objective: Objective, result: Result, accuracy: Accuracy) ->
         result = minimize(overlap, accuracy._replace(polish=np.inf), start, watch=True)
         last = result.last
     if dependence is None or not dependence.dropped.size:
-        return Separation(np.zeros(objective.size, bool), 0, 0, False, last.theta, csc_array((objective.size, 0)))
+        return Separation(
+            np.zeros(objective.size, bool), 0, 0, False, last.theta, csc_array((objective.size, 0)), overlap
+        )
     return _settle_suspects(objective, overlap, dependence, stops, last.theta)
 
 
@@ -107,7 +111,7 @@ def _settle_suspects(
     if undecided.total_weight:
         basis = directions.toarray() / sizes
         limits = np.array([noise(direction) for direction in basis.T])
-        rows = np.vstack(undecided.source.collect(partial(_margins_and_weights, basis=basis)))
+        rows = margins_along(undecided, basis)
         margins = np.where(np.abs(rows[:, 2:]) > limits, rows[:, 2:], 0)
         overlapping, remaining = _solve_linear_programme(margins)
         weight, events = weight - rows[overlapping, 0].sum(), events - rows[overlapping, 1].sum()
@@ -117,7 +121,9 @@ def _settle_suspects(
     if shares.nnz:
         relative = shares.data / np.repeat(shares.max(axis=0).toarray().ravel(), np.diff(shares.indptr))
         infinite[shares.indices[relative > 1e-8]] = True
-    return Separation(infinite, weight, events, weight >= objective.total_weight * (1 - 1e-12), start, directions)
+    return Separation(
+        infinite, weight, events, weight >= objective.total_weight * (1 - 1e-12), start, directions, open_rows
+    )
 
 
 def _squared_lengths(objective: Objective) -> Array:
@@ -141,8 +147,12 @@ def _least_margin(block: Block, direction: Array) -> float:
     return float((_signs(block) * block.times(direction))[block.row_weights > 0].min(initial=0))
 
 
-def _margins_and_weights(block: Block, basis: Array) -> Array:
+def margins_along(rows: Objective, basis: Array) -> Array:
     """For each row that counts: its weight, its events, and its margin along each direction."""
+    return np.vstack(rows.source.collect(partial(_margins_and_weights, basis=basis)))
+
+
+def _margins_and_weights(block: Block, basis: Array) -> Array:
     rows = block.take(np.flatnonzero(block.row_weights))
     return np.column_stack(
         [rows.row_weights, rows.row_weights * rows.labels, _signs(rows)[:, None] * rows.times(basis)]

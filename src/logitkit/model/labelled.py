@@ -11,7 +11,7 @@ from ..design.encoder import ArrayEncoder, Columns
 from ..design.frame import Frame
 from ..design.scoring import Problem
 from ..design.target import Outcome, same_value
-from ..design.training import read_separate_target
+from ..design.training import read_row_value, read_separate_target
 from ..errors import DataError, listing
 from ..files.options import FileOptions
 from ..inputs import Opened, open_data
@@ -49,11 +49,14 @@ class Labelled:
         return np.asarray(sparse[:, [index]].toarray()[:, 0] if dense is None else dense[:, index], float)
 
 
-def labelled_rows(model: Fitted, data: Any, y: Any = None, weights_optional: bool = False, **given: Any) -> Labelled:
-    """`given` may hold `weights`, `trials` and `offset`, as names or arrays, and the options for reading a file."""
+def labelled_rows(model: Fitted, data: Any, y: Any = None, as_in_training: bool = False, **given: Any) -> Labelled:
+    """`given` may hold `weights`, `trials` and `offset`, as names or arrays, and the options for reading a file.
+
+    Unless the rows must be `as_in_training`, weights are used only where the data has them.
+    """
     if y is None and isinstance(data, tuple) and len(data) == 2 and not isinstance(data, Opened):
         data, y = data
-    roles = {role: given.pop(role, None) for role in ("weights", "trials", "offset")}
+    roles = {role: given.pop(role, None) for role in ("weights", "trials", "offset") + ("cluster",) * as_in_training}
     opened = open_data(data, FileOptions(**given))
     frame, encoder = None, model.encoder
     with np.errstate(invalid="ignore", over="ignore"):
@@ -67,7 +70,7 @@ def labelled_rows(model: Fitted, data: Any, y: Any = None, weights_optional: boo
             problems = scoring.find_problems(encoder, frame, factor_values)
             columns = encoder.encode(factor_values, frame.n_rows)
             scores = linear_scores(columns, model.estimates)
-    values = _row_values(model, opened, roles, scores.size, weights_optional)
+    values = _row_values(model, opened, roles, scores.size, as_in_training)
     labels = _labels(model.outcome, opened, y, values, scores.size)
     for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():
         if (rows := np.flatnonzero(np.isnan(column))).size:
@@ -91,23 +94,21 @@ def labelled_rows(model: Fitted, data: Any, y: Any = None, weights_optional: boo
 
 
 def _row_values(
-    model: Fitted, opened: Opened, roles: dict[str, Any], n_rows: int, weights_optional: bool
+    model: Fitted, opened: Opened, roles: dict[str, Any], n_rows: int, as_in_training: bool
 ) -> dict[str, Array]:
     values = {}
     for role, source in roles.items():
         if source is None and role in model.roles:
             source = model.roles[role]
             if opened.table is None or source not in opened.table.names:
-                if role == "weights" and weights_optional:
+                if role == "cluster" or (role == "weights" and not as_in_training):
                     continue
                 column = "" if source is None else f"the column {source!r}, or "
                 raise DataError(f"The model was fitted with {role}, so give {column}{role}= here too.")
         if source is not None and role != "weights" and role not in model.roles:
             raise DataError(f"The model was fitted without {role}, so it takes none.")
-        if isinstance(source, str) and opened.table is not None:
-            values[role] = np.array(opened.table.numbers(source), float)
-        elif source is not None:
-            values[role] = checks.as_vector(source, n_rows, role)
+        if source is not None:
+            values[role] = read_row_value(role, source, n_rows, opened.table)
     return values
 
 

@@ -1,14 +1,15 @@
 """`Model`: the public face of a fit. Each method hands its work to the module that does it."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from ..arrays import Array
+from ..files.options import FileOptions
+from ..inputs import open_data
 from ..likelihood import probability
-from . import prediction, wald
-from .fitted import Fitted
+from . import prediction
+from .coefficients import Coefficients
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,79 +19,13 @@ Path = str | os.PathLike[str]
 Unseen = Literal["nan", "raise", "average"]
 
 
-class Model(Fitted, frozen=True, eq=False, kw_only=True):
-    """A fitted logistic regression. It holds no training rows."""
+class Model(Coefficients, frozen=True, eq=False, kw_only=True):
+    """A fitted logistic regression. It holds no training rows.
 
-    @property
-    def coef(self) -> "pd.Series":
-        """The coefficients, in the units of the user's columns."""
-        return self._table({"coef": self.estimates})["coef"]
-
-    @property
-    def se(self) -> "pd.Series":
-        """Standard errors: NaN for redundant and separated columns. Raises, with the reason, if there are none."""
-        return self._table({"se": self.require_errors().se})["se"]
-
-    @property
-    def pvalues(self) -> "pd.Series":
-        """Two-sided Wald p-values."""
-        return self._table({"p": wald.two_sided_p(self.estimates / self.require_errors().se)})["p"]
-
-    def conf_int(self, level: float = 0.95) -> "pd.DataFrame":
-        """Wald intervals, as columns `lower` and `upper`."""
-        return self._table(wald.interval(self.estimates, self.require_errors().se, level))
-
-    def odds_ratios(self, level: float = 0.95) -> "pd.DataFrame":
-        """The column `odds_ratio`, with `lower` and `upper` if the model has standard errors."""
-        limits = {} if isinstance(self.errors, str) else wald.interval(self.estimates, self.errors.se, level)
-        with np.errstate(over="ignore"):
-            return self._table({name: np.exp(logs) for name, logs in ({"odds_ratio": self.estimates} | limits).items()})
-
-    @property
-    def loglik(self) -> float:
-        return self.goodness.loglik
-
-    @property
-    def deviance(self) -> float:
-        return self.goodness.deviance
-
-    @property
-    def null_deviance(self) -> float:
-        return self.goodness.null_deviance
-
-    @property
-    def aic(self) -> float | None:
-        return self.goodness.aic
-
-    @property
-    def bic(self) -> float | None:
-        return self.goodness.bic
-
-    @property
-    def event(self) -> Any:
-        """The target value whose probability the model gives."""
-        return self.outcome.event
-
-    @property
-    def converged(self) -> bool:
-        return self.run.converged
-
-    @property
-    def separated(self) -> list[str]:
-        """The columns whose maximum-likelihood estimate can run to infinity."""
-        return list(self.findings.separated)
-
-    @property
-    def redundant(self) -> list[str]:
-        """The columns that were dropped because earlier ones determine them."""
-        return list(self.findings.redundant)
-
-    @property
-    def history(self) -> "pd.DataFrame":
-        """One row for each iteration. `loss` is the mean log loss plus the penalty, after it."""
-        import pandas as pd
-
-        return pd.DataFrame({"loss": self.run.losses}, pd.RangeIndex(1, self.run.losses.size + 1, name="iteration"))
+    Methods that take `data` with a target take a table or a file, or arrays `X, y`. Their `**given` may hold
+    `weights`, `trials` and `offset` where the data lacks the columns that the fit used, and `encoding`, `delimiter`,
+    `decimal` and `header` for a file.
+    """
 
     def decision_function(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
         """The log odds of the event for each row, in order. See `predict_proba`."""
@@ -109,6 +44,92 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
     def predict(self, data: Any, *, threshold: float = 0.5, **options: Any) -> Array:
         """The event where its probability is above the threshold, and the target's other value elsewhere."""
         return prediction.classes(self.outcome, self.predict_proba(data, **options), threshold)
+
+    def predict_interval(
+        self, data: Any, level: float = 0.95, *, offset: Any = None, **file_options: Any
+    ) -> "pd.DataFrame":
+        """Each row's `probability`, with `lower` and `upper` from a Wald interval for its log odds."""
+        import pandas as pd
+
+        opened = open_data(data, FileOptions(**file_options), keep_empty_rows=True)
+        columns = prediction.with_limits(self, opened, prediction.score(self, opened, offset).values, level)
+        return pd.DataFrame(columns, data.index if isinstance(data, pd.DataFrame) else None)
+
+    def evaluate(
+        self, data: Any, y: Any = None, *, threshold: float = 0.5, groups: int = 10, **given: Any
+    ) -> dict[str, Any]:
+        """Performance on any rows with a known target.
+
+        It maps `log_loss`, `auc`, `average_precision`, `ks`, `brier`, `calibration_slope`, `calibration_intercept`
+        and more to numbers, and `confusion` (at the threshold) and `gains` (in so many groups) to tables.
+        """
+        from .evaluation import evaluate
+
+        return evaluate(self, data, y, threshold, groups, given)
+
+    def profile_intervals(
+        self, data: Any, y: Any = None, *, level: float = 0.95, columns: Sequence[str] | None = None, **given: Any
+    ) -> "pd.DataFrame":
+        """Profile-likelihood intervals from the training rows: penalised for Firth, and infinite where unbounded."""
+        from .likelihood_tests import profile_intervals
+
+        return profile_intervals(self, data, y, level, columns, given)
+
+    def lr_tests(self, data: Any, y: Any = None, **given: Any) -> "pd.DataFrame":
+        """Type II likelihood-ratio tests from the training rows: each term, without the interactions that hold it."""
+        from .likelihood_tests import lr_tests
+
+        return lr_tests(self, data, y, given)
+
+    def lr_test(self, other: "Model", data: Any = None, y: Any = None, **given: Any) -> "pd.Series":
+        """The likelihood-ratio test between two nested models. Firth, separation and recoded terms need the data."""
+        from .likelihood_tests import lr_test
+
+        return lr_test(self, other, data, y, given)
+
+    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> "pd.Series":
+        """Test equations such as `"a = b, c = 1"`; or that `{name: factor}`, or each row of a matrix, gives `value`."""
+        from .contrasts import wald_test
+
+        return wald_test(self, hypothesis, value)
+
+    def margins(
+        self, data: Any, y: Any = None, *, variables: Sequence[str] | None = None, level: float = 0.95, **given: Any
+    ) -> "pd.DataFrame":
+        """Average marginal effects over the training rows: slopes for numbers, differences for 0/1 and categories."""
+        from .margins import margins
+
+        return margins(self, data, y, variables, level, given)
+
+    @property
+    def pseudo_r2(self) -> dict[str, float]:
+        """`mcfadden`, `cox_snell` and `nagelkerke`."""
+        return self.goodness.pseudo_r2(sum(self.outcome.counts))
+
+    def vif(self, data: Any = None, y: Any = None, **given: Any) -> "pd.DataFrame":
+        """Generalised variance inflation by term. A model with robust errors needs the training rows."""
+        from .diagnostics import vif
+
+        return vif(self, data, y, given)
+
+    def influence(self, data: Any, y: Any = None, **given: Any) -> "pd.DataFrame":
+        """Each training row's residuals, leverage and Cook's distance; NaN for the rows that the fit left out."""
+        from .diagnostics import influence
+
+        return influence(self, data, y, given)
+
+    def table(
+        self,
+        form: Literal["markdown", "latex", "csv"] = "markdown",
+        *,
+        level: float = 0.95,
+        per: Mapping[str, float] | None = None,
+        digits: int = 2,
+    ) -> str:
+        """The odds ratios as a table for a paper, with reference rows. `per` is as in `odds_ratios`."""
+        from .paper_table import paper_table
+
+        return paper_table(self, form, level, per, digits)
 
     def summary(self, max_rows: int | None = 200) -> str:
         """What was fitted, anything wrong with it, and the table of coefficients."""
@@ -147,8 +168,3 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
 
     def __str__(self) -> str:
         return self.summary()
-
-    def _table(self, columns: dict[str, Array]) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame({name: self.named_part(values) for name, values in columns.items()}, self.names)

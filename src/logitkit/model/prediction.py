@@ -14,8 +14,10 @@ from ..design.training import libsvm_columns
 from ..errors import DataError, OptionError, counted, warn
 from ..files.options import FileOptions
 from ..inputs import Opened, open_data
+from ..likelihood import probability
 from ..matrix.dense import LargeDenseMatrix
 from ..threads import Workers
+from . import wald
 from .fitted import Fitted
 
 if TYPE_CHECKING:
@@ -62,6 +64,32 @@ def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan"
             raise DataError(f"{scores.describe_problems()} The first is {where}. Correct them, or pass unseen='nan'.")
         warn(f"{scores.describe_problems()} They get NaN.")
     return scores
+
+
+def with_limits(model: Fitted, opened: Opened, scores: Array, level: float) -> dict[str, Array]:
+    """The probability of each score, and its confidence limits."""
+    root, diagonal = model.covariance_root()
+    if isinstance(model.encoder, ArrayEncoder):
+        columns = matrix_columns(model.encoder, opened)
+    else:
+        frame = scoring.read_frame(model.encoder, require_table(model.encoder, opened))
+        columns = model.encoder.encode(model.encoder.factor_values(frame), frame.n_rows)
+    places = 1 + (np.arange(len(root) - 1) if columns.positions is None else columns.positions)
+    split = 0 if columns.dense is None else columns.dense.shape[1]
+    variances, step = np.zeros(scores.size), max((1 << 20) // max(root.shape[1], 1), 1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for start in range(0, scores.size, step):
+            rows, moves = slice(start, start + step), root[0]
+            for part, own in ((columns.dense, places[:split]), (columns.sparse, places[split:])):
+                if part is not None:
+                    values = part[rows].astype(float)
+                    moves = moves + values @ root[own]
+                    variances[rows] += (values**2 if isinstance(values, np.ndarray) else values.power(2)) @ diagonal[
+                        own
+                    ]
+            variances[rows] += np.vecdot(moves, moves)
+    limits = wald.interval(scores, np.sqrt(variances), level)
+    return {name: probability(values) for name, values in ({"probability": scores} | limits).items()}
 
 
 def classes(outcome: Outcome, probabilities: Array, threshold: float) -> Array:

@@ -1,5 +1,6 @@
 """The parts of a model. They are plain data, and their fields are the model file's."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -16,6 +17,21 @@ SOLVER_NAMES = {
 }
 
 
+PROFILED_LEVEL = 0.95
+
+
+class Profiled(Struct, frozen=True):
+    """A separated column's profile limits, where `None` is unbounded, and its likelihood ratio's p-value."""
+
+    lower: float | None
+    upper: float | None
+    p: float
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return -math.inf if self.lower is None else self.lower, math.inf if self.upper is None else self.upper
+
+
 class Errors(Struct, frozen=True, eq=False, omit_defaults=True):
     """The covariance is `root @ root.T + diag(diagonal)`; very wide models keep only `se`. The intercept is first."""
 
@@ -23,6 +39,8 @@ class Errors(Struct, frozen=True, eq=False, omit_defaults=True):
     se: Array
     root: Array | None = None
     diagonal: Array | None = None
+    n_clusters: int = 0
+    profiled: dict[str, Profiled] = {}
 
 
 class Penalty(Struct, frozen=True):
@@ -39,6 +57,15 @@ class Goodness(Struct, frozen=True):
     bic: float | None
     #: The number of independent coefficients.
     rank: int
+    #: The null model's summed log loss over single trials.
+    null_loss: float
+
+    def pseudo_r2(self, n_trials: float) -> dict[str, float]:
+        """Of single trials, so that grouping the rows changes nothing."""
+        gain = self.null_deviance - self.deviance
+        cox_snell = -math.expm1(-gain / n_trials)
+        most = -math.expm1(-2 * self.null_loss / n_trials)
+        return {"mcfadden": gain / (2 * self.null_loss), "cox_snell": cox_snell, "nagelkerke": cox_snell / most}
 
 
 class Run(Struct, frozen=True, eq=False, omit_defaults=True):
@@ -63,3 +90,5 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     redundant: list[str] = []
     repeated: list[list[str]] = []
     dropped: Dropped | None = None
+    #: The separated columns whose Firth estimate has the sign opposite to the one that the data points to.
+    opposed: list[str] = []

@@ -54,3 +54,4 @@ def _check(model: Model) -> None:
         raise ValueError("the number of coefficients does not match the number of columns")
     if not np.isfinite(model.estimates).all():
         raise ValueError("a coefficient is not a number")
+    model.positions(model.findings.separated + model.findings.redundant)

@@ -7,13 +7,13 @@ import numpy as np
 from ..design.encoder import TableEncoder
 from ..errors import counted, listing
 from ..text import aligned, number, paragraph
-from . import wald
-from .fitted import Fitted
+from .coefficients import Coefficients
 from .records import SOLVER_NAMES
 
 _METHODS = {
     "mle": "maximum likelihood",
     "shrunk": "maximum likelihood, with a weak prior on the separated columns",
+    "firth": "Firth's bias-reduced method",
     "penalized": "penalised maximum likelihood",
 }
 _PENALTY_SCALES = {
@@ -23,7 +23,7 @@ _PENALTY_SCALES = {
 }
 
 
-def summarize(model: Fitted, max_rows: int | None) -> str:
+def summarize(model: Coefficients, max_rows: int | None) -> str:
     parts = [paragraph(f"Logistic regression of {model.outcome.name} by {_METHODS[model.method]}")]
     if model.findings.separation:
         parts.append(paragraph(model.findings.separation, "Warning", 12))
@@ -31,10 +31,14 @@ def summarize(model: Fitted, max_rows: int | None) -> str:
     parts.append(_coefficients(model, max_rows))
     if isinstance(model.errors, str):
         parts.append(paragraph(model.errors))
+    elif model.errors.profiled:
+        parts.append(paragraph("Separated columns have profile-likelihood limits and likelihood-ratio p-values."))
+    elif model.findings.separated and model.weight_type != "sampling":
+        parts.append(paragraph("For the separated columns' limits and tests, use profile_intervals and lr_tests."))
     return "\n\n".join(parts)
 
 
-def _facts(model: Fitted) -> Iterator[tuple[str, str]]:
+def _facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     outcome, findings, goodness = model.outcome, model.findings, model.goodness
     event, unit = ("success", "trial") if outcome.event is None else (outcome.event, "row")
     counts = dict(zip(outcome.values, outcome.counts))
@@ -53,6 +57,9 @@ def _facts(model: Fitted) -> Iterator[tuple[str, str]]:
     yield "Penalty", f"ridge, alpha = {penalty.alpha:g}, {_PENALTY_SCALES[penalty.standardize]}" if penalty else "none"
     if findings.redundant:
         yield "Redundant", f"{listing(findings.redundant)}: constant or determined by earlier columns, so set to 0"
+    if not isinstance(errors := model.errors, str) and (errors.n_clusters or errors.kind != "model"):
+        kind = "HC0" if errors.kind == "model" else errors.kind
+        yield "Errors", f"robust ({kind})" + f", in {errors.n_clusters:,} clusters" * bool(errors.n_clusters)
     run = model.run
     if run.solver != "auto":
         steps = "its own steps" if run.learning_rate is None else f"learning rate {run.learning_rate:g}"
@@ -66,6 +73,11 @@ def _facts(model: Fitted) -> Iterator[tuple[str, str]]:
     }
     figures |= {name: value for name, value in (("AIC", goodness.aic), ("BIC", goodness.bic)) if value is not None}
     yield "Fit", ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
+    r2 = goodness.pseudo_r2(sum(outcome.counts))
+    yield (
+        "Pseudo-R2",
+        f"McFadden {r2['mcfadden']:.3f}, Cox-Snell {r2['cox_snell']:.3f}, Nagelkerke {r2['nagelkerke']:.3f}",
+    )
 
 
 def _references(encoder: TableEncoder) -> str:
@@ -76,22 +88,26 @@ def _references(encoder: TableEncoder) -> str:
     )
 
 
-def _coefficients(model: Fitted, max_rows: int | None) -> str:
-    names, coef = model.names, model.named_part(model.estimates).copy()
-    se = np.full(coef.size, np.nan) if isinstance(model.errors, str) else model.named_part(model.errors.se).copy()
+def _coefficients(model: Coefficients, max_rows: int | None) -> str:
+    names, blank = model.names, np.full(model.estimates.size, np.nan)
+    se, p, limits = blank, blank, {"lower": blank, "upper": blank}
+    if not isinstance(model.errors, str):
+        se, p, limits = model.errors.se, model.all_pvalues(), model.limits(0.95)
+    scaled = np.column_stack([model.named_part(values) for values in (model.estimates, se, *limits.values())])
     notes = dict.fromkeys(model.findings.separated, "separated") | dict.fromkeys(model.findings.redundant, "redundant")
-    shown = np.ones(coef.size, bool)
+    notes |= dict.fromkeys(model.findings.opposed, "separated, sign opposes the data")
+    shown = np.ones(len(names), bool)
     for group in model.findings.repeated:
         first, *copies = map(names.index, group)
-        coef[first], se[first], shown[copies] = coef[first] * len(group), se[first] * len(group), False
+        scaled[first], shown[copies] = scaled[first] * len(group), False
         names[first] = " = ".join(group) if len(group) <= 3 else f"{group[0]} = ... = {group[-1]}"
         notes[names[first]] = f"{notes.get(group[0], '')} (shared by {len(group)} identical columns)".strip()
     rows = np.flatnonzero(shown)[:max_rows]
-    coef, se = coef[rows], se[rows]
+    coef, se, lower, upper = scaled[rows].T
+    z = np.where([notes.get(names[row], "").startswith("separated") for row in rows], np.nan, coef / se)
     with np.errstate(over="ignore"):
-        columns = {"coef": (coef, 5), "se": (se, 5), "z": (coef / se, 3), "p": (wald.two_sided_p(coef / se), 2)}
-        columns["odds ratio"] = np.exp(coef), 5
-        columns |= {f"{side} 95%": (np.exp(limit), 5) for side, limit in wald.interval(coef, se, 0.95).items()}
+        columns = {"coef": (coef, 5), "se": (se, 5), "z": (z, 3), "p": (model.named_part(p)[rows], 2)}
+        columns |= {"odds ratio": (np.exp(coef), 5), "lower 95%": (np.exp(lower), 5), "upper 95%": (np.exp(upper), 5)}
     columns = {name: column for name, column in columns.items() if not np.isnan(column[0]).all()}
     table = [["", *columns, ""]] + [
         [names[row], *(number(values[index], digits) for values, digits in columns.values()), notes.get(names[row], "")]

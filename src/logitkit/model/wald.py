@@ -23,3 +23,10 @@ def critical_value(level: float) -> float:
 def interval(estimates: Array, se: Array, level: float) -> dict[str, Array]:
     margin = critical_value(level) * se
     return {"lower": estimates - margin, "upper": estimates + margin}
+
+
+def chi_squared_test(chisq: float, df: int) -> dict[str, float]:
+    from scipy.special import chdtrc
+
+    chisq = max(float(chisq), 0.0) if df else 0.0
+    return {"chisq": chisq, "df": df, "p": float(chdtrc(df, chisq)) if df else math.nan}

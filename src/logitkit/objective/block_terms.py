@@ -107,11 +107,9 @@ def hessian_in_basis(block: Block, at: Position, vectors: Array) -> Array:
     """H V above V'H V. The latter comes from the rows, so it stays accurate where V nearly cancels."""
     weights = curvature(block, at)
     total = np.zeros((sum(vectors.shape), vectors.shape[1]))
-    step = max((1 << 21) // vectors.shape[1], 256)
-    for start in range(0, block.matrix.n_rows, step):
-        part = block.slice(start, min(start + step, block.matrix.n_rows))
+    for rows, part in block.parts_for(vectors):
         moves = part.times(vectors)
-        weighted = moves * weights[start : start + step, None]
+        weighted = moves * weights[rows, None]
         total += np.vstack([part.transposed_times(weighted), moves.T @ weighted])
     return total
 

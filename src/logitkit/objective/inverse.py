@@ -115,6 +115,14 @@ class Inverse(NamedTuple):
         result[self.exclusive] += (scaled.T * self.scale).T[self.exclusive]
         return result
 
+    def log_determinant(self) -> float:
+        """Of the Hessian. The basis is triangular, so only its diagonal counts."""
+        own = self.scale[self.core] * self.root.diagonal()
+        own[self.changed] = (
+            self.vectors[self.core[self.changed], np.arange(self.changed.size)] * self.root.diagonal()[self.changed]
+        )
+        return -2 * float(np.log(np.abs(own)).sum() + np.log(self.scale[self.exclusive]).sum())
+
     def square_root(self) -> tuple[Array, Array]:
         """W and d such that the inverse is W W' + diag(d)."""
         diagonal = np.zeros(self.scale.size)

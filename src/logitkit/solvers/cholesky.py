@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array
 from ..objective.block_terms import Position, Sampling
 from ..objective.inverse import TRUSTED_INFLATION, Inverse
 from ..objective.objective import Certificate, Objective, Point
 from ..source.base import Source
+from .bfgs import Bfgs
 from .quadratic import Step
 
 #: The stored part of a Hessian may have this many cells (800 MB): 10,000 columns beside the largest factor.
@@ -82,7 +82,7 @@ class Cholesky:
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
         step = None
         if self._last and not refresh and not (self._always_refresh and self._decreases[-1] > 1e-6 * point.loss):
-            self._remember(self._last, point)
+            self._corrections.remember(self._last, point)
             step = self._step(point)
             self.exact, self._gap = False, step.decrease / point.loss
             if self._refresh_pays(point, step, goal):
@@ -110,7 +110,7 @@ class Cholesky:
     def _refresh(self, point: Point) -> None:
         objective = self._objective
         self._hessian_at, self._sampling, self._decreases = point.at, None, []
-        self._updates: list[tuple[Array, Array, float]] = []
+        self._corrections = Bfgs()
         while self._sample_size and objective.norm_scale is not None:
             share = self._sample_size / self._source.n_rows
             sampling = Sampling(objective.norm_scale, self._sample_size / objective.size, share / 16)
@@ -127,27 +127,8 @@ class Cholesky:
         self.exact, self.singular = True, bool(self._inverse.left_out(objective.free).size)
         self.well_conditioned = not self._inverse.changed.size
 
-    def _remember(self, earlier: Point, point: Point) -> None:
-        moved, change = point.theta - earlier.theta, point.gradient - earlier.gradient
-        # Making the move conjugate to the one before gives the effect of an exact line search.
-        for earlier_move, earlier_change, curvature in self._updates[-1:]:
-            share = float(earlier_change @ moved) / curvature
-            moved, change = moved - share * earlier_move, change - share * earlier_change
-        if (curvature := float(moved @ change)) > 0:
-            self._updates = [*self._updates[-19:], (moved, change, curvature)]
-
     def _step(self, point: Point) -> Step:
-        """The two-loop recursion of limited-memory BFGS, on top of the factorised Hessian."""
-        vector, shares = point.gradient, []
-        for moved, change, curvature in reversed(self._updates):
-            shares.append(float(moved @ vector) / curvature)
-            vector = vector - shares[-1] * change
-        vector = self._inverse.solve(vector)
-        if self._updates:
-            _, change, curvature = self._updates[-1]
-            vector *= curvature / max(float(change @ self._inverse.solve(change)), 1e-3 * curvature)
-        for (moved, change, curvature), share in zip(self._updates, reversed(shares)):
-            vector += (share - float(change @ vector) / curvature) * moved
+        vector = self._corrections.solve(point.gradient, self._inverse.solve)
         decrease = max(float(point.gradient @ vector) / 2, 0)
         # In a sample's certificate, its few rows must absorb the gradient of all.
         pessimism = self._source.n_rows / self._sample_size if self._sample_size else 1

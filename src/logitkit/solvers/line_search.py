@@ -28,8 +28,8 @@ def line_search(objective: Objective, point: Point, direction: Array, length: fl
         trial = objective.evaluate(theta)
         rise, end_slope = trial.loss - point.loss, float(trial.gradient @ direction)
         # Where even slopes are rounding error, only rows far out in the tails are still moving. Let them.
-        looks_lower = end_slope < -slope / 2 or -slope < 1e-20 * point.loss
-        if rise <= 1e-4 * length * slope or (rise <= _LOSS_NOISE * point.loss and looks_lower):
+        looks_lower = end_slope < -slope / 2 or -slope < 1e-20 * abs(point.loss)
+        if rise <= 1e-4 * length * slope or (rise <= _LOSS_NOISE * abs(point.loss) and looks_lower):
             return trial
         # Where the loss has turned into a straight line, its two tangents meet near the minimum.
         meeting = (end_slope - rise / length) / (end_slope - slope) if np.isfinite(rise) and end_slope > 0 else 0.0

@@ -9,7 +9,7 @@ from ..objective.objective import Objective, position
 from ..objective.statistics import PRIOR_SD, column_statistics
 from ..source.block import Block
 from .cholesky import Cholesky
-from .line_search import first_length, line_search
+from .settle import settle
 
 #: The sample has one row in this many, and is fitted if it has this many rows for each coefficient.
 _THINNING, _ROWS_PER_COEFFICIENT = 32, 16
@@ -55,10 +55,6 @@ def _norm_scale(sample: Objective, theta: Array) -> Array:
 
 def _fit_roughly(sample: Objective, theta: Array, noise: float) -> Array:
     """Take Newton steps until the sample's own noise dominates what is left to gain."""
-    quadratic, point = Cholesky(sample), sample.evaluate(theta)
-    for count in range(30):
-        step = quadratic.step(point, noise * point.loss / 100, refresh=False)
-        if step.decrease < noise * point.loss / 2:
-            return point.theta + step.direction
-        point = line_search(sample, point, step.direction, 1 if count else first_length(sample, step.decrease)) or point
-    return point.theta
+    point = sample.evaluate(theta)
+    point, last_step = settle(sample, Cholesky(sample), point, noise * point.loss / 2, 30)
+    return point.theta if last_step is None else point.theta + last_step

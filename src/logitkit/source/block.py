@@ -1,6 +1,6 @@
 """Consecutive rows of the data."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -21,6 +21,8 @@ class Block:
     weights: Array | None = None
     offset: Array | None = None
     first_row: int = 0
+    #: What only robust errors need: each row's `cluster`, and how many `copies` of it a frequency weight stands for.
+    extras: dict[str, Array] = field(default_factory=dict)
     #: Per-row values kept between passes. A source may lose it at any time, so all of it can be computed again.
     cache: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, init=False)
     #: Room for two of those arrays, where the source has set it aside.
@@ -69,9 +71,22 @@ class Block:
     def slice(self, start: int, stop: int) -> "Block":
         return self._with_rows(self.matrix.slice(start, stop), slice(start, stop), self.first_row + start)
 
+    def parts_for(self, vectors: Array) -> Iterator[tuple[Any, "Block"]]:
+        """Runs of rows, as slices and blocks, whose products with these vectors fit the cache."""
+        n_rows, step = self.matrix.n_rows, max((1 << 17) // max(vectors.shape[1], 1), 512)
+        for start in range(0, n_rows, step):
+            yield slice(start, start + step), self if n_rows <= step else self.slice(start, min(start + step, n_rows))
+
     def take(self, rows: Array) -> "Block":
         return self._with_rows(self.matrix.take(rows), rows, self.first_row)
 
     def _with_rows(self, matrix: Matrix, rows: Any, first_row: int) -> "Block":
         weights, offset = (None if values is None else values[rows] for values in (self.weights, self.offset))
-        return Block(matrix, self.labels[rows], weights, offset, first_row)
+        return Block(
+            matrix,
+            self.labels[rows],
+            weights,
+            offset,
+            first_row,
+            {name: values[rows] for name, values in self.extras.items()},
+        )

@@ -60,7 +60,8 @@ def _limits(
             max_iter = 20 if minimum is None or settings.rate else min(max(affordable // 2, 100), 10_000)
         else:
             max_iter = 1000 if minimum is None else max(affordable, 2000)
-    limits = _Limits(max_iter, *(minimum * (1 + share) if minimum and tol else -math.inf for share in (tol, goal)))
+    least = minimum if minimum and tol else -math.inf
+    limits = _Limits(max_iter, least * (1 + tol), least * (1 + goal))
     if settings.rate is None:
         return limits
     start = finite_point(objective, np.zeros(objective.size)).loss * (1 + 1e-9)

@@ -169,9 +169,11 @@ class Learner:
 
         (dense, sparse), split = rows.matrix.parts(), center.size + 1
         batch, unit = min(self._settings.batch_size, order.size), self._n_rows / self._weight
-        compressed = (sparse.row_starts, sparse.indices, sparse.values) if sparse else _NO_SPARSE_ROWS
+        compressed: tuple[Array, Array, Array] = (
+            (sparse.row_starts, sparse.indices, sparse.values) if sparse else _NO_SPARSE_ROWS
+        )
         sparse_state = np.column_stack([theta[split:], steps[split:]])
-        settings = batch, steps[:split], decay, self._settings.rate is None
+        settings: tuple[int, Array, Array, bool] = batch, steps[:split], decay, self._settings.rate is None
         in_place = dense is None or (dense.compiled and dense.layout.by_rows)
         length = (
             max(1 << 25, decay.size) * rows.matrix.n_rows // max(rows.matrix.n_entries, 1)
@@ -183,7 +185,7 @@ class Learner:
             part = order[start : start + length]
             weights = np.ones(part.size) if rows.weights is None else rows.weights[part] * unit
             offset = np.zeros(part.size) if rows.offset is None else rows.offset[part]
-            terms = part, rows.labels[part].astype(float), weights, offset
+            terms: tuple[Array, Array, Array, Array] = part, rows.labels[part].astype(float), weights, offset
             if dense and in_place:
                 layout, dense_rows = dense.layout._replace(center=dense.center + center), part
             else:

@@ -23,7 +23,7 @@ def whitened(objective: Objective) -> tuple[Objective, Array]:
     # Without the intercept's row, this is a root of the inverse of the centred columns' Gram matrix.
     used = 1 + np.flatnonzero(root[1:].any(axis=1))
     basis = np.zeros((objective.size, used.size))
-    basis[used] = np.linalg.qr(root[used].T, mode="r").T
+    basis[used] = np.transpose(np.linalg.qr(root[used].T, mode="r"))
     if objective.free[0]:
         first_row, _ = unshifted.hessian_edges(at)
         basis[0] = -(first_row / first_row[0]) @ basis

@@ -1,0 +1,72 @@
+"""`logitkit infer`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import OptionError
+from ..text import printable
+from . import shared
+from .console import check_outputs, print_json, print_text, running
+from .results import as_data, as_text, with_columns
+
+
+def infer(
+    model: shared.ModelFile,
+    data: Annotated[
+        str | None, typer.Argument(help="The file that the model was fitted on. Wald tests need none.")
+    ] = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Profile-likelihood intervals.")] = False,
+    lr_tests: Annotated[bool, typer.Option("--lr-tests", help="Likelihood-ratio tests by term (type II).")] = False,
+    against: Annotated[Path | None, typer.Option(help="A likelihood-ratio test against this nested model.")] = None,
+    wald: Annotated[list[str] | None, typer.Option(help="A Wald test of equations such as `'a = b, c = 0'`.")] = None,
+    margins: Annotated[bool, typer.Option("--margins", help="Average marginal effects.")] = False,
+    vif: Annotated[bool, typer.Option("--vif", help="Variance inflation by term.")] = False,
+    influence: Annotated[
+        Path | None, typer.Option(help="Write the rows with residuals, leverage and Cook's distance to this file.")
+    ] = None,
+    level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
+    json: shared.Json = False,
+    encoding: shared.Encoding = None,
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    header: shared.Header = None,
+) -> None:
+    """Intervals, tests, marginal effects and diagnostics for a saved model.
+
+    `logitkit infer model.json loans.csv --profile --lr-tests --margins`
+    """
+    results: dict[str, Any] = {}
+    with running():
+        from ..files.options import FileOptions
+        from ..files.reading import find_files
+        from ..files.writing import write_table
+        from ..inputs import open_data
+        from ..model.storage import load
+
+        if not (profile or lr_tests or against or wald or margins or vif or influence):
+            raise OptionError("Choose from --profile, --lr-tests, --against, --wald, --margins, --vif and --influence.")
+        if data is None and (profile or lr_tests or margins or influence):
+            raise OptionError("This needs the training rows. Name their file after the model's.")
+        check_outputs([influence], [model, *filter(None, [against]), *(find_files(data) if data else [])])
+        fitted = load(model)
+        rows = None if data is None else open_data(data, FileOptions(encoding, delimiter, decimal, header))
+        if profile:
+            results["profile_intervals"] = fitted.profile_intervals(rows, level=level)
+        if lr_tests:
+            results["lr_tests"] = fitted.lr_tests(rows)
+        if against:
+            results["lr_test"] = fitted.lr_test(load(against), rows)
+        for hypothesis in wald or []:
+            results[f"wald: {hypothesis}"] = fitted.wald_test(hypothesis)
+        if margins:
+            results["margins"] = fitted.margins(rows, level=level)
+        if vif:
+            results["vif"] = fitted.vif(rows)
+        if influence and rows:
+            write_table(with_columns(rows, dict(fitted.influence(rows).items())), influence)
+    if json:
+        print_json({name: as_data(result) for name, result in results.items()})
+    elif results:
+        print_text("\n\n".join(f"[{printable(name)}]\n{as_text(result)}" for name, result in results.items()))

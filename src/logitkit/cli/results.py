@@ -1,0 +1,48 @@
+"""Results as text, as JSON, and as columns beside the input's."""
+
+from typing import TYPE_CHECKING, Any
+
+from ..errors import warn
+from ..text import aligned, number
+
+if TYPE_CHECKING:
+    from ..inputs import Opened
+
+
+def as_text(result: Any) -> str:
+    """A pandas table or series, or a mapping to numbers."""
+    if not hasattr(result, "columns"):
+        return aligned([[name.replace("_", " "), _figure(value)] for name, value in result.items()])
+    corner = " \\ ".join(filter(None, [result.index.name, result.columns.name]))
+    rows = [[str(name), *map(_figure, values)] for name, values in zip(result.index, result.to_numpy(float))]
+    return aligned([[corner, *map(str, result.columns)], *rows])
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) < 1e15 and (value % 1 == 0 or abs(value) >= 1e5) else number(value)
+
+
+def as_data(result: Any) -> Any:
+    """A pandas table becomes an object of rows."""
+    if hasattr(result, "columns"):
+        return {str(name): row for name, row in result.rename(columns=str).to_dict("index").items()}
+    return result.to_dict() if hasattr(result, "to_dict") else result
+
+
+def with_columns(opened: "Opened", added: dict[str, Any]) -> Any:
+    import pyarrow as pa
+
+    if opened.table is None:
+        names, columns = ["label"], [pa.array(opened.labels)]
+    else:
+        names = list(opened.table.names)
+        columns = [opened.table.column_at(position) for position in range(len(names))]
+    for wanted, values in added.items():
+        name = next(
+            name for name in (wanted, *(f"{wanted}_{n}" for n in range(2, len(names) + 3))) if name not in names
+        )
+        if name != wanted:
+            warn(f"The data already has a column {wanted!r}, so the new one is {name!r}.")
+        names.append(name)
+        columns.append(pa.array(values, from_pandas=True))
+    return pa.table(columns, names)

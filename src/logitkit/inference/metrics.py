@@ -1,0 +1,72 @@
+"""How well scores rank and calibrate, with weights. Tied scores stay together, so row order never matters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..matrix.arrange import arrange
+from ..objective.objective import Objective
+from ..solvers.exact import Accuracy, minimize
+from ..source.block import Block
+from ..source.memory import MemorySource
+from ..threads import Workers
+from .estimate import estimate
+
+
+class Ranking(NamedTuple):
+    """Running totals from the highest score down, starting at zero, with one entry for each distinct score."""
+
+    events: Array
+    others: Array
+    expected: Array
+
+    @classmethod
+    def of(cls, scores: Array, probabilities: Array, labels: Array, weights: Array) -> "Ranking":
+        order = np.argsort(-scores)
+        last_of_tie = np.append(np.flatnonzero(np.diff(scores[order])), scores.size - 1)
+        weights, labels = weights[order], labels[order]
+        parts = weights * labels, weights * (1 - labels), weights * probabilities[order]
+        return cls(*(np.append(0, np.cumsum(part)[last_of_tie]) for part in parts))
+
+    def measures(self) -> dict[str, float]:
+        if not (self.events[-1] and self.others[-1]):
+            return dict.fromkeys(["auc", "average_precision", "ks"], np.nan)
+        recall, false_alarms = self.events / self.events[-1], self.others / self.others[-1]
+        return {
+            "auc": float(np.trapezoid(recall, false_alarms)),
+            "average_precision": float(np.diff(recall) @ (self.events[1:] / (self.events + self.others)[1:])),
+            "ks": float(np.abs(recall - false_alarms).max()),
+        }
+
+    def gains(self, n_groups: int) -> dict[str, Array]:
+        """Groups of equal weight. A tie across a cut is shared in proportion."""
+        rows = self.events + self.others
+        cuts = np.linspace(0, rows[-1], n_groups + 1)
+        events, expected, size = np.interp(cuts, rows, self.events), np.interp(cuts, rows, self.expected), np.diff(cuts)
+        with np.errstate(invalid="ignore"):
+            return {
+                "rows": size,
+                "events": np.diff(events),
+                "event_rate": np.diff(events) / size,
+                "mean_probability": np.diff(expected) / size,
+                "lift": np.diff(events) / events[-1] * n_groups,
+                "cumulative_gain": events[1:] / events[-1],
+            }
+
+
+def calibration(scores: Array, labels: Array, weights: Array, workers: Workers) -> dict[str, float]:
+    """The slope of a new fit to the scores, and the intercept of one with the slope held at 1. Ideal: 1 and 0."""
+    total, events = float(weights.sum()), float(weights @ labels)
+    if not events or not weights @ (1 - labels):
+        return dict.fromkeys(["calibration_slope", "calibration_intercept"], np.nan)
+    matrix, _, center = arrange(scores[:, None], None, None, True, workers)
+    source = MemorySource.cut(Block(matrix, labels, weights), workers)
+    objective = Objective(source, np.arange(2), np.append(0, center), total, events, np.zeros(2), np.ones(2, bool))
+    accuracy, as_scored = Accuracy(polish=1e-16), objective.centered(np.array([0.0, 1.0]))
+    shifted = minimize(objective.fixing(np.array([1])), accuracy, as_scored)
+    refitted = estimate(objective, accuracy, shifted.theta)
+    return {
+        "calibration_slope": np.nan if refitted.separation or refitted.redundant else float(refitted.result.theta[1]),
+        "calibration_intercept": float(objective.uncentered(shifted.theta)[0]),
+    }

@@ -1,0 +1,73 @@
+"""What drives a fit: variance inflation, residuals and influence."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..inference.covariance import covariance, with_inverse_hessian
+from ..likelihood import probability, row_losses
+from ..objective.leverage import score_variances
+from .fitted import Fitted
+from .training_rows import refitting
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def vif(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    if data is not None:
+        with refitting(model, data, y, given) as refit:
+            root, diagonal, _ = covariance(*with_inverse_hessian(refit.estimate(refit.objective())))
+    elif model.require_errors().kind == "model" and not model.require_errors().n_clusters:
+        root, diagonal = model.covariance_root()
+    else:
+        raise DataError(
+            "Variance inflation needs the model-based covariance, and this model's is robust. Pass the data."
+        )
+    se, names = np.sqrt(np.vecdot(root, root) + diagonal), model.names
+    copies = model.positions([name for group in model.findings.repeated for name in group[1:]])
+    used = np.setdiff1d(np.flatnonzero(se[1:] > 0) + 1, copies)
+    correlation = (root[used] @ root[used].T + np.diag(diagonal[used])) / np.outer(se[used], se[used])
+    precision, rows = np.linalg.inv(correlation), {}
+    dependent = set(model.findings.redundant).union(*model.findings.repeated)
+    for factors, columns in model.terms:
+        own = np.flatnonzero(np.isin(used, columns))
+        log_vif = sum(np.linalg.slogdet(matrix[np.ix_(own, own)])[1] for matrix in (correlation, precision))
+        if any(names[column - (not model.intercept)] in dependent for column in columns):
+            log_vif = np.inf
+        rows[":".join(factors)] = np.exp(log_vif), len(columns), np.exp(log_vif / (2 * max(len(columns), 1)))
+    return pd.DataFrame(list(rows.values()), list(rows), ["vif", "df", "se_inflation"])
+
+
+def influence(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
+    import pandas as pd
+    from scipy.special import entr
+
+    with refitting(model, data, y, given) as refit:
+        found, inverse = with_inverse_hessian(refit.estimate(refit.objective()))
+        root, diagonal = inverse.square_root()
+        variances = np.concatenate(
+            found.objective.source.collect(partial(score_variances, root=root, diagonal=diagonal))
+        )
+    rows = refit.rows
+    fitted, other, weights = probability(rows.scores), probability(-rows.scores), rows.weights
+    residuals = rows.labels * other - (1 - rows.labels) * fitted
+    deviance = 2 * weights * (row_losses(rows.scores, rows.labels) - entr(rows.labels) - entr(1 - rows.labels))
+    leverage = weights * fitted * other * variances
+    with np.errstate(divide="ignore", invalid="ignore"):
+        pearson = np.where(residuals == 0, 0, residuals * np.sqrt(weights / (fitted * other)))
+        cooks_distance = np.where(leverage < 1 - 1e-10, (pearson / (1 - leverage)) ** 2 * leverage / found.rank, np.nan)
+    columns = {
+        "probability": fitted,
+        "residual": residuals,
+        "pearson_residual": pearson,
+        "deviance_residual": np.sign(residuals) * np.sqrt(np.maximum(deviance, 0)),
+        "leverage": leverage,
+        "cooks_distance": cooks_distance,
+    }
+    table = pd.DataFrame(columns, rows.positions).reindex(range(rows.n_given))
+    return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table

@@ -1,0 +1,137 @@
+"""Profile intervals and likelihood-ratio tests."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import progress
+from ..arrays import Array
+from ..errors import DataError
+from ..inference.estimate import estimate
+from ..inference.profile import Profile
+from ..inference.surface import Surface
+from ..objective.objective import Objective, position
+from ..solvers.cholesky import exact_inverse
+from ..solvers.exact import Accuracy
+from .fitted import Fitted
+from .prediction import linear_scores
+from .training_rows import Refit, refitting, require_likelihood
+from .wald import chi_squared_test, critical_value
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def profile_intervals(
+    model: Fitted, data: Any, y: Any, level: float, columns: Sequence[str] | None, given: dict[str, Any]
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    require_likelihood(model)
+    z, names = critical_value(level), model.names if columns is None else list(columns)
+    positions = model.positions(names)
+    with refitting(model, data, y, given) as refit:
+
+        @cache
+        def profile(centered: bool) -> Profile:
+            return Profile(Surface(refit.estimate(refit.objective(centered))), z)
+
+        limits = []
+        for done, user_position in enumerate(positions):
+            progress.report("Profiling", done / len(positions))
+            # Only without centring is the user's intercept one of the engine's coefficients.
+            limits.append(profile(user_position > 0 or not model.intercept).limits_for_user(user_position))
+    return pd.DataFrame(limits, names, ["lower", "upper"], dtype=float)
+
+
+class _Submodels:
+    """The least loss, and the rank, of the model without some of its columns."""
+
+    def __init__(self, refit: Refit) -> None:
+        self._objective = refit.objective()
+        self._full = Surface(refit.estimate(self._objective))
+        self._places = np.argsort(self._objective.order)
+        self.without = cache(self._without)
+
+    def _without(self, user_positions: frozenset[int]) -> tuple[float, int]:
+        columns, found = self._places[sorted(user_positions)], self._full.found
+        if self._full.is_firth or not (found.redundant or found.copies) or not columns.size:
+            columns = columns[found.objective.free[columns]]
+            return self._full.at_zero(columns), found.rank - columns.size
+        # A column that was redundant may not be once these are gone.
+        smaller = estimate(self._objective.fixing(columns), Accuracy(1e-13))
+        return Surface(smaller).best.loss, smaller.rank
+
+    def test(self, absent: frozenset[int], tested: frozenset[int]) -> dict[str, float]:
+        (larger_loss, larger_rank), (loss, rank) = self.without(absent), self.without(absent | tested)
+        return chi_squared_test(2 * (loss - larger_loss), larger_rank - rank)
+
+
+def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    require_likelihood(model)
+    terms, tests = model.terms, {}
+    with refitting(model, data, y, given) as refit:
+        submodels = _Submodels(refit)
+        for done, (factors, columns) in enumerate(terms):
+            progress.report("Testing terms", done / len(terms))
+            containing = frozenset(
+                column for others, theirs in terms if set(factors) < set(others) for column in theirs
+            )
+            tests[":".join(factors)] = submodels.test(containing, frozenset(columns))
+    return pd.DataFrame(list(tests.values()), list(tests), ["chisq", "df", "p"])
+
+
+def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Series":
+    import pandas as pd
+
+    smaller, larger = sorted((model, other), key=lambda each: each.goodness.rank)
+    require_likelihood(larger)
+    if (smaller.method == "firth") != (larger.method == "firth") or "penalized" in (smaller.method, larger.method):
+        raise DataError("Both models must be fitted the same way, and without a penalty.")
+    if not (smaller.run.converged and larger.run.converged):
+        raise DataError("Both models must have converged. Fit them with solver='auto'.")
+    same_rows = np.allclose(sum(smaller.outcome.counts), sum(larger.outcome.counts))
+    if not same_rows or (
+        not np.isclose(smaller.goodness.null_deviance, larger.goodness.null_deviance)
+        and smaller.intercept == larger.intercept
+    ):
+        raise DataError(
+            f"The models differ in their rows ({smaller.n_rows:,} and {larger.n_rows:,}), target or offset. Remove the "
+            "rows that are incomplete for either, and fit both again."
+        )
+    df, by_name = larger.goodness.rank - smaller.goodness.rank, set(smaller.names) <= set(larger.names)
+    if data is None:
+        if not by_name or {smaller.method, larger.method} != {"mle"}:
+            raise DataError(
+                "These models cannot be compared by their log-likelihoods alone. Pass the training data too."
+            )
+        return pd.Series(chi_squared_test(2 * (larger.goodness.loglik - smaller.goodness.loglik), df))
+    with refitting(larger, data, y, dict(given)) as refit, refitting(smaller, data, y, dict(given)) as small:
+        objective = refit.objective()
+        _require_nested(objective, small, refit)
+        if larger.method == "firth":
+            if not by_name:
+                raise DataError("For Firth's test, the smaller model must have some of the larger one's own columns.")
+            tested = frozenset(larger.positions([name for name in larger.names if name not in set(smaller.names)]))
+            return pd.Series(_Submodels(refit).test(frozenset(), tested))
+        losses = [Surface(each.estimate(each.objective())).best.loss for each in (small, refit)]
+    return pd.Series(chi_squared_test(2 * (losses[0] - losses[1]), df))
+
+
+def _require_nested(objective: Objective, small: Refit, large: Refit) -> None:
+    """A random score of the smaller model must be one that the larger can give."""
+    coefficients = small.model.estimates * np.random.default_rng(0).uniform(1, 2, small.model.estimates.size)
+    scores = linear_scores(small.rows.columns, coefficients)
+    if np.array_equal(small.rows.positions, large.rows.positions):
+        rows, unshifted = objective.source.all_rows(), objective.without_offset()
+        inverse = exact_inverse(unshifted, position(np.zeros(objective.size)))
+        left: Array = scores
+        for _ in range(2):
+            left = left - rows.times(inverse.solve(rows.transposed_times(rows.row_weights * left / 4)))
+        if np.abs(left).max() <= 1e-6 * np.abs(scores).max():
+            return
+    raise DataError("Neither model is a special case of the other, so a likelihood ratio does not apply. Compare AICs.")

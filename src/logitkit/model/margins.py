@@ -1,0 +1,210 @@
+"""Average marginal effects of the user's own variables, through every column that each enters."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from .. import progress
+from ..arrays import Array
+from ..design.encoder import ArrayEncoder, Columns, TableEncoder, Term
+from ..design.expression import TESTS
+from ..design.frame import Frame
+from ..design.slopes import slope
+from ..errors import DataError, suggestion
+from ..likelihood import probability
+from ..tables.categories import Categories
+from . import wald
+from .fitted import Fitted
+from .labelled import Labelled
+from .prediction import linear_scores
+from .training_rows import training_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _Average(NamedTuple):
+    """An average over the rows, and its gradient by the coefficients."""
+
+    value: float
+    gradient: Array
+
+    def minus(self, other: "_Average") -> "_Average":
+        return _Average(self.value - other.value, self.gradient - other.gradient)
+
+
+class _Averages:
+    def __init__(self, model: Fitted, rows: Labelled) -> None:
+        self.model, self.rows, self.shares = model, rows, rows.weights / rows.weights.sum()
+        self.fitted = probability(rows.scores)
+        self.spread = self.shares * self.fitted * (1 - self.fitted)
+
+    def of_slope(self, slopes: Sequence[Columns]) -> _Average:
+        """The probability's slope, given the slopes of some columns."""
+        rise = sum((self._part_of_score(part) for part in slopes), np.zeros(self.shares.size))
+        gradient = self._sums(self.rows.columns, self.spread * (1 - 2 * self.fitted) * rise, intercept=True)
+        return _Average(float(self.spread @ rise), gradient + sum(self._sums(part, self.spread) for part in slopes))
+
+    def of_probability(self, actual: Columns, imagined: Columns) -> _Average:
+        """The probability, with some columns set to other values."""
+        changed = probability(self.rows.scores - self._part_of_score(actual) + self._part_of_score(imagined))
+        spread = self.shares * changed * (1 - changed)
+        gradient = self._sums(self.rows.columns, spread, intercept=True)
+        return _Average(
+            float(self.shares @ changed), gradient - self._sums(actual, spread) + self._sums(imagined, spread)
+        )
+
+    def _part_of_score(self, columns: Columns) -> Array:
+        return linear_scores(columns, np.append(0, self.model.estimates[1:]))
+
+    def _sums(self, columns: Columns, weights: Array, intercept: bool = False) -> Array:
+        sums = np.zeros(self.model.estimates.size)
+        parts = [] if columns.dense is None else [np.einsum("ij,i->j", columns.dense, weights)]
+        parts += [] if columns.sparse is None else [weights @ columns.sparse]
+        sums[slice(1, None) if columns.positions is None else columns.positions + 1] = np.concatenate(parts)
+        sums[0] = weights.sum() * intercept
+        return sums
+
+
+#: An effect's name, its average, and the model's columns that it moves.
+_Effect = tuple[str, _Average, Array]
+
+
+def margins(
+    model: Fitted, data: Any, y: Any, variables: Sequence[str] | None, level: float, given: dict[str, Any]
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    known = model.encoder.variable_names()
+    for name in set(variables or ()) - set(known):
+        raise DataError(f"The model has no variable {name!r}. {suggestion(name, known)}")
+    averages, effects = _Averages(model, training_rows(model, data, y, given)), {}
+    wanted, places = known if variables is None else variables, {name: index for index, name in enumerate(known)}
+    for done, name in enumerate(wanted):
+        progress.report("Averaging effects", done / len(wanted))
+        find = _column_effects if isinstance(model.encoder, ArrayEncoder) else _variable_effects
+        for label, average, moved in find(averages, name, places[name]):
+            effects[label] = average.value, _standard_error(model, average.gradient, moved)
+    table = pd.DataFrame(list(effects.values()), list(effects), ["effect", "se"], dtype=float)
+    effect, se = table.effect.to_numpy(), table.se.to_numpy()
+    return table.assign(p=wald.two_sided_p(effect / se), **wald.interval(effect, se, level))
+
+
+def _standard_error(model: Fitted, gradient: Array, moved: Array) -> float:
+    """By the delta method. An effect that moves a separated or redundant column has none."""
+    if isinstance(model.errors, str) or (np.isnan(model.errors.se[moved + 1]) & (gradient[moved + 1] != 0)).any():
+        return np.nan
+    return float(np.linalg.norm(model.combined_root(gradient[None]))) or np.nan
+
+
+def _is_binary(values: Array) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def _column_effects(averages: _Averages, name: str, index: int) -> Iterator[_Effect]:
+    values, moved = averages.rows.variable(index), np.array([index])
+    actual, zeros, ones = (Columns(column[:, None], None, moved) for column in (values, 0 * values, 0 * values + 1))
+    if _is_binary(values):
+        yield name, averages.of_probability(actual, ones).minus(averages.of_probability(actual, zeros)), moved
+    else:
+        yield name, averages.of_slope([ones]), moved
+
+
+def _variable_effects(averages: _Averages, name: str, index: int) -> Iterator[_Effect]:
+    encoder, frame = averages.model.encoder, averages.rows.frame
+    assert isinstance(encoder, TableEncoder)
+    assert frame is not None
+    own = {
+        key: factor
+        for key, factor in encoder.factors.items()
+        if name in factor.expression.variables and factor.expression.operation != "missing"
+    }
+    encode, values, column = _encoder_of(encoder, frame, list(own)), frame.values[name], encoder.variables[index]
+
+    def with_value(value: Array | Categories) -> Columns:
+        return encode(encoder.factor_values(replace(frame, values=frame.values | {name: value}), own))
+
+    if isinstance(values, Categories):
+        # The variable's own factor, if it has one, gives the labels and the reference level.
+        label, factor = next(
+            (
+                (key, factor)
+                for key, factor in own.items()
+                if factor.levels and set(column.levels or ()) <= set(factor.levels)
+            ),
+            (name, None),
+        )
+        levels = (factor.levels if factor else column.levels) or []
+        settings = [Categories(np.zeros(frame.n_rows, np.int32), [level]) for level in levels]
+        labels = [f"{label}[T.{level}]" for level in levels]
+        yield from _differences(
+            averages, encode({}), labels, factor.reference if factor else 0, lambda at: with_value(settings[at])
+        )
+    elif _is_binary(values):
+        yield from _differences(
+            averages, encode({}), [name, name], 0, lambda at: with_value(np.full(frame.n_rows, float(at)))
+        )
+    else:
+        slopes = {key: slope(frame, factor.expression, name) for key, factor in own.items()}
+        parts = [_encoder_of(encoder, frame, [key])({key: rate}) for key, rate in slopes.items() if rate is not None]
+        if parts:
+            yield name, averages.of_slope(parts), np.concatenate([np.asarray(part.positions) for part in parts])
+        for key in (key for key, factor in own.items() if factor.levels or factor.expression.operation in TESTS):
+            yield from _step_effects(averages, encoder, frame, key)
+
+
+def _step_effects(averages: _Averages, encoder: TableEncoder, frame: Frame, key: str) -> Iterator[_Effect]:
+    """A number that is cut into steps has no slope there, so each step is compared with the reference."""
+    factor, encode = encoder.factors[key], _encoder_of(encoder, frame, [key])
+    labels = [f"{key}[T.{level}]" for level in factor.levels] if factor.levels else [key, key]
+    kind = np.int32 if factor.levels else float
+    return _differences(
+        averages, encode({}), labels, factor.reference, lambda at: encode({key: np.full(frame.n_rows, at, kind)})
+    )
+
+
+def _differences(
+    averages: _Averages, actual: Columns, labels: list[str], reference: int, imagine: Callable[[int], Columns]
+) -> Iterator[_Effect]:
+    baseline = imagine(reference)
+    base = averages.of_probability(actual, baseline)
+    for at, label in enumerate(labels):
+        if at != reference:
+            imagined = imagine(at)
+            yield label, averages.of_probability(actual, imagined).minus(base), _in_use(imagined, baseline)
+
+
+def _in_use(*settings: Columns) -> Array:
+    """The model's columns that are not all zero in any of the settings."""
+    used = []
+    for dense, sparse, positions in settings:
+        assert dense is not None
+        assert positions is not None
+        used += [
+            positions[: dense.shape[1]],
+            *([] if sparse is None else [positions[dense.shape[1] + np.flatnonzero(np.bincount(sparse.indices))]]),
+        ]
+    return np.concatenate(used)
+
+
+def _encoder_of(encoder: TableEncoder, frame: Frame, keys: list[str]) -> Callable[[dict[str, Array]], Columns]:
+    """A function from some factors' changed values to the columns of just the products that hold any of `keys`."""
+    terms, places, start = [], [], 0
+    for term in encoder.terms:
+        for coding in term.products:
+            size = encoder.size_of(coding)
+            if not coding.keys().isdisjoint(keys):
+                terms.append(Term(term.factors, [coding]))
+                places.append(np.arange(start, start + size))
+            start += size
+    part, positions = structs.replace(encoder, terms=terms), np.concatenate([np.empty(0, np.intp), *places])
+    values = encoder.factor_values(frame, {key for term in terms for key in term.products[0]})
+
+    def encode(changes: dict[str, Array]) -> Columns:
+        columns = part.encode(values | changes, frame.n_rows)
+        return columns._replace(positions=positions[columns.positions])
+
+    return encode

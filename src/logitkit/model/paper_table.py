@@ -1,0 +1,117 @@
+"""A table of odds ratios for a paper, with a row for each reference level."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..design.encoder import TableEncoder
+from ..errors import OptionError
+from ..text import printable
+from .coefficients import Coefficients
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+class _Row(NamedTuple):
+    variable: str
+    level: str
+    #: The odds ratio, its limits and its p-value.
+    numbers: tuple[float, float, float, float]
+    note: str
+
+
+def paper_table(model: Coefficients, form: str, level: float, per: Mapping[str, float] | None, digits: int) -> str:
+    if form not in ("markdown", "latex", "csv"):
+        raise OptionError(f"A table cannot be {form!r}. Choose from 'markdown', 'latex' and 'csv'.")
+    rows = list(_rows(model, level, per or {}))
+    if form == "csv":
+        return _csv(rows)
+    header = ["Variable", "Level", "Odds ratio", f"{100 * level:g}% CI", "p"]
+    cells = [
+        [row.variable * (not index or row.variable != rows[index - 1].variable), row.level, *_shown(row, digits)]
+        for index, row in enumerate(rows)
+    ]
+    if form == "markdown":
+        lines = [
+            [re.sub(r"([\\`*_\[\]<>|&$~!#])", r"\\\1", printable(cell)) for cell in row] for row in [header, *cells]
+        ]
+        return "".join(
+            f"| {' | '.join(line)} |\n" for line in [lines[0], [":--", ":--", "--:", "--:", "--:"], *lines[1:]]
+        )
+    head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in [header, *cells])
+    return "\n".join([r"\begin{tabular}{llrrr}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def _rows(model: Coefficients, level: float, per: Mapping[str, float]) -> Iterator[_Row]:
+    table = model.odds_ratios(level, per).reindex(columns=["odds_ratio", "lower", "upper"])
+    table["p"] = np.nan if isinstance(model.errors, str) else model.named_part(model.all_pvalues())
+    names, numbers, units = model.names, table.to_numpy(), model.units(per)
+    notes = dict.fromkeys(model.findings.separated, "separated") | dict.fromkeys(model.findings.redundant, "redundant")
+    for factors, columns in model.terms:
+        own = [column - (not model.intercept) for column in columns]
+        factor = (
+            model.encoder.factors[factors[0]] if isinstance(model.encoder, TableEncoder) and len(factors) == 1 else None
+        )
+        if factor and factor.levels:
+            if len(own) < len(factor.levels):
+                yield _Row(factors[0], str(factor.levels[factor.reference]), (1, np.nan, np.nan, np.nan), "reference")
+            others = [
+                each
+                for at, each in enumerate(factor.levels)
+                if at != factor.reference or len(own) == len(factor.levels)
+            ]
+            labels = [(factors[0], str(each)) for each in others]
+        else:
+            labels = [(names[at], "" if units[at] == 1 else f"per {units[at]:,.10g}") for at in own]
+        for at, label in zip(own, labels):
+            note = notes.get(names[at], "")
+            yield _Row(*label, (np.nan,) * 4 if note == "redundant" else tuple(numbers[at]), note)
+
+
+def _shown(row: _Row, digits: int) -> list[str]:
+    def number(value: float) -> str:
+        plain = value == 0 or 10.0**-digits <= value < 1e6
+        return (
+            "\N{INFINITY}" if value == np.inf else f"{value:.{digits}f}" if plain else f"{value:.{max(digits - 1, 1)}e}"
+        )
+
+    ratio, lower, upper, p = row.numbers
+    note = f"({row.note})" if row.note else ""
+    return [
+        f"{'' if np.isnan(ratio) else number(ratio)} {note}".strip(),
+        "" if np.isnan(lower) else f"{number(lower)} to {number(upper)}",
+        "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}",
+    ]
+
+
+def _latex(cell: str) -> str:
+    escaped = re.sub(r"[\\~^<>|\[\]*&%$#_{}]", lambda match: _LATEX.get(match[0], "\\" + match[0]), printable(cell))
+    return escaped.replace("\N{INFINITY}", r"$\infty$")
+
+
+def _csv(rows: list[_Row]) -> str:
+    def text(cell: str) -> str:
+        """A spreadsheet would run a cell that starts like a formula."""
+        return "'" * bool(re.match(r"[=+\-@]", cell) and not re.fullmatch(r"[-+]?[\d.]+", cell)) + printable(cell)
+
+    writer = csv.writer(out := io.StringIO(), lineterminator="\n")
+    writer.writerow(["variable", "level", "odds_ratio", "lower", "upper", "p", "note"])
+    for row in rows:
+        writer.writerow(
+            [text(row.variable), text(row.level), *("" if np.isnan(x) else float(x) for x in row.numbers), row.note]
+        )
+    return out.getvalue()
