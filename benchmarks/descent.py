@@ -72,7 +72,7 @@ def gradient_step(X, y):
 
 def tiny_steps():
     X = np.random.default_rng(0).random((10, 5))
-    y = (X @ [1, 2, 3, 4, 5] > np.mean(X @ [1, 2, 3, 4, 5])).astype(float)
+    y = (np.mean(X @ [1, 2, 3, 4, 5]) < X @ [1, 2, 3, 4, 5]).astype(float)
 
     def loop():
         rows, w = np.column_stack([X, np.ones(10)]), np.zeros(6)

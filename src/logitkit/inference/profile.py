@@ -1,7 +1,7 @@
 """Profile-likelihood limits: where holding a coefficient costs a given amount of log-likelihood."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..arrays import Array
 from ..errors import ConvergenceError
 from ..objective.firth import FirthObjective
 from ..objective.objective import Objective, Point, position
+from ..source.block import Block
 from .signs import SeparatingCone
 from .surface import Surface
 
@@ -39,11 +40,12 @@ class Profile:
         if self._cone and self._cone.can_run(column, side):
             return side * np.inf
         surface, held = self._surface, np.array([column])
-        toward = surface.inverse.solve(np.eye(1, surface.objective.size, column)[0])
+        toward = surface.inverse.columns(held)[:, 0]
         se = float(np.sqrt(toward[column]))
         theta = self._by_quadratic_model(toward * side / se) if surface.has_optimum else None
         if theta is not None and not surface.may_have_branches:
             return float(theta[column])
+        se = min(se, self._largest_scale[column])
         value = surface.found.result.theta[column] + side * self._z * se * surface.has_optimum
         point = surface.held(held, np.array([value if theta is None else theta[column]]), theta)
         for _ in range(10):
@@ -53,6 +55,12 @@ class Profile:
                 break
             point = other
         return float(value)
+
+    @cached_property
+    def _largest_scale(self) -> Array:
+        """Where only far-off rows decide a coefficient, its standard error is astronomical, and no guide to a step."""
+        objective = self._surface.objective
+        return 10 * np.sqrt(objective.total_weight / np.maximum(objective.source.sum(Block.moments)[1], 1e-300))
 
     def _by_quadratic_model(self, direction: Array) -> Array | None:
         """Seek the limit and the other coefficients at once, as Venzon and Moolgavkar do, with one Hessian.
@@ -93,7 +101,7 @@ class Profile:
             reach = np.sqrt(radicand)
             theta = theta + newton_step + reach * direction
             length = np.sqrt(max(decrement - 2 * reach * slope + radicand, 0))
-            if length < _SHORT_STEP:
+            if length < _SHORT_STEP and abs(point.loss - target) < 0.1:
                 return theta
             if length > 0.6 * last_length:
                 return None
@@ -109,11 +117,11 @@ class Profile:
             inside, outside = (value, outside) if root < self._z else (inside, value)
             heading = side if root < self._z else -side
             step = (self._z - root) * root / slope if slope * side > 0 and root > 1e-3 else heading * np.inf
-            if abs(step) < 1e-5 * se:
+            if abs(root - self._z) < 1e-4 and np.isfinite(step):
                 return value + step, point
             if inside is None or outside is None:
                 step, jump = heading * min(abs(step), jump), 2 * jump
-            elif abs(inside - outside) < 1e-9 * se:
+            elif abs(inside - outside) < 1e-10 * abs(value):
                 return value, point
             elif not abs(step) < 0.9 * abs(inside - outside):
                 step = (inside + outside) / 2 - value

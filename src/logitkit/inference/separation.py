@@ -35,6 +35,8 @@ class Separation(NamedTuple):
     complete: bool
     #: The fit to the rows that were never suspect: a good start for what comes next.
     start: Array
+    #: Coefficients that are probably far along a separating direction.
+    far: Array
     #: Directions in which the likelihood rises without reaching a maximum, as columns, of either sign.
     directions: csc_array
     #: The objective on just the rows that those directions may move.
@@ -64,7 +66,7 @@ def find_separation(objective: Objective, result: Result, accuracy: Accuracy) ->
         last = result.last
     if dependence is None or not dependence.dropped.size:
         return Separation(
-            np.zeros(objective.size, bool), 0, 0, False, last.theta, csc_array((objective.size, 0)), overlap
+            np.zeros(objective.size, bool), 0, 0, False, last.theta, last.theta, csc_array((objective.size, 0)), overlap
         )
     return _settle_suspects(objective, overlap, dependence, stops, last.theta)
 
@@ -98,6 +100,8 @@ def _settle_suspects(
     noise = partial(_noise, overlap, suspects)
     open_rows = suspects.reweighted(partial(_weights_if_moved, direction=probe, noise=noise(probe), moved=True))
 
+    last = stops[-1]
+    far = start + directions @ (last.theta + (0 if last.direction is None else 20 * last.direction))[dependence.dropped]
     undecided = open_rows
     for candidate in (vector for stop in stops for vector in (stop.direction, stop.theta)):
         if candidate is None or not undecided.total_weight:
@@ -122,7 +126,7 @@ def _settle_suspects(
         relative = shares.data / np.repeat(shares.max(axis=0).toarray().ravel(), np.diff(shares.indptr))
         infinite[shares.indices[relative > 1e-8]] = True
     return Separation(
-        infinite, weight, events, weight >= objective.total_weight * (1 - 1e-12), start, directions, open_rows
+        infinite, weight, events, weight >= objective.total_weight * (1 - 1e-12), start, far, directions, open_rows
     )
 
 

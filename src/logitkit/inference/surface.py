@@ -13,6 +13,7 @@ from ..objective.inverse import Inverse
 from ..objective.objective import Objective, Point, position
 from ..solvers.cholesky import Cholesky, exact_inverse
 from ..solvers.firth_steps import FirthSteps
+from ..solvers.quadratic import Quadratic
 from ..solvers.settle import settle
 from .estimate import Estimate
 
@@ -39,20 +40,22 @@ class Surface:
     @cached_property
     def best(self) -> Point:
         point = self.objective.evaluate(self.found.result.theta)
-        return point if self.has_optimum else self._settled(self.objective, [point.theta])
+        return (
+            point
+            if self.is_firth or not self.found.separation
+            else self._settled(self.objective, [point.theta, self.found.separation.far])
+        )
 
     def held(self, columns: Array, values: Array, near: Array | None = None) -> Point:
-        """The best point with these coefficients at these values, on the branch of the start. Its gradient is whole."""
+        """The best point with these coefficients at these values, from near a start. Its gradient is whole."""
         estimate, starts = self.found.result.theta, []
-        units = np.zeros((estimate.size, columns.size))
-        units[columns, np.arange(columns.size)] = 1
-        following = self.inverse.solve(units)
-        for theta in (estimate, self.best.theta if near is None else near):
+        following = self.inverse.columns(columns)
+        for theta in (self.best.theta if near is None else near, estimate):
             starts += [
                 theta + following @ np.linalg.lstsq(following[columns], values - theta[columns])[0],
                 theta.copy(),
             ]
-        return self._held_from(starts + [np.zeros(estimate.size)] * (near is None), columns, values)
+        return self._held_from([*starts, np.zeros(estimate.size)], columns, values)
 
     def search(self, columns: Array, point: Point) -> Point:
         """The best point with the same held values on any branch, as far as other starts can tell."""
@@ -98,14 +101,30 @@ class Surface:
     def _held_from(self, starts: list[Array], columns: Array, values: Array) -> Point:
         for start in starts:
             start[columns] = values
-        return self.objective.evaluate(self._settled(self.objective.fixing(columns), starts).theta)
+        return self.objective.evaluate(self._settled(self.objective.fixing(columns), starts, self.best.loss + 10).theta)
 
-    def _settled(self, objective: Objective, starts: list[Array], enough: float = 1e-10) -> Point:
-        distinct = {start.tobytes(): start for start in starts}.values()
-        point = min(map(objective.evaluate, distinct), key=lambda point: np.nan_to_num(point.loss, nan=np.inf))
+    def _quadratic(self, objective: Objective) -> Quadratic:
+        if isinstance(objective, FirthObjective):
+            return FirthSteps(objective)
+        held, separation = np.flatnonzero(self.objective.free & ~objective.free), self.found.separation
+        # The estimate's Hessian is a good start, unless some coefficient can still run off and lose its curvature.
+        is_bounded = not separation or (separation.directions.shape[1] == 1 and separation.infinite[held].any())
+        return Cholesky(objective, solve=self.inverse.holding(held) if is_bounded else None)
+
+    def _settled(
+        self, objective: Objective, starts: list[Array], good_start: float = -np.inf, enough: float = 1e-9
+    ) -> Point:
+        """Minimise from the best of the starts, or from the first whose loss is below `good_start`."""
+        point = objective.evaluate(starts[0])
+        for start in starts[1:]:
+            if point.loss < good_start:
+                break
+            other = objective.evaluate(start)
+            point = point if point.loss <= other.loss else other
         if np.isfinite(point.loss):
-            quadratic = FirthSteps(objective) if isinstance(objective, FirthObjective) else Cholesky(objective)
-            point, last_step = settle(objective, quadratic, point, enough + 1e-15 * abs(point.loss), 500)
+            point, last_step = settle(
+                objective, self._quadratic(objective), point, enough + 1e-15 * abs(point.loss), 500
+            )
             if last_step is not None:
                 return point
         raise ConvergenceError("A fit with some coefficients held did not converge. Remove or merge sparse columns.")

@@ -57,6 +57,18 @@ def add_squares(row_starts: Array, indices: Array, values: Array, weights: Array
 
 
 @kernel
+def widen_range(row_starts: Array, indices: Array, values: Array, rows: Array, low: Array, high: Array) -> Array:
+    """Widen each column's range to cover its entries in these rows, and return how many those are."""
+    counts = np.zeros(low.size, np.int64)
+    for row in rows:
+        for entry in entries_of(row_starts, row):
+            column, value = indices[entry], values[entry] if values.size else 1.0
+            low[column], high[column] = min(low[column], value), max(high[column], value)
+            counts[column] += 1
+    return counts
+
+
+@kernel
 def add_gram(row_starts: Array, indices: Array, values: Array, weights: Array, lower: Array, diagonal: Array) -> None:
     """Add X'WX: its diagonal to `diagonal`, and what lies under the diagonal to `lower`."""
     for row in range(row_starts.size - 1):

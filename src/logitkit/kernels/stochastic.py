@@ -12,6 +12,7 @@ from .sparse import entries_of
 
 #: With adaptive steps, one row may move its own score by this much at most.
 _LARGEST_MOVE = 2.0
+_ONE, _TWO = uint64(1), uint64(2)
 
 
 @summing_helper
@@ -25,10 +26,21 @@ def _dense_score(matrix: Layout, row: int, theta: Array, steps: Array) -> tuple[
     return score, reach
 
 
+@summing_helper
+def _sparse_score(row_starts: Array, indices: Array, values: Array, row: int, state: Array) -> tuple[float, float]:
+    """As `_dense_score`."""
+    score = reach = 0.0
+    for entry in entries_of(row_starts, row):
+        value, place = values[entry] if values.size else 1.0, _TWO * indices[entry]
+        score += value * state[place]
+        reach += value * value * state[place + _ONE]
+    return score, reach
+
+
 @helper
 def _catch_up(state: Array, decay: Array, seen: Array, column: int, now: int) -> None:
     """Apply the penalty's shrinkage of all the steps since this column was last used."""
-    state[column, 0] *= exp_of_minus(decay[column] * (now - seen[column]))
+    state[2 * column] *= exp_of_minus(decay[column] * (now - seen[column]))
     seen[column] = now
 
 
@@ -75,10 +87,8 @@ def stochastic_steps(
                 if seen.size:
                     for entry in entries_of(row_starts, rows[index]):
                         _catch_up(sparse_state, sparse_decay, seen, indices[entry], now)
-                for entry in entries_of(row_starts, rows[index]):
-                    value = values[entry] if values.size else 1.0
-                    score += value * sparse_state[indices[entry], 0]
-                    reach += value * value * sparse_state[indices[entry], 1]
+                sparse_score, sparse_reach = _sparse_score(row_starts, indices, values, rows[index], sparse_state)
+                score, reach = score + sparse_score, reach + sparse_reach
             _, residual, curvature = row_terms(score + theta[0] + offset[index], labels[index])
             total_curvature += weights[index] * curvature
             residual *= weights[index] / count
@@ -100,7 +110,8 @@ def stochastic_steps(
                         _catch_up(sparse_state, sparse_decay, seen, indices[entry], now)
                 for entry in entries_of(row_starts, rows[index]):
                     change = residual * values[entry] if values.size else residual
-                    sparse_state[indices[entry], 0] -= sparse_state[indices[entry], 1] * change
+                    place = _TWO * indices[entry]
+                    sparse_state[place] -= sparse_state[place + _ONE] * change
         for column in range(sum_of_thetas.size):
             sum_of_thetas[column] += theta[column]
     for column in range(seen.size):

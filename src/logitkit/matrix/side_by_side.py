@@ -52,4 +52,4 @@ class SideBySide(Matrix):
 
     @property
     def gram_cost(self) -> float:
-        return self.dense.gram_cost + self.sparse.gram_cost + self.sparse.n_entries * self.split / 4
+        return self.dense.gram_cost + self.sparse.gram_cost + self.sparse.n_entries * (2 + self.split / 4)

@@ -60,10 +60,10 @@ class SparseMatrix(Matrix):
         sparse.add_gram(self.row_starts, self.indices, self.values, weights, lower, diagonal)
 
     def column_range(self, rows: Array) -> tuple[Array, Array]:
-        if not rows.size:
-            return np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
-        columns = self.as_scipy()[rows].tocsc()
-        return columns.min(axis=0).toarray().ravel().astype(float), columns.max(axis=0).toarray().ravel().astype(float)
+        low, high = np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
+        counts = sparse.widen_range(self.row_starts, self.indices, self.values, rows, low, high)
+        has_zeros = counts < rows.size
+        return np.where(has_zeros, np.minimum(low, 0), low), np.where(has_zeros, np.maximum(high, 0), high)
 
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(

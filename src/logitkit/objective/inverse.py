@@ -115,6 +115,27 @@ class Inverse(NamedTuple):
         result[self.exclusive] += (scaled.T * self.scale).T[self.exclusive]
         return result
 
+    def holding(self, held: Array) -> Callable[[Array], Array]:
+        """Like `solve`, for the Hessian of all coefficients but the held ones."""
+        if not held.size:
+            return self.solve
+        following = self.columns(held)
+        correction = following @ np.linalg.inv(following[held])
+
+        def solve(vector: Array) -> Array:
+            result = self.solve(vector)
+            result -= correction @ result[held]
+            result[held] = 0
+            return result
+
+        return solve
+
+    def columns(self, positions: Array) -> Array:
+        """Some columns of the inverse: how all coefficients follow when those are moved."""
+        units = np.zeros((self.scale.size, positions.size))
+        units[positions, np.arange(positions.size)] = 1
+        return self.solve(units)
+
     def log_determinant(self) -> float:
         """Of the Hessian. The basis is triangular, so only its diagonal counts."""
         own = self.scale[self.core] * self.root.diagonal()

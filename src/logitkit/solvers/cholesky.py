@@ -5,10 +5,12 @@ from exact gradients. It is taken again, from more rows, whenever that is expect
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from ..arrays import Array
 from ..objective.block_terms import Position, Sampling
 from ..objective.inverse import TRUSTED_INFLATION, Inverse
 from ..objective.objective import Certificate, Objective, Point
@@ -65,8 +67,14 @@ def exact_inverse(objective: Objective, at: Position) -> Inverse:
 
 
 class Cholesky:
-    def __init__(self, objective: Objective, expected_gap: float = 1.0) -> None:
-        """`expected_gap` is how far above the minimum the start may lie, as a share of the loss."""
+    def __init__(
+        self, objective: Objective, expected_gap: float = 1.0, solve: Callable[[Array], Array] | None = None
+    ) -> None:
+        """`expected_gap` is how far above the minimum the start may lie, as a share of the loss.
+
+        `solve` is a Hessian's from nearby, to use for as long as it serves. It gives no certificate.
+        """
+        self._solve, self._corrections = solve, Bfgs()
         self._objective, self._source = objective, objective.source
         self._gap = expected_gap
         self._sample_size: int | None = None if objective.norm_scale is None else 0
@@ -80,13 +88,15 @@ class Cholesky:
         self.well_conditioned = True
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
-        step = None
+        step = self._step(point) if self._solve and not (self._last or refresh or self._always_refresh) else None
         if self._last and not refresh and not (self._always_refresh and self._decreases[-1] > 1e-6 * point.loss):
             self._corrections.remember(self._last, point)
             step = self._step(point)
             self.exact, self._gap = False, step.decrease / point.loss
             if self._refresh_pays(point, step, goal):
-                step = None
+                step = (
+                    self._step(point) if self._solve and not (self._last or refresh or self._always_refresh) else None
+                )
         if step is None:
             self._sample_size = self._next_sample_size(goal / point.loss, refresh)
             self._refresh(point)
@@ -110,7 +120,7 @@ class Cholesky:
     def _refresh(self, point: Point) -> None:
         objective = self._objective
         self._hessian_at, self._sampling, self._decreases = point.at, None, []
-        self._corrections = Bfgs()
+        self._solve, self._corrections = None, Bfgs()
         while self._sample_size and objective.norm_scale is not None:
             share = self._sample_size / self._source.n_rows
             sampling = Sampling(objective.norm_scale, self._sample_size / objective.size, share / 16)
@@ -128,7 +138,7 @@ class Cholesky:
         self.well_conditioned = not self._inverse.changed.size
 
     def _step(self, point: Point) -> Step:
-        vector = self._corrections.solve(point.gradient, self._inverse.solve)
+        vector = self._corrections.solve(point.gradient, self._solve or self._inverse.solve)
         decrease = max(float(point.gradient @ vector) / 2, 0)
         # In a sample's certificate, its few rows must absorb the gradient of all.
         pessimism = self._source.n_rows / self._sample_size if self._sample_size else 1

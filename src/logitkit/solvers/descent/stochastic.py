@@ -172,7 +172,11 @@ class Learner:
         compressed: tuple[Array, Array, Array] = (
             (sparse.row_starts, sparse.indices, sparse.values) if sparse else _NO_SPARSE_ROWS
         )
-        sparse_state = np.column_stack([theta[split:], steps[split:]])
+        # Adaptive steps need few digits, and half the memory stays in the cache.
+        sparse_state = np.empty(
+            2 * (theta.size - split), np.float32 if sparse and sums.size and steps.max() < 1e30 else float
+        )
+        sparse_state[::2], sparse_state[1::2] = theta[split:], steps[split:]
         settings: tuple[int, Array, Array, bool] = batch, steps[:split], decay, self._settings.rate is None
         in_place = dense is None or (dense.compiled and dense.layout.by_rows)
         length = (
@@ -197,7 +201,7 @@ class Learner:
             curvature += stochastic_steps(
                 layout, dense_rows, *compressed, *terms, *settings, theta[:split], sparse_state, sums
             )
-        theta[split:] = sparse_state[:, 0]
+        theta[split:] = sparse_state[::2]
         return curvature
 
 
