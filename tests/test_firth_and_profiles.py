@@ -128,6 +128,13 @@ def test_a_column_beside_a_perfect_predictor_is_unbounded_both_ways():
     assert quiet_fit(flagged, X[:, 0] > 0).conf_int().loc["x1"].tolist() == [-np.inf, np.inf]
 
 
+@pytest.mark.parametrize(("seed", "firth"), [(286, False), (321, False), (611, False), (540, True), (810, True)])
+def test_profiles_of_nearly_flat_likelihoods(seed, firth):
+    X, y, _ = small_table(seed)
+    limits = quiet_fit(X, y, firth=firth).profile_intervals(X, y)
+    assert (limits.upper - limits.lower > 1).all()
+
+
 @pytest.mark.parametrize("options", [{"alpha": 0.1}, {"weights": D.x, "weight_type": "sampling"}])
 def test_no_profile_without_a_true_likelihood(options):
     with pytest.raises(lk.DataError, match=r"penalty|Sampling"):

@@ -1,14 +1,17 @@
 import json
 import pickle
+from pathlib import Path
 from unittest.mock import patch
 
+import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import logitkit as lk
 
 from .support import T, dataset, quiet_fit, simulate
 
+MODELS = Path(__file__).parent / "models"
 CREDIT = dataset("modeldata", "credit_data")
 FORMULA = "Status ~ Home + Job * log(Amount) + poly(Age, 2) + bs(Seniority, df=4) + Income + C(Time)"
 
@@ -52,3 +55,14 @@ def test_failed_save_leaves_the_old_file(tmp_path):
     with patch("os.fsync", side_effect=OSError(28, "No space left")), pytest.raises(lk.DataError, match="No space"):
         lk.fit(T, "y").save(path)
     assert (json.loads(path.read_text()), list(tmp_path.iterdir())) == ({}, [path])
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_released_files_still_open_whole(path):
+    """Beside each file lie the probabilities and the table that its release gave."""
+    model, loans = lk.load(path), pd.read_csv(MODELS.parent.parent / "examples/loans.csv")[:5]
+    rows = loans[["balance", "income"]].to_numpy() if path.stem == "array" else loans
+    probabilities, table = path.with_suffix(".txt").read_text().split("\n", 1)
+    assert_allclose(model.predict_proba(rows), json.loads(probabilities), rtol=1e-12)
+    assert model.table(digits=4) == table
+    assert model.outcome.name in model.summary()

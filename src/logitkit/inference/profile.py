@@ -114,8 +114,9 @@ class Profile:
         for _ in range(100):
             value = float(point.theta[column])
             root, slope = np.sqrt(2 * max(point.loss - surface.best.loss, 0)), float(point.gradient[column])
-            inside, outside = (value, outside) if root < self._z else (inside, value)
-            heading = side if root < self._z else -side
+            # A shrunk estimate may even lie beyond the other limit, where the profile slopes the other way.
+            is_short = root < self._z or (slope * side < 0 and not surface.has_optimum)
+            inside, outside, heading = (value, outside, side) if is_short else (inside, value, -side)
             step = (self._z - root) * root / slope if slope * side > 0 and root > 1e-3 else heading * np.inf
             if abs(root - self._z) < 1e-4 and np.isfinite(step):
                 return value + step, point

@@ -51,10 +51,9 @@ class Surface:
         estimate, starts = self.found.result.theta, []
         following = self.inverse.columns(columns)
         for theta in (self.best.theta if near is None else near, estimate):
-            starts += [
-                theta + following @ np.linalg.lstsq(following[columns], values - theta[columns])[0],
-                theta.copy(),
-            ]
+            shifted = theta + following @ np.linalg.lstsq(following[columns], values - theta[columns])[0]
+            # Far along a separating direction, the other coefficients no longer follow.
+            starts += [shifted, theta.copy()] if self.has_optimum else [theta.copy(), shifted]
         return self._held_from([*starts, np.zeros(estimate.size)], columns, values)
 
     def search(self, columns: Array, point: Point) -> Point:

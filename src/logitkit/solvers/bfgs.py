@@ -14,12 +14,17 @@ class Bfgs:
 
     def remember(self, earlier: Point, point: Point) -> None:
         moved, change = point.theta - earlier.theta, point.gradient - earlier.gradient
-        # Making the move conjugate to the one before gives the effect of an exact line search.
-        for earlier_move, earlier_change, curvature in self._updates[-1:]:
-            share = float(earlier_change @ moved) / curvature
+        if not (curvature := float(moved @ change)) > 0:
+            return
+        update = moved, change, curvature
+        # Making the move conjugate to the one before gives the effect of an exact line search. But of a move along
+        # the same line, that would leave only noise.
+        for earlier_move, earlier_change, earlier_curvature in self._updates[-1:]:
+            share = float(earlier_change @ moved) / earlier_curvature
             moved, change = moved - share * earlier_move, change - share * earlier_change
-        if (curvature := float(moved @ change)) > 0:
-            self._updates = [*self._updates[1 - _MEMORY :], (moved, change, curvature)]
+            if (conjugate_curvature := float(moved @ change)) > curvature / 2:
+                update = moved, change, conjugate_curvature
+        self._updates = [*self._updates[1 - _MEMORY :], update]
 
     def solve(self, gradient: Array, solve_approximately: Callable[[Array], Array]) -> Array:
         """The corrected inverse times the gradient, by the two-loop recursion."""

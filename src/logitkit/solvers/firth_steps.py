@@ -28,7 +28,10 @@ class FirthSteps:
         solve = self._objective.inverse(point.at).holding(self._held)
         direction = -self._corrections.solve(point.gradient, solve)
         self._gap = float(point.gradient @ solve(point.gradient)) / 2
-        return Step(direction, max(-float(point.gradient @ direction) / 2, self._gap / 100), self._gap)
+        decrease = -float(point.gradient @ direction) / 2
+        if not self.exact and not self._gap / 100 <= decrease <= self._gap * 1000:
+            return self.step(point, goal, refresh=True)  # The corrections stem from a region unlike this one.
+        return Step(direction, decrease, self._gap)
 
     def certify(self, point: Point) -> Certificate:
         """Without convexity there is no proof, only a score that is zero to within the tolerance."""

@@ -10,7 +10,7 @@ from .line_search import first_length, line_search
 from .quadratic import Quadratic
 
 #: Newton steps that move a score by a half or more although the loss has settled, before we suspect separation.
-_RUNAWAY_STEPS = 3
+_RUNAWAY_STEPS = 2
 #: The loss has settled when a step promises less than this share of its first value.
 _SETTLED = 1e-6
 #: Newton's method gains far more per step than this, unless a coefficient is on its way to infinity.
