@@ -51,6 +51,8 @@ FORMS = {
     "target spellings": CLEAN.replace("yes", "YES ", 5).replace("no", "No", 7),
     "decomposed accent": CLEAN.replace("é", "e\u0301", 9),
     "missing number": with_line(9, "N/A,1,b,no"),
+    "missing target": with_line(9, "0.5,1,b,N/A"),
+    "one padded number": CLEAN.replace(",1,", ",001,", 1),
     "missing level from R": with_line(9, "0.5,1,NA,no"),
 }
 
@@ -92,6 +94,11 @@ def test_no_header(target, write):
         (TABLE.assign(size=[f"{n}%" for n in range(20)] * 3).to_csv(index=False), "'size' should hold numbers"),
         (TABLE.assign(size=[f"2020-01-{n + 1:02}" for n in range(20)] * 3).to_csv(index=False), "'size' holds dates"),
         (TABLE.assign(size=["1,250", "2,500"] * 30).to_csv(index=False), "line 2 has '1,250'.*--decimal"),
+        (TABLE.assign(size=["1.250", "2.500"] * 30).to_csv(index=False, sep=";"), "line 2 has '1.250'.*--decimal"),
+        (TABLE.assign(size=["580", "1.100"] * 30).to_csv(index=False), "line 3 has '1.100'.*--decimal"),
+        (TABLE.assign(size=[*range(20), *["<1"] * 40]).to_csv(index=False), "line 22 has '<1'"),
+        (TABLE.to_csv(index_label=False), "one field fewer"),
+        (TABLE.to_csv(index=False, sep=" "), "--delimiter"),
         ("", "is empty"),
         ("size,y", "no rows"),
         ("1 1:2\n0 1:x\n1 2:1\n", "Line 2 .* not in LIBSVM form"),
@@ -104,9 +111,50 @@ def test_message_names_the_place(content, message, write):
 
 def test_codes_stay_codes(write):
     codes = TABLE[["y"]].assign(zip=["01234", "10001", "02134"] * 20, region=["EU", "NA"] * 30)
-    model = lk.fit(write(codes.to_csv(index=False)), "y")
+    with pytest.warns(lk.DataWarning, match="'NA' is read as a value"):
+        model = lk.fit(write(codes.to_csv(index=False)), "y")
+    assert_allclose(model.predict_proba(codes.assign(zip=codes.zip.astype(int))), model.predict_proba(codes))
     assert list(model.coef.index[1:]) == ["zip[T.02134]", "zip[T.10001]", "region[T.NA]"]
     assert_allclose(model.predict_proba(write("region,zip\nNA,10001\n")), model.predict_proba(codes[1:2]))
+
+
+def test_another_column_does_not_change_the_decimal_mark(write):
+    table = TABLE.assign(size=1.001 + np.arange(60) % 9 / 500, answers=["1,2", "3"] * 30)
+    assert_allclose(
+        lk.fit(write(table.to_csv(index=False, float_format="%.3f")), "y ~ size").coef, lk.fit(table, "y ~ size").coef
+    )
+
+
+def test_codes_that_are_equal_as_numbers(write):
+    assert (
+        lk.fit(write(TABLE.assign(kind=["1.1", "1.10", "1.2"] * 20).to_csv(index=False)), "y ~ C(kind)").coef.size == 3
+    )
+
+
+def test_header_of_years_and_no_header_above_words(write):
+    assert lk.fit(write(CLEAN.replace("size,count", "2019,2020")), "y").n_rows == 60
+    assert lk.fit(write(TABLE[["kind", "y"]].to_csv(index=False, header=False)), "last").n_rows == 60
+
+
+def test_parquet_keeps_what_pandas_knew(tmp_path):
+    table = TABLE.assign(kind=pd.Categorical([1, 2, 3] * 20)).set_index("count")
+    table.to_parquet(tmp_path / "data.parquet")
+    pd.testing.assert_series_equal(lk.fit(tmp_path / "data.parquet", "y").coef, lk.fit(table, "y").coef)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.cut(TABLE["size"], [-9, 0, 0.5, 9]),
+        pd.Series(pd.period_range("2020-01", periods=3, freq="M").repeat(20)),
+        pd.Series(pd.date_range("2020-01-01", periods=3).repeat(20)),
+        np.float32([0.1, 0.2, 0.3] * 20),
+    ],
+)
+def test_levels_are_the_same_in_a_tables_own_csv(column, write):
+    table = TABLE.assign(kind=column)
+    model = lk.fit(table, "y ~ C(kind)")
+    assert_allclose(model.predict_proba(write(table.to_csv(index=False))), model.predict_proba(table))
 
 
 def test_late_decimals_and_grouped_thousands(write):

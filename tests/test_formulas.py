@@ -64,6 +64,18 @@ def test_dot_leaves_out_the_target_and_the_weights():
     assert list(lk.fit(DATA[["x", "z", "c", "y"]], "y ~ . - z", weights="c").coef.index) == ["Intercept", "x"]
 
 
+def test_conditions_bind_as_in_r():
+    assert_allclose(
+        lk.fit(DATA, "y ~ I(c == 8 & x > 3 | z > 1)").coef,
+        lk.fit((DATA.c == 8) & (DATA.x > 3) | (DATA.z > 1), DATA.y).coef,
+    )
+
+
+def test_float32_is_compared_in_its_own_precision():
+    data = DATA.assign(x=DATA.c / 10)
+    assert_allclose(lk.fit(data.astype({"x": np.float32}), "y ~ I(x > 0.8)").coef, lk.fit(data, "y ~ I(x > 0.8)").coef)
+
+
 def test_target_may_be_an_expression():
     assert_allclose(lk.fit(DATA, "z > 0.5 ~ x").coef, lk.fit(DATA[["x"]], DATA.z > 0.5).coef)
 

@@ -214,7 +214,8 @@ def test_evaluation_with_weights_and_ties():
 def test_gains_and_odd_targets():
     model = lk.fit(T, "y")
     assert_allclose(model.evaluate(T, groups=7)["gains"].event_rate, [2 / 3] * 3 + [1 / 4] * 4)
-    assert np.isnan(model.evaluate(T[T.y == 1])["auc"])
+    with pytest.warns(lk.DataWarning, match="Every row has the event"):
+        assert np.isnan(model.evaluate(T[T.y == 1])["auc"])
     with pytest.warns(lk.DataWarning, match="1 of 70 rows could not be evaluated"):
         assert model.evaluate(T.assign(x=T.x.where(T.index > 0)))["n_rows"] == 69
     with pytest.raises(lk.DataError, match="knows only 0 and 1"):

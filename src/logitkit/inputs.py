@@ -36,6 +36,8 @@ def open_data(data: Any, options: FileOptions, threads: int | None = None, keep_
         return (
             Opened(None, Columns(None, found.matrix), found.labels) if isinstance(found, LibsvmData) else Opened(found)
         )
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        data = {name: [row.get(name) for row in data] for name in dict.fromkeys(name for row in data for name in row)}
     if not _is_table(data):
         return Opened(columns=as_columns(data))
     from .tables.table import Table

@@ -1,5 +1,7 @@
 """The `logitkit` command."""
 
+import os
+import sys
 from typing import Annotated
 
 import typer
@@ -40,4 +42,11 @@ def _main(
 
 
 def main() -> None:
-    app(prog_name="logitkit")
+    try:
+        try:
+            app(prog_name="logitkit")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:  # Files have their own messages, so this is standard output.
+        print(f"Error: The output cannot be written: {error.strerror}.", file=sys.stderr)
+        os._exit(1)  # A normal exit would try to write it again.

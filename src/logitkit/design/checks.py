@@ -25,7 +25,9 @@ def as_numbers(values: Any, name: str) -> Array:
         if array.dtype.kind in "OUS":
             array = array.astype(float)
     except (ValueError, TypeError) as error:
-        raise DataError(f"{name} must hold numbers only: {error}. For text columns, pass a table.") from None
+        raise DataError(
+            f"{name} must hold numbers only: {error}. For text columns, pass a table, even for one row."
+        ) from None
     if array.dtype.kind not in "biuf":
         raise DataError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
     return array.view(np.uint8) if array.dtype.kind == "b" else array

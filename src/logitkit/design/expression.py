@@ -73,9 +73,13 @@ OUTERMOST = ("C", "poly", "bs", "cr")
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//", ast.Mod: "%"},
     **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=", ast.USub: "negative"},
-    **{ast.And: "and", ast.BitAnd: "and", ast.Or: "or", ast.BitOr: "or", ast.Not: "not", ast.Invert: "not"},
+    **{ast.And: "and", ast.Or: "or", ast.Not: "not", ast.Invert: "not"},
 }
 _MAX_NODES = 200
+_FROM_R = dict.fromkeys(["factor", "as.factor"], "write C(name) for a category") | {
+    "offset": "give the offset's column as offset= (--offset)",
+    "ns": "write cr(name, df=4) for a natural spline",
+}
 
 
 def column(name: str) -> Expression:
@@ -83,12 +87,7 @@ def column(name: str) -> Expression:
 
 
 def parse_expression(text: str) -> Expression:
-    quoted = re.sub(
-        r"""('[^']*'|"[^"]*")|`([^`]*)`|([^\W\d]\w*)""",
-        # Python would fold some characters of a name, so any name but an ASCII one is passed as text.
-        lambda match: match[0] if match[1] or (match[3] or "é").isascii() else f"Q({(match[2] or match[3])!r})",
-        text.strip(),
-    )
+    quoted = re.sub(r"""('[^']*'|"[^"]*")|`([^`]*)`|([^\W\d]\w*)|(&&?|\|\|?)""", _as_python, text.strip())
     try:
         tree = ast.parse(quoted, mode="eval").body
         if sum(isinstance(node, ast.expr) for node in ast.walk(tree)) > _MAX_NODES:
@@ -103,6 +102,14 @@ def parse_expression(text: str) -> Expression:
         reason = error if isinstance(error, _Unsupported) else "it is not a valid expression"
         raise DataError(f"The formula cannot use {text!r}: {reason}.".replace("?.", "?").replace("..", ".")) from None
     return expression
+
+
+def _as_python(token: re.Match[str]) -> str:
+    text, quoted_name, name, logic = token.groups()
+    if logic:  # Python would bind these before comparisons, and read `a == 1 & b == 0` as `a == (1 & b) == 0`.
+        return " and " if "&" in logic else " or "
+    # Python would fold some characters of a name, so any name but an ASCII one is passed as text.
+    return token[0] if text or (name and name.isascii()) else f"Q({quoted_name or name!r})"
 
 
 class _Unsupported(ValueError):
@@ -147,8 +154,10 @@ def _convert_call(call: ast.Call) -> Expression:
             raise _Unsupported(f"{name}() takes {count} argument{'s' * (count > 1)}")
         arguments = [_convert(argument) for argument in call.args]
         return {"I": arguments[0], "Q": column(str(arguments[0].value))}.get(name) or Expression(name, arguments)
+    if name in _FROM_R:
+        raise _Unsupported(_FROM_R[name])
     if name not in SETTINGS:
-        raise _Unsupported(f"there is no function {name!r}. {suggestion(name, [*FUNCTIONS, *SETTINGS])}")
+        raise _Unsupported(f"there is no function {name!r}. {suggestion(name, [*SETTINGS, *FUNCTIONS])}")
     given = dict(zip(SETTINGS[name], call.args[1:])) | {keyword.arg: keyword.value for keyword in call.keywords}
     if len(call.args) > len(SETTINGS[name]) + 1 or not given.keys() <= SETTINGS[name].keys():
         raise _Unsupported(f"{name}() takes a column and the settings {listing(SETTINGS[name]) or 'none'}")

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError, suggestion, warn
-from ..tables.table import Table
+from ..tables.table import Table, in_formula
 from .expression import Expression, column, parse_expression
 
 MAX_FACTORS_IN_A_TERM = 8
@@ -36,13 +36,14 @@ def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> 
         target = parse_expression(name) if is_expression else column(name)
         for variable in target.variables:
             table.require(variable)
-    used = {*reserved, *(target.variables if target else ())}
+    used = {*reserved, *table.row_labels, *(target.variables if target else ())}
     others = [other for other in table.names if other not in used and other]
     if right_side.strip() == ".":
         if any(not other and table.column_at(at).null_count < table.n_rows for at, other in enumerate(table.names)):
             warn("A column without a name was left out, as it usually numbers the rows. Name it to use it.")
         return Formula(target, name, {other: column(other) for other in others}, [(other,) for other in others], True)
     formula = Formula(target, name, *_parse_terms(right_side, others))
+    _check_tokens(right_side, table)
     if target and target in formula.factors.values():
         raise DataError(f"The target {name!r} is on both sides of the formula. Remove it from the right.")
     return formula
@@ -56,6 +57,19 @@ def _split(text: str) -> tuple[str, str] | None:
                 raise DataError(f"The formula {text!r} has no target. Write it as 'target ~ a + b'.")
             return text[: match.start()], text[match.end() :]
     return None
+
+
+def _check_tokens(text: str, table: Table) -> None:
+    """Catch the slips that would parse to another model without a word."""
+    from formulaic.parser.algos.tokenize import tokenize
+
+    for token, following in pairwise(tokenize(f"{text} + 1")):
+        kind = token.kind.value
+        if kind == "name" and token.token != ".":  # Even one that is only removed, as in `. - id`.
+            table.require(token.token)
+        if kind in ("name", "python") and following.token in ("^", "**"):
+            name = in_formula(token.token) if kind == "name" else token.token
+            raise DataError(f"In a formula, {following.token} crosses terms and is no power. Write I({name}**2).")
 
 
 def _parse_terms(text: str, others: list[str]) -> tuple[dict[str, Expression], list[tuple[str, ...]], bool]:

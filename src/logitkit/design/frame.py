@@ -48,7 +48,9 @@ class Frame:
         distinct, codes = np.unique(self.numbers(inner), return_inverse=True)
         finite = distinct[np.isfinite(distinct)]
         kind = bool if inner.operation in TESTS else int if (finite % 1 == 0).all() else float
-        return Categories(codes, distinct.tolist()).renamed([kind(x) if np.isfinite(x) else None for x in distinct])
+        return Categories(codes, distinct.tolist()).renamed(
+            [kind(float(str(x))) if np.isfinite(x) else None for x in distinct]
+        )
 
     def numbers(self, expression: Expression) -> Array:
         """One column, or several for a basis. Missing and undefined values are NaN or infinite."""
@@ -64,7 +66,10 @@ class Frame:
             categories = self.categories(sides[0])
             matches = [level == as_level_of(sides[1], level) for level in categories.levels]
             return np.append(np.equal(matches, operation == "=="), np.nan)[categories.codes]
-        inputs = [self.numbers(argument).astype(float, copy=False) for argument in arguments]
+        inputs = [self.numbers(argument) for argument in arguments]
+        # A float32 0.1 is not above 0.1, so a constant is compared in its column's precision.
+        in_float32 = operation in TESTS and all(x.dtype == np.float32 for x in inputs if x.ndim)
+        inputs = [x.astype(np.float32 if in_float32 else float, copy=False) for x in inputs]
         with np.errstate(all="ignore"):
             if operation in BASES:
                 return BASES[operation].apply(inputs[0], expression.learnt, expression.settings)

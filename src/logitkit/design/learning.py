@@ -16,6 +16,7 @@ from .encoder import MISSING_LEVEL, Factor, TableEncoder, Term, Variable
 from .expression import Expression
 from .formula import code_terms, parse_formula
 from .frame import Frame
+from .labels import check_labels
 from .table_rows import TableRows, training_rows
 from .training import Roles, Training
 
@@ -27,6 +28,8 @@ def table_training(
     table: Table, target: Any, roles: Roles, missing: str, reference: Reference, intercept: bool
 ) -> Training:
     """`target` is a formula, a column's name, or the target's values."""
+    if isinstance(target, int):
+        target = str(target)
     if target is None:
         raise DataError(f"Name the target column, or give a formula. The columns are {listing(table.names, 12)}.")
     reserved = [given for given in roles.given().values() if isinstance(given, str)]
@@ -41,6 +44,16 @@ def table_training(
         for name, expression in (formula.factors | flags).items()
     }
     _check_references(reference, factors)
+    for factor in factors.values():
+        if factor.levels is not None and factor.expression.operation == "column":
+            name = str(factor.expression.value)
+            check_labels(
+                table,
+                name,
+                frame.categories(factor.expression),
+                max(rows.response.total_weight, frame.n_rows),
+                rows.where,
+            )
     terms, intercept = formula.terms + [(name,) for name in flags], intercept and formula.intercept
     codings = code_terms(terms, {name for name, factor in factors.items() if factor.levels is not None}, intercept)
     encoder = TableEncoder(variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)])
@@ -110,26 +123,12 @@ def _learn_factor(name: str, expression: Expression, rows: TableRows, reference:
         return Factor(expression, width=example.shape[1] if example.ndim == 2 else None)
     categories = frame.categories(expression)
     levels, counts = categories.levels, categories.totals(rows.response.weights).astype(float)
-    if is_bare_category:
-        _check_labels(name, levels, max(rows.response.total_weight, frame.n_rows))
     wanted = expression.settings.get("reference")
     if isinstance(reference, Mapping):
         wanted = next((reference[key] for key in _reference_keys(name, expression) if key in reference), wanted)
     elif wanted is None:
         wanted = reference
     return Factor(expression, levels, _reference_position(name, wanted, levels, counts), counts.tolist())
-
-
-def _check_labels(name: str, levels: list[Level], n_observations: float) -> None:
-    if len(levels) >= 5 and len(levels) > 0.9 * n_observations:
-        raise DataError(
-            f"Column {name!r} looks like an ID or free text: it has {len(levels):,} different values in "
-            f"{n_observations:,.0f} rows, such as {listing(levels[:2])}. Leave it out with '~ . - {in_formula(name)}', "
-            f"convert it if it holds numbers, or write C({in_formula(name)}) if it really is a category."
-        )
-    folded = Counter(str(level).casefold() for level in levels)
-    if alike := [level for level in levels if folded[str(level).casefold()] > 1]:
-        warn(f"Column {name!r} has levels that differ only by case, and are kept apart: {listing(alike)}.")
 
 
 def _reference_keys(name: str, expression: Expression) -> list[str]:

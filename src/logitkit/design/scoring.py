@@ -41,6 +41,7 @@ UNSEEN = "has the unseen level"
 
 def read_frame(encoder: TableEncoder, table: "Table") -> Frame:
     """The model's variables, read as they were in training, with its rules for missing values applied."""
+    table.prepare([variable.name for variable in encoder.variables if variable.levels is None])
     frame = Frame(table.n_rows, {variable.name: _read_variable(variable, table) for variable in encoder.variables})
     for variable in encoder.variables:
         if variable.filler is not None:
@@ -54,7 +55,11 @@ def _read_variable(variable: Variable, table: "Table") -> Array | Categories:
     found, known = table.categories(variable.name, variable.levels), set(variable.levels)
     if not known:
         return found
-    names = [str(level) if str(level) in known else level for level in found.levels]
+    # Another reader may have turned the code 01 into the number 1.
+    codes = [level for level in known if isinstance(level, str) and level.isdecimal()]
+    shared = Counter(map(int, codes))
+    spelling: dict[Any, str] = {int(code): code for code in codes if shared[int(code)] == 1}
+    names = [str(level) if str(level) in known else spelling.get(level, level) for level in found.levels]
     return found.renamed([name if name in known else as_level_of(name, variable.levels[0]) for name in names])
 
 

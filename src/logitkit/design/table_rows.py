@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from ..arrays import Array
-from ..errors import DataError, counted, warn
+from ..errors import DataError, counted, listing, warn
 from ..tables.categories import Categories
 from ..tables.table import Table
 from . import checks
@@ -39,7 +39,9 @@ def read_variables(table: Table, expressions: Collection[Expression]) -> Frame:
             if node.operation != "C" and not text_comparison(node):
                 computed.update(argument.value for argument in node.arguments if argument.operation == "column")
     values: dict[str, Array | Categories] = {}
-    for name in dict.fromkeys(name for expression in expressions for name in expression.variables):
+    names = list(dict.fromkeys(name for expression in expressions for name in expression.variables))
+    table.prepare(names)
+    for name in names:
         is_number = name in computed or (name in bare and table.is_numeric(name))
         values[name] = table.numbers(name) if is_number else table.categories(name)
     return Frame(table.n_rows, values)
@@ -90,7 +92,11 @@ def training_rows(table: Table, formula: Formula, target: Any, roles: Roles, mis
     if rows.size < table.n_rows:
         frame, kept_values = frame.take(rows), {role: column[rows] for role, column in values.items()}
         kept_classes = None if classes is None else classes._replace(codes=classes.codes[rows])
-    response = make_response(kept_classes, kept_values, roles.event, formula.target_name)
+    try:
+        response = make_response(kept_classes, kept_values, roles.event, formula.target_name)
+    except DataError as error:
+        cause = f" Rows with missing values in {listing(gaps)} were left out first." * bool(gaps)
+        raise DataError(f"{error}{cause}") from None
     response = response._replace(outcome=structs.replace(response.outcome, expression=formula.target))
 
     dropped = None

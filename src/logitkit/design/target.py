@@ -16,6 +16,7 @@ _YES_AND_NO = (
     *(("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0"), ("1", "-1"), ("+1", "-1")),
     *(("是", "否"), ("ja", "nein"), ("oui", "non"), ("sí", "no"), ("si", "no"), ("sim", "não"), ("да", "нет")),
 )
+_UNKNOWN = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", ".", "-"}
 _LISTED_VALUES = 100
 
 
@@ -67,11 +68,13 @@ def target_categories(values: Any) -> Categories:
 
 
 def merge_spellings(target: Categories) -> Categories:
-    """`Yes`, `yes` and `YES` are one value, under the first spelling in sorted order."""
+    """`Yes`, `yes` and `YES` are one value, under the first spelling. A third like `NA` is missing."""
     if not all(isinstance(level, str) for level in target.levels):
         return target
     spelling = {level.casefold(): level for level in sorted(target.levels, reverse=True)}
-    return target.renamed([spelling[level.casefold()] for level in target.levels])
+    if len(spelling.keys() - _UNKNOWN) >= 2:
+        spelling = {folded: level for folded, level in spelling.items() if folded not in _UNKNOWN}
+    return target.renamed([spelling.get(level.casefold()) for level in target.levels])
 
 
 def same_value(given: Any, value: Level | None) -> bool:

@@ -15,14 +15,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..errors import DataError, counted
-from ..tables.text_table import TextTable
+from ..tables.text_table import Style, TextTable
 from .dialect import Dialect, Record, records, sniff
 from .options import FileOptions, require_same_columns
 
 _HEAD_CHARACTERS = 1 << 16
 
 
-def read_delimited(paths: Sequence[Path], options: FileOptions, keep_empty_rows: bool) -> TextTable:
+def read_delimited(
+    paths: Sequence[Path], options: FileOptions, threads: int | None, keep_empty_rows: bool
+) -> TextTable:
     parts = [_Part(path, options) for path in paths]
     require_same_columns(paths, [part.dialect.names for part in parts])
     tables = [part.read() for part in parts]
@@ -41,7 +43,9 @@ def read_delimited(paths: Sequence[Path], options: FileOptions, keep_empty_rows:
         return f"line {line}" + (f" of {str(paths[index])!r}" if len(paths) > 1 else "")
 
     dialect = parts[0].dialect
-    return TextTable(cells, options.decimal or dialect.decimal, where, numbered=not dialect.has_header)
+    return TextTable(
+        cells, Style(dialect.delimiter, dialect.has_header, options.decimal, dialect.decimal), where, threads
+    )
 
 
 @contextmanager
@@ -118,6 +122,11 @@ class _Part:
 
     def _explain(self, error: Exception) -> DataError:
         width = len(self.dialect.names)
+        if {len(row.cells) for row in islice(self.rows(), 3)} == {width + 1}:
+            return DataError(
+                f"The header of {str(self._path)!r} has one field fewer than its rows, as when R writes row names. "
+                f"Start the header with {self.dialect.delimiter!r}, or with a name for the first column."
+            )
         for row in self.rows():
             if len(row.cells) != width:
                 return DataError(

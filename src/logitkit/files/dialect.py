@@ -80,16 +80,22 @@ def _is_title(rows: list[Record], width: int) -> bool:
 
 
 def _is_header(cells: list[str], body: list[list[str]]) -> bool:
-    """A first row is data if it has numbers wherever the rows under it do."""
+    """A first row is data if it has numbers wherever the rows under it do, and its words come again below."""
     counting = [cell for cell in cells if cell]
     if len(counting) > 2 and counting == [str(position) for position in range(len(counting))]:
         return True  # pandas writes this for unnamed columns.
-    evidence = []
+    is_number, recurs = [], []
     for position, top in enumerate(cells):
-        below = [row[position] for row in body[:20] if position < len(row) and not _is_missing(row[position])]
-        if not _is_missing(top) and all(map(number_text.is_number, below)):
-            evidence.append(number_text.is_number(top))
-    return not (evidence and all(evidence))
+        below = [row[position] for row in body if position < len(row) and not _is_missing(row[position])]
+        if _is_missing(top):
+            continue
+        if all(map(number_text.is_number, below[:20])):
+            is_number.append(number_text.is_number(top))
+        elif 10 * len(set(below)) <= len(below):
+            recurs.append(top in below)
+    if recurs and not any(recurs):
+        return True
+    return not (all(is_number) if is_number else recurs and all(recurs))
 
 
 def _is_missing(cell: str) -> bool:

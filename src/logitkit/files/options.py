@@ -1,6 +1,5 @@
 """What a user may say about how a file is written."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +24,7 @@ class FileOptions:
         if self.decimal not in (None, ".", ","):
             raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "a".encode(self.encoding or "utf-8")
         except LookupError:
             raise OptionError(
                 f"There is no encoding {self.encoding!r}. Common ones are gbk, cp1252 and utf-16."

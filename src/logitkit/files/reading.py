@@ -48,7 +48,9 @@ def read(
             with open_text(paths[0], options.encoding) as text:
                 is_libsvm = not options.delimiter and looks_like_libsvm(list(islice(text, 200)))
             return (
-                read_libsvm(paths, options.encoding) if is_libsvm else read_delimited(paths, options, keep_empty_rows)
+                read_libsvm(paths, options.encoding)
+                if is_libsvm
+                else read_delimited(paths, options, threads, keep_empty_rows)
             )
     except (OSError, pa.ArrowException) as error:
         raise DataError(f"{os.fspath(pattern)!r} cannot be read: {error}") from None
@@ -60,8 +62,15 @@ def _read_parquet(paths: list[Path]) -> Table:
     tables = [pyarrow.parquet.ParquetFile(path).read() for path in paths]
     require_same_columns(paths, [table.column_names for table in tables])
     table = pa.concat_tables(tables, promote_options="permissive")
-    # pandas stores an unnamed index as a column, which is not part of the table that the user saved.
-    return Table.of(table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")]))
+    # pandas notes apart which columns were its index, and which numbers were categories.
+    notes = tables[0].schema.pandas_metadata or {"index_columns": [], "columns": []}
+    index = [name for name in notes["index_columns"] if name in table.column_names]
+    for name in (column["field_name"] for column in notes["columns"] if column["pandas_type"] == "categorical"):
+        if name in table.column_names and pa.types.is_primitive(table[name].type):
+            table = table.set_column(table.column_names.index(name), name, table[name].dictionary_encode())
+    result = Table.of(table.drop_columns([name for name in index if name.startswith("__index_level_")]))
+    result.row_labels = index
+    return result
 
 
 @contextmanager

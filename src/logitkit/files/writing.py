@@ -16,8 +16,10 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 def write_table(table: pa.Table, path: str | os.PathLike[str]) -> None:
     """Write atomically, in the format that the name's ending shows."""
     suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
-    if suffixes[-1] in (".xlsx", ".xls"):
-        raise DataError(f"{os.fspath(path)!r} would not be a spreadsheet. End the name with .csv, .tsv or .parquet.")
+    if suffixes[-1] in (".xlsx", ".xls", ".json", ".feather", ".arrow"):
+        raise DataError(
+            f"{os.fspath(path)!r} is of a kind that cannot be written. End the name with .csv, .tsv or .parquet."
+        )
     with replacing(path) as file:
         if suffixes[-1] in (".parquet", ".pq"):
             import pyarrow.parquet

@@ -116,8 +116,8 @@ class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
     def units(self, per: Mapping[str, float]) -> Array:
         """By name, the change in each column that its odds ratio is for."""
         units = np.ones(self.estimates.size)
-        if not all(0 < unit < np.inf for unit in per.values()):
-            raise OptionError(f"Each unit in per must be a number above 0, not {dict(per)!r}.")
+        if not isinstance(per, Mapping) or not all(0 < unit < np.inf for unit in per.values()):
+            raise OptionError(f"per must map columns to numbers above 0, such as {{'income': 1000}}, not {per!r}.")
         units[self.positions(list(per))] = list(per.values())
         return self.named_part(units)
 

@@ -27,6 +27,8 @@ def evaluate(
         causes = "; ".join(problem.describe() for problem in rows.problems[:8])
         warn(f"{left_out:,} of {counted(rows.n_given, 'row')} could not be evaluated: {causes}.")
     weights, labels, scores = rows.weights, rows.labels, rows.scores
+    if labels.max() == 0 or labels.min() == 1:
+        warn(f"{'Every' if labels[0] else 'No'} row has the event, so ranking and calibration cannot be measured.")
     fitted, shares = probability(scores), weights / weights.sum()
     ranking = Ranking.of(scores, fitted, labels, weights)
     with Workers() as workers, np.errstate(invalid="ignore", over="ignore"):

@@ -131,9 +131,10 @@ def _labels(outcome: Outcome, opened: Opened, y: Any, values: dict[str, Array], 
 
 def _require_known_values(outcome: Outcome, classes: Categories) -> None:
     """Counting an unknown value as no event would hide a target that is coded another way."""
-    for level, count in zip(classes.levels, classes.totals()) if len(outcome.values) == 2 else ():
-        if count and not any(same_value(level, value) for value in outcome.values):
-            raise DataError(
-                f"The target {outcome.name!r} has the value {level!r}, but the model knows only "
-                f"{listing(outcome.values)}. Code it as in the training data."
-            )
+    present = [level for level, count in zip(classes.levels, classes.totals()) if count]
+    unknown = [level for level in present if not any(same_value(level, value) for value in outcome.values)]
+    if unknown and (len(outcome.values) == 2 or len(unknown) == len(present)):
+        raise DataError(
+            f"The target {outcome.name!r} has the value {unknown[0]!r}, but the model knows only "
+            f"{listing(outcome.values)}. Code it as in the training data."
+        )

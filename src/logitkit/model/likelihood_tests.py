@@ -30,7 +30,10 @@ def profile_intervals(
     import pandas as pd
 
     require_likelihood(model)
-    z, names = critical_value(level), model.names if columns is None else list(columns)
+    z, names = (
+        critical_value(level),
+        model.names if columns is None else [columns] if isinstance(columns, str) else list(columns),
+    )
     positions = model.positions(names)
     with refitting(model, data, y, given) as refit:
 

@@ -78,7 +78,7 @@ def margins(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    known = model.encoder.variable_names()
+    known, variables = model.encoder.variable_names(), [variables] if isinstance(variables, str) else variables
     for name in set(variables or ()) - set(known):
         raise DataError(f"The model has no variable {name!r}. {suggestion(name, known)}")
     averages, effects = _Averages(model, training_rows(model, data, y, given)), {}

@@ -83,13 +83,17 @@ def _rows(model: Coefficients, level: float, per: Mapping[str, float]) -> Iterat
 
 
 def _shown(row: _Row, digits: int) -> list[str]:
+    ratio, lower, upper, p = row.numbers
+    # A column in small units would read "1.00, 1.00 to 1.00", so it gets more places.
+    if 0 < (distance := np.nanmax([0, *np.abs(np.subtract([ratio, lower, upper], 1))])) < 10.0**-digits:
+        digits = min(1 - int(np.floor(np.log10(distance))), 12)
+
     def number(value: float) -> str:
         plain = value == 0 or 10.0**-digits <= value < 1e6
         return (
             "\N{INFINITY}" if value == np.inf else f"{value:.{digits}f}" if plain else f"{value:.{max(digits - 1, 1)}e}"
         )
 
-    ratio, lower, upper, p = row.numbers
     note = f"({row.note})" if row.note else ""
     return [
         f"{'' if np.isnan(ratio) else number(ratio)} {note}".strip(),

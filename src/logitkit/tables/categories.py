@@ -27,7 +27,11 @@ class Categories(NamedTuple):
         encoded = pc.dictionary_encode(column)
         encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
         codes = pc.fill_null(encoded.indices.cast(pa.int32()), -1).to_numpy()
-        levels = encoded.dictionary.to_pylist()
+        distinct = encoded.dictionary
+        # Through text, a float32 0.2 becomes 0.2 and not 0.20000000298.
+        levels = (
+            distinct.cast(pa.string()).cast(pa.float64()) if distinct.type == pa.float32() else distinct
+        ).to_pylist()
         return cls(codes, levels).renamed([tidy(level) for level in levels])
 
     def renamed(self, names: Sequence[Any]) -> "Categories":
@@ -53,7 +57,7 @@ def tidy(value: Any) -> Level | None:
         return unicodedata.normalize("NFC", value.strip()) or None
     if value is None or isinstance(value, int | float):
         return value if value == value else None
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value).removesuffix(" 00:00:00")
 
 
 def as_level_of(value: Any, example: Any) -> Any:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..arrays import Array
 from ..errors import DataError, suggestion
-from .categories import Categories
+from .categories import Categories, as_level_of
 
 
 class Table:
@@ -18,6 +18,8 @@ class Table:
 
     def __init__(self, names: Sequence[str], n_rows: int, fetch: Callable[[int], Any]) -> None:
         self.names, self.n_rows = list(names), n_rows
+        #: Columns that only label the rows, and so are not among "all the others".
+        self.row_labels: list[str] = []
         self._fetch = fetch
         self._positions = {name: position for position, name in enumerate(names)}
         self._repeated = {name for name, count in Counter(names).items() if count > 1}
@@ -35,7 +37,12 @@ class Table:
             if len(lengths := {len(column) for column in columns}) > 1:
                 raise DataError(f"The columns have different lengths, from {min(lengths):,} to {max(lengths):,} rows.")
             return cls([str(name) for name in data], max(lengths, default=0), columns.__getitem__)
-        arrow = pa.table(data.collect() if hasattr(data, "collect_schema") and hasattr(data, "collect") else data)
+        if "polars" in sys.modules and isinstance(
+            data, sys.modules["polars"].DataFrame | sys.modules["polars"].LazyFrame
+        ):
+            frame = data.lazy().collect()
+            return cls(frame.columns, frame.height, frame.to_series)
+        arrow = pa.table(data)
         return cls(arrow.column_names, arrow.num_rows, arrow.column)
 
     def where(self, row: int) -> str:
@@ -67,8 +74,6 @@ class Table:
         kind = self.column(name).type
         if pa.types.is_temporal(kind):
             raise date_error(name)
-        if pa.types.is_nested(kind):
-            raise DataError(f"Column {name!r} holds lists or records. Split it into plain columns, or leave it out.")
         return _is_number_type(kind)
 
     def numbers(self, name: str) -> Array:
@@ -77,11 +82,11 @@ class Table:
         if pa.types.is_temporal(column.type):
             raise date_error(name)
         if not _is_number_type(column.type):
-            categories = Categories.of_arrow(column)
+            categories = self.categories(name)
             values = np.full(len(categories.levels) + 1, np.nan)
             for code in np.flatnonzero(categories.totals()):
                 try:
-                    values[code] = float(categories.levels[code])
+                    values[code] = float(as_level_of(categories.levels[code], 0))
                 except ValueError:
                     raise self.not_a_number(name, int(np.argmax(categories.codes == code))) from None
             return values[categories.codes]
@@ -91,7 +96,15 @@ class Table:
 
     def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
         """The column as codes. `known` are the levels that a model has, which settle how text is read."""
+        if pa.types.is_nested(self.column(name).type) or isinstance(self.column(name).type, pa.BaseExtensionType):
+            raise DataError(f"Column {name!r} holds lists or records. Split it into plain columns, or leave it out.")
         return Categories.of_arrow(self.column(name))
+
+    def is_declared_category(self, name: str) -> bool:
+        return bool(pa.types.is_dictionary(self.column(name).type))
+
+    def prepare(self, names: Sequence[str]) -> None:
+        """Say which columns are about to be used, in case they are quicker to convert together."""
 
     def not_a_number(self, name: str, row: int, advice: str = "Correct the cell, or leave it empty.") -> DataError:
         cell = self.column(name)[row].as_py()
@@ -105,6 +118,9 @@ def to_arrow(values: Any, name: str) -> Any:
         try:
             if hasattr(values, "sparse"):
                 values = values.sparse.to_dense()
+            dtype = getattr(values, "dtype", None)
+            if str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).startswith(("interval", "period")):
+                values = values.astype("category").cat.rename_categories(str)  # Such as the bands of pandas.cut.
             column = values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError) as error:
             raise DataError(f"Column {name!r} mixes types or has an unusable one: {error}. Give it one type.") from None

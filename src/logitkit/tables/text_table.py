@@ -10,15 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..errors import DataError
+from ..errors import DataError, warn
+from ..threads import Workers
 from . import number_text
 from .categories import Categories
-from .table import Table, date_error, in_formula
+from .table import Table, in_formula
 
-_DATE = r"^(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]\d{2,4}|\pL{3,9} \d\d?, \d{4})([ T].*)?$"
-_WITH_UNIT = r"^[-+(]?([$€£¥] ?[-+]?\d[\d., ]*|\d[\d., ]*[%$€£¥])\)?$"
-#: A column with more distinct numbers or dates than this is not a set of labels such as 0, 1, 2 and "3+".
-_FEW_LABELS = 10
+
+class Style(NamedTuple):
+    """What is known of the file as a whole."""
+
+    delimiter: str
+    has_header: bool
+    #: The decimal mark that the user gave, and the one that the file's top proves.
+    given_decimal: str | None
+    proved_decimal: str | None
 
 
 class _Reading(NamedTuple):
@@ -26,16 +32,19 @@ class _Reading(NamedTuple):
 
     values: Array
     word_rows: Array
-    #: The distinct words.
-    words: Any = None
     boolean: bool = False
 
 
 class TextTable(Table):
-    def __init__(self, cells: pa.Table, decimal: str | None, where: Callable[[int], str], numbered: bool) -> None:
+    def __init__(self, cells: pa.Table, style: Style, where: Callable[[int], str], threads: int | None) -> None:
         super().__init__(cells.column_names, cells.num_rows, cells.column)
-        self._decimal, self._where, self._numbered = decimal, where, numbered
+        self._style, self._where, self._threads = style, where, threads
         self._readings: dict[str, _Reading] = {}
+
+    def prepare(self, names: Sequence[str]) -> None:
+        if self.n_rows * len(names) > 1 << 18:
+            with Workers(self._threads) as workers:
+                workers.map(self._read, names)
 
     def where(self, row: int) -> str:
         return self._where(row)
@@ -49,10 +58,15 @@ class TextTable(Table):
         return self.names[-1] if name == "last" else None
 
     def require(self, name: str) -> None:
-        if self._numbered and name not in self.names:
+        if not self._style.has_header and name not in self.names:
             raise DataError(
                 f"There is no column {name!r}. The file was read as having no header, so its columns are c1 to "
                 f"{self.names[-1]}. If its first line does name them, pass header=True (--header)."
+            )
+        if len(self.names) == 1 and name not in self.names:
+            raise DataError(
+                f"There is no column {name!r}: the file was read as the single column {self.names[0][:60]!r}. If it "
+                "has more, give their delimiter= (--delimiter)."
             )
         super().require(name)
 
@@ -61,15 +75,11 @@ class TextTable(Table):
         if not reading.word_rows.size:
             return not self._has_leading_zeros(name)
         numbers = reading.values[~np.isnan(reading.values)]
-        stray = reading.word_rows.size <= max(1, numbers.size / 50) or np.unique(numbers).size > _FEW_LABELS
-        in_units = len(reading.words) > _FEW_LABELS / 2 and _all_match(reading.words, _WITH_UNIT)
-        if in_units or (stray and numbers.size > reading.word_rows.size):
+        if numbers.size / reading.word_rows.size >= 1 and reading.word_rows.size <= max(1, numbers.size / 50):
             advice = (
                 f"Correct the cell or leave it empty; or, if the column is a category, write C({in_formula(name)})."
             )
             raise self.not_a_number(name, int(reading.word_rows[0]), advice)
-        if len(reading.words) > _FEW_LABELS and _all_match(reading.words, _DATE):
-            raise date_error(name)
         return False
 
     def numbers(self, name: str) -> Array:
@@ -86,9 +96,17 @@ class TextTable(Table):
         if not known and (reading.word_rows.size or self._has_leading_zeros(name)):
             # R writes NA for a missing value, but among codes such as EU and US it is one of them.
             codes = all(re.fullmatch("[A-Z]{2,5}", level) and level != "YES" for level in text.levels)
+            if codes and "NA" in text.levels:
+                warn(
+                    f"In column {name!r}, 'NA' is read as a value, like its other codes. "
+                    "If it means missing, empty those cells."
+                )
             return text.renamed([None if level == "NA" and not codes else level for level in text.levels])
         values = np.full(len(text.levels) + 1, np.nan)
         values[text.codes] = reading.values
+        fractions = values[np.floor(values) < values]
+        if not known and np.unique(fractions).size < fractions.size:  # Such as the codes 1.1 and 1.10.
+            return text
         words = set(text.codes[reading.word_rows].tolist())
         return text.renamed(
             [
@@ -104,7 +122,11 @@ class TextTable(Table):
             return False
         column = self.column(name)
         suspects = pc.unique(column.filter(pc.or_(pc.starts_with(column, "0"), pc.starts_with(column, " "))))
-        return bool(pc.any(pc.match_substring_regex(suspects, r"^\s*0\d+\s*$")).as_py())
+        padded = suspects.filter(pc.match_substring_regex(suspects, r"^\s*0\d+\s*$"))
+        if len(padded) != 1:
+            return len(padded) > 1
+        # One padded cell among numbers of other lengths is a slip of the hand.
+        return bool(pc.min(pc.utf8_length(column)).as_py() >= len(padded[0].as_py().strip()))
 
     def _read(self, name: str) -> _Reading:
         if name not in self._readings:
@@ -112,10 +134,13 @@ class TextTable(Table):
         return self._readings[name]
 
     def _read_plain(self, name: str) -> _Reading | None:
-        if self._decimal != ",":
-            with suppress(pa.ArrowInvalid):
-                self.column(name)[:64].cast(pa.float64())  # Failing on a few cells is much quicker than on all.
-                return _Reading(np.asarray(self.column(name).cast(pa.float64())), np.empty(0, int))
+        """The quick way, for a column of nothing but numbers that can only be read one way."""
+        column, top = self.column(name), self.column(name)[:64]
+        with suppress(pa.ArrowInvalid):
+            top.cast(pa.float64())  # Failing on a few cells is much quicker than on all.
+            has_point = (self._style.given_decimal or number_text.decimal_mark(top.drop_null().to_pylist())) == "."
+            if has_point or not pc.any(pc.match_substring(column, ".")).as_py():
+                return _Reading(np.asarray(column.cast(pa.float64())), np.empty(0, int))
         return None
 
     def _read_by_distinct_cells(self, name: str) -> _Reading:
@@ -128,32 +153,38 @@ class TextTable(Table):
         if boolean:
             values = truth
         else:
-            decimal = self._decimal or self._column_decimal(name, cells)
+            decimal = self._decimal(name, cells)
             is_number = pc.match_substring_regex(cells, number_text.pattern(decimal))
             values = np.asarray(number_text.to_floats(pc.if_else(is_number, cells, None), decimal))
         is_word = np.isnan(values) & ~missing
         codes = pc.fill_null(encoded.indices, -1).to_numpy()
         word_rows = np.flatnonzero(np.append(is_word, False)[codes])
-        return _Reading(np.append(values, np.nan)[codes], word_rows, cells.filter(is_word), boolean)
+        return _Reading(np.append(values, np.nan)[codes], word_rows, boolean)
 
-    def _column_decimal(self, name: str, cells: Any) -> str:
-        """The decimal mark, where the top of the file did not prove one."""
-        marked = cells.filter(pc.match_substring_regex(cells, r"^\S?[\d.]*,[\d.,]+$")).to_pylist()
+    def _decimal(self, name: str, cells: Any) -> str:
+        """The decimal mark: the user's, or the one that the column proves, or else the one that the file does."""
+        style = self._style
+        with_point, with_comma = (pc.match_substring_regex(cells, number_text.pattern(mark)) for mark in ".,")
+        counts = [
+            pc.sum(pc.and_not(*pair)).as_py() or 0 for pair in ((with_point, with_comma), (with_comma, with_point))
+        ]
+        if style.given_decimal or any(counts):
+            return style.given_decimal or ".,"[counts[1] > counts[0]]
+        marked = cells.filter(pc.and_(with_point, pc.match_substring_regex(cells, "[.,]"))).to_pylist()
         if not marked:
             return "."
-        if mark := number_text.decimal_mark(cells.to_pylist()):
-            return mark
-        if not number_text.is_number(marked[0]):
-            return "."
+        if "." in marked[0] and style.delimiter != ";" and (style.delimiter == "," or style.proved_decimal != ","):
+            # Fixed decimals give every cell a point, and free ones never end in 0, so 580 beside 1.100 is odd.
+            whole = pc.any(pc.match_substring_regex(cells, r"^-?\d+$")).as_py()
+            if style.proved_decimal == "." or not (whole and any(cell.endswith("0") for cell in marked)):
+                return "."
+        elif style.proved_decimal:
+            return style.proved_decimal
         row = pc.index(pc.utf8_trim_whitespace(self.column(name)), marked[0]).as_py()
         raise DataError(
-            f"In column {name!r}, {self.where(row)} has {marked[0]!r}, where the comma may mark decimals or "
-            "thousands. Give the decimal mark: decimal=',' or decimal='.' (--decimal)."
+            f"In column {name!r}, {self.where(row)} has {marked[0]!r}, which may have decimals or thousands. Give the "
+            "decimal mark: decimal=',' or decimal='.' (--decimal)."
         )
-
-
-def _all_match(cells: Any, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells, pattern)).as_py())
 
 
 def _typed(cell: str, value: float, boolean: bool) -> Any:

@@ -5,17 +5,13 @@ from copy import deepcopy
 
 import numpy as np
 
-from ...arrays import EMPTY, Array, Layout, read_only
+from ...arrays import EMPTY, Array
 from ...objective.objective import Objective
 from ...objective.statistics import column_moments
-from ...source.block import Block
 from ..warm_start import balanced_sample
 from .stretch import Settings, Stretch
+from .visiting import Rule, shuffled, visit
 
-#: Many rows are shuffled as runs of neighbours, and then within windows, so that a Fortran-order matrix is still
-#: read in whole cache lines.
-_RUN, _WINDOW, _MANY_ROWS = 8, 4096, 1 << 16
-_TILE_ENTRIES = 1 << 16
 #: Adaptive steps shrink as this power of the rows seen. Averaging works for any between a half and one.
 _DECAY_POWER = 0.6
 
@@ -79,14 +75,15 @@ class Learner:
     def epoch(self, objective: Objective) -> Array:
         """Visit each row once, and return the estimate as the objective's `theta`."""
         rows, settings = objective.source.all_rows(), self._settings
-        order, ridge = self._order(rows.matrix.n_rows), objective.ridge / objective.total_weight
+        order = shuffled(rows.matrix.n_rows, self._random) if settings.shuffle else np.arange(rows.matrix.n_rows)
+        ridge = objective.ridge / objective.total_weight
         dense, _ = rows.matrix.parts()
         split = 1 + (dense.n_columns if dense else 0)
         theta, center = objective.centered(self.coef), np.zeros(objective.size)
         if settings.rate is not None:
             rates = settings.rate * objective.free
             decay = -np.log1p(-rates * ridge) if ridge.any() else EMPTY
-            self._steps(rows, order, center[1:split], rates, decay, theta, EMPTY)
+            visit(rows, order, self._rule(rates, decay, center[1:split]), theta)
             self.coef = objective.uncentered(theta)
             return theta
 
@@ -123,20 +120,24 @@ class Learner:
             part = order[start : start + -(-length // batch) * batch]
             start, self._visits = start + part.size, self._visits + part.size
             steps = self._row_steps(spread, ridge, self._visits - part.size / 2) * objective.free
-            n_steps, sum_of_thetas = -(-part.size // batch), np.zeros(split)
+            n_steps = -(-part.size // batch)
             steps *= min(batch, order.size) ** 0.5
             decay = np.log1p(steps[:split] * ridge[:split])
             # Half of the stretch's shrinkage before it and half after it leaves no bias of the first order.
             shrinkage = np.exp(steps[split:] * ridge[split:] * (-n_steps / 2))
             theta[split:] *= shrinkage
-            curvature = self._steps(rows, part, center, steps, decay, theta, sum_of_thetas)
+            curvature, dense_mean = visit(rows, part, self._rule(steps, decay, center), theta)
             theta[split:] *= shrinkage
-            self._curvature += min(part.size / 2000, 0.5) * (curvature / part.size - self._curvature)
+            self._curvature += min(part.size / 2000, 0.5) * (curvature - self._curvature)
             # Later iterates count more, so that the average forgets the start.
             weight = part.size * float(self._visits) ** 2
             self._average_weight += weight
-            latest = np.concatenate([sum_of_thetas / n_steps, theta[split:]])
+            latest = np.concatenate([dense_mean, theta[split:]])
             average += weight / self._average_weight * (latest - average)
+
+    def _rule(self, steps: Array, decay: Array, center: Array) -> Rule:
+        settings = self._settings
+        return Rule(steps, decay, center, settings.batch_size, self._n_rows / self._weight, settings.rate is None)
 
     def _row_steps(self, spread: Array, ridge: Array, visits: float) -> Array:
         """Each column's step: one over the curvature that some recent rows give it."""
@@ -152,58 +153,6 @@ class Learner:
         denominator = curvature * memory + ridge * (self._n_rows + visits / 2)
         return np.divide(1, denominator, out=np.zeros(spread.size), where=denominator > 0)
 
-    def _order(self, n_rows: int) -> Array:
-        if not self._settings.shuffle:
-            return np.arange(n_rows)
-        if n_rows <= _MANY_ROWS:
-            return self._random.permutation(n_rows)
-        n_runs = -(-n_rows // _WINDOW) * (_WINDOW // _RUN)
-        runs = self._random.permutation(n_runs)[:, None] * _RUN + np.arange(_RUN)
-        order = runs.reshape(-1, _WINDOW)[:, self._random.permutation(_WINDOW)].ravel()
-        return order[order < n_rows]
-
-    def _steps(
-        self, rows: Block, order: Array, center: Array, steps: Array, decay: Array, theta: Array, sums: Array
-    ) -> float:
-        from ...kernels.stochastic import stochastic_steps
-
-        (dense, sparse), split = rows.matrix.parts(), center.size + 1
-        batch, unit = min(self._settings.batch_size, order.size), self._n_rows / self._weight
-        compressed: tuple[Array, Array, Array] = (
-            (sparse.row_starts, sparse.indices, sparse.values) if sparse else _NO_SPARSE_ROWS
-        )
-        # Adaptive steps need few digits, and half the memory stays in the cache.
-        sparse_state = np.empty(
-            2 * (theta.size - split), np.float32 if sparse and sums.size and steps.max() < 1e30 else float
-        )
-        sparse_state[::2], sparse_state[1::2] = theta[split:], steps[split:]
-        settings: tuple[int, Array, Array, bool] = batch, steps[:split], decay, self._settings.rate is None
-        in_place = dense is None or (dense.compiled and dense.layout.by_rows)
-        length = (
-            max(1 << 25, decay.size) * rows.matrix.n_rows // max(rows.matrix.n_entries, 1)
-            if in_place
-            else _TILE_ENTRIES // split
-        )
-        length, curvature = max(length // batch, 1) * batch, 0.0
-        for start in range(0, order.size, length):
-            part = order[start : start + length]
-            weights = np.ones(part.size) if rows.weights is None else rows.weights[part] * unit
-            offset = np.zeros(part.size) if rows.offset is None else rows.offset[part]
-            terms: tuple[Array, Array, Array, Array] = part, rows.labels[part].astype(float), weights, offset
-            if dense and in_place:
-                layout, dense_rows = dense.layout._replace(center=dense.center + center), part
-            else:
-                tile = dense.take(part).values.ravel() if dense else EMPTY
-                layout, dense_rows = (
-                    Layout(read_only(tile), center, part.size, center.size, center.size, True),
-                    np.arange(part.size),
-                )
-            curvature += stochastic_steps(
-                layout, dense_rows, *compressed, *terms, *settings, theta[:split], sparse_state, sums
-            )
-        theta[split:] = sparse_state[::2]
-        return curvature
-
 
 def _rough_moments(objective: Objective) -> tuple[Array, Array]:
     """Steps need only the columns' rough sizes, so a sample will do, unless it misses a column altogether."""
@@ -213,6 +162,3 @@ def _rough_moments(objective: Objective) -> tuple[Array, Array]:
         if variance[1:].all():
             return mean, variance
     return column_moments(objective)
-
-
-_NO_SPARSE_ROWS = np.empty(0, np.int64), read_only(np.empty(0, np.uint32)), read_only(EMPTY)

@@ -1,0 +1,49 @@
+"""Refuse text that would become a category by accident: IDs, and numbers or dates that did not parse."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from ..errors import DataError, listing, warn
+from ..tables.categories import Categories
+from ..tables.number_text import is_number
+from ..tables.table import Table, date_error, in_formula
+from .checks import Locate
+from .encoder import MISSING_LEVEL
+
+_DATE = re.compile(
+    r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})([ T].*)?",
+    re.I,
+)
+_AMOUNT = re.compile(r"[-+(<>]?([$€£¥] ?[-+]?\d[\d., ]*|\d[\d., ]*([%$€£¥]| [^\W\d]{1,6}|[kcm][gm]))\)?")
+#: More distinct numbers or dates than this are not a set of labels such as 0, 1, 2 and "3+".
+_FEW_LABELS = 10
+
+
+def check_labels(table: Table, name: str, column: Categories, n_observations: float, where: Locate) -> None:
+    levels, ways_out = [str(level) for level in column.levels], f"write C({in_formula(name)}) if it is a category"
+    if not table.is_declared_category(name) and len(levels) > _FEW_LABELS:
+        probe = levels[:: 1 + len(levels) // 1000]
+        if sum(bool(_DATE.fullmatch(level)) for level in probe) > max(len(probe) / 2, _FEW_LABELS):
+            raise date_error(name)
+        numbers = sum(is_number(level) or bool(_AMOUNT.fullmatch(level)) for level in probe)
+        # Text of digits alone is text on purpose, such as postcodes.
+        if numbers > max(len(probe) / 2, _FEW_LABELS) and not all(
+            level.isdecimal() or level == MISSING_LEVEL for level in levels
+        ):
+            words = [code for code, level in enumerate(levels) if not is_number(level) and level != MISSING_LEVEL]
+            row = int(np.isin(column.codes, words).argmax())
+            raise DataError(
+                f"Column {name!r} should hold numbers, but {where(row)} has {'' if words else 'the text '}"
+                f"{levels[column.codes[row]]!r}. Correct or convert it, or {ways_out}."
+            )
+    if len(levels) >= 5 and len(levels) > 0.9 * n_observations:
+        raise DataError(
+            f"Column {name!r} looks like an ID or free text: it has {len(levels):,} different values in "
+            f"{n_observations:,.0f} rows, such as {listing(levels[:2])}. Leave it out with '~ . - {in_formula(name)}', "
+            f"convert it if it holds numbers, or {ways_out}."
+        )
+    folded = Counter(level.casefold() for level in levels)
+    if alike := [level for level in levels if folded[level.casefold()] > 1]:
+        warn(f"Column {name!r} has levels that differ only by case, and are kept apart: {listing(alike)}.")
