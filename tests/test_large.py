@@ -88,6 +88,25 @@ def test_complete_separation_in_large_data():
     assert quiet_fit(X, X[:, 0] + X[:, 1] > 0.3).separated[:2] == ["x0", "x1"]
 
 
+@pytest.mark.parametrize("seed", [1, 6])
+def test_a_leak_beside_a_factor(seed):
+    random = np.random.default_rng(seed)
+    x, level = random.lognormal(3, 1, 50_000).round(), random.choice(16, 50_000, p=random.dirichlet(np.full(16, 0.5)))
+    with pytest.warns(lk.SeparationWarning, match="'x' alone predicts every row"):
+        lk.fit({"x": x, "level": level, "y": x > 40}, "y ~ x + C(level)", max_iter=60, cov=None)
+
+
+def test_wide_ridge_with_a_nanosecond_timestamp():
+    random = np.random.default_rng(1)
+    words, y, time = (
+        sparse.random(3000, 50_000, 0.001, "csr", rng=0),
+        random.random(3000) < 0.3,
+        random.normal(size=(3000, 1)),
+    )
+    fits = [lk.fit(sparse.hstack([(time + 1700) * unit, words]), y, alpha=1e-3, max_iter=30) for unit in (1e6, 1e15)]
+    assert fits[1].coef["x0"] * 1e9 == pytest.approx(fits[0].coef["x0"], rel=1e-4)
+
+
 def peak_memory(function):
     function()
     tracemalloc.start()

@@ -87,7 +87,7 @@ def _profile_separated(found: Estimate, training: Training) -> dict[str, Profile
 
     assert found.separation is not None
     columns, source = 1 + np.flatnonzero(found.separation.infinite[1:]), found.objective.source
-    if columns.size > max(3, 2e7 / (source.gram_cost + factor_cost(source) + 3e5)):
+    if columns.size > max(3, 1e7 / (source.gram_cost + factor_cost(source) + 3e5)):
         return {}
     progress.report("Profiling the separated columns")
     surface, names = Surface(found), [INTERCEPT, *training.encoder.column_names()]

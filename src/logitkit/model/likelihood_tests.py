@@ -49,6 +49,10 @@ def profile_intervals(
     return pd.DataFrame(limits, names, ["lower", "upper"], dtype=float)
 
 
+#: Up to this many columns are held under the full model's Hessian. Without more, a new fit is quicker.
+_FEW_COLUMNS = 50
+
+
 class _Submodels:
     """The least loss, and the rank, of the model without some of its columns."""
 
@@ -60,7 +64,8 @@ class _Submodels:
 
     def _without(self, user_positions: frozenset[int]) -> tuple[float, int]:
         columns, found = self._places[sorted(user_positions)], self._full.found
-        if self._full.is_firth or not (found.redundant or found.copies) or not columns.size:
+        is_simple = columns.size <= _FEW_COLUMNS and not (found.redundant or found.copies)
+        if self._full.is_firth or is_simple or not columns.size:
             columns = columns[found.objective.free[columns]]
             return self._full.at_zero(columns), found.rank - columns.size
         # A column that was redundant may not be once these are gone.

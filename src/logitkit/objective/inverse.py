@@ -78,9 +78,12 @@ class Inverse(NamedTuple):
             columns = inverse.core[changed]
             own_part = np.abs(vectors[columns, np.arange(changed.size)]) / inverse.scale[columns]
             uncentered_lengths = np.sqrt(gram.diagonal) + np.abs(center) * np.sqrt(gram.diagonal[0])
-            dependent = lengths <= np.maximum(
-                _DEPENDENT_SHARE * own_part, _ROUNDING * uncentered_lengths @ abs(vectors)
-            )
+            dependent = lengths <= _DEPENDENT_SHARE * own_part
+            if not dependent.any():
+                # A column far from zero may also differ from the earlier ones by its own rounding alone. Later
+                # vectors hold large multiples of such a one, so only the first can be judged.
+                rounding = np.minimum(_ROUNDING * uncentered_lengths @ abs(vectors), 1e-3 * own_part)
+                dependent[(lengths <= rounding).nonzero()[0][:1]] = True
             if dependent.any():
                 independent = free.copy()
                 independent[columns[dependent]] = False

@@ -113,8 +113,9 @@ class Cholesky:
     def _next_sample_size(self, goal: float, fell_short: bool) -> int | None:
         if self._sample_size is None or not (planned := planned_sample_size(self._source, self._gap, goal)):
             return None
-        # If a Hessian from near the optimum was not good enough, its sample was too small.
-        size = max(planned, self._sample_size * (4 if fell_short or self._taken_near_optimum else 1))
+        # If a Hessian from near the optimum was not good enough, its sample was too small. And since samples always
+        # grow, one that misses the few rows with any curvature left cannot hold the solver up for long.
+        size = max(planned, self._sample_size * (4 if fell_short or self._taken_near_optimum else 2))
         return size if 2 * size < self._source.n_rows else None
 
     def _refresh(self, point: Point) -> None:

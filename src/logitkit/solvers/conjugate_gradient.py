@@ -53,7 +53,9 @@ class ConjugateGradient:
         means, intercept_step = first_row[1:] * intercept_inverse, -point.gradient[0] * intercept_inverse
         residual = -point.gradient[1:] - intercept_step * first_row[1:]
         # The duality gap, with the intercept's step as the only change in the residuals.
-        gap = float(residual @ (residual / objective.ridge[1:]) / 2 - intercept_step * point.gradient[0])
+        # A column of huge values never has a gradient that its penalty could absorb, but its own curvature can.
+        stiffness = np.maximum(objective.ridge[1:], 1e-11 * self._spread)
+        gap = float(residual @ (residual / stiffness) / 2 - intercept_step * point.gradient[0])
         self._certificate = Certificate(gap if abs(intercept_step) < 0.5 else np.inf, 0)
         direction = np.zeros(objective.size)
         if gap > goal:
