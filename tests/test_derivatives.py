@@ -25,7 +25,7 @@ def test_link_is_exact_to_rounding_in_both_tails(compiled, label):
     miss, curvature = 1 / (1 + np.exp(margin)), np.empty(scores.size)
     _, residuals = likelihood.derivatives(scores.copy(), np.full(scores.size, label), None, curvature, compiled)
     assert_allclose(residuals, (1 - 2 * label) * miss, rtol=2e-15)
-    assert_allclose(curvature, miss / (1 + np.exp(-margin)), rtol=2e-15)
+    assert_allclose(curvature, miss * np.maximum(1 / (1 + np.exp(-margin)), 1e-12), rtol=2e-15)
     losses = [
         likelihood.derivatives(np.array([z]), np.array([label]), None, curvature[:1], compiled)[0] for z in scores
     ]

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.special import expit
 
 import logitkit as lk
 
@@ -64,6 +65,20 @@ def test_level_whose_rows_are_already_far_in_the_tail():
     far = X[:, 0] * np.sign(np.corrcoef(X[:, 0], y)[0, 1]) > 2
     for flag in far, ~far:
         assert quiet_fit(np.column_stack([X, flag]), y).separated == ["x1"]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_large_offsets_do_not_mislead(seed):
+    """They make Newton's first steps overshoot, so that rare levels land far on the wrong side."""
+    random = np.random.default_rng(seed)
+    level = random.choice(12, 600, p=random.dirichlet(np.full(12, 0.3)))
+    X, y, offset = np.eye(12)[level], random.random(600) < 0.3, random.normal(0, 8, 600)
+    X = X[:, X.any(axis=0)]
+    model = quiet_fit(X, y, offset=offset, intercept=False, cov=None)
+    pure = np.isin(y @ X / X.sum(axis=0), [0, 1])
+    assert model.separated == [f"x{column}" for column in np.flatnonzero(pure)]
+    residuals = expit(X @ model.coef + offset) - y
+    assert_allclose(residuals @ X + pure * model.coef / 2.5**2, 0, atol=1e-6)
 
 
 def small_table(seed):

@@ -1,4 +1,4 @@
-"""Array types that every layer shares."""
+"""Array types and constants that every layer shares."""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -7,6 +7,9 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 EMPTY: Array = np.empty(0)
+#: A row's curvature is at least this share of its residual. Otherwise a step that overshoots could leave a badly
+#: missed row without any, and Newton's method would never turn back for it.
+LEAST_CURVATURE = 1e-12
 
 
 class Layout(NamedTuple):

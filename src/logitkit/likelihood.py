@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array, or_empty
+from .arrays import LEAST_CURVATURE, Array, or_empty
 
 
 def probability(scores: Array) -> Array:
@@ -32,7 +32,7 @@ def derivatives(
     smaller_share = odds * larger_share
     miss = np.logical_not(np.signbit(scores)).astype(float) - labels
     residuals = miss - np.copysign(smaller_share, scores)
-    np.multiply(smaller_share, larger_share, out=curvature)
+    np.maximum(smaller_share * larger_share, LEAST_CURVATURE * np.abs(residuals), out=curvature)
     if weights is None:
         return float(miss @ scores + np.log1p(odds).sum()), residuals
     curvature *= weights

@@ -51,7 +51,8 @@ def find_separation(objective: Objective, result: Result, accuracy: Accuracy) ->
     while result.status is not Status.CONVERGED:
         if result.status in (Status.EXHAUSTED, Status.STALLED):
             converged(result)
-        last = result.last
+        # A singular Hessian's step means nothing.
+        last = result.last._replace(direction=None) if result.status is Status.SINGULAR else result.last
         stops.append(last)
         remaining = objective.reweighted(partial(_weights_if_suspect, stops=tuple(stops), suspect=False))
         if _rows_that_count(remaining) == _rows_that_count(overlap):
@@ -109,7 +110,9 @@ def _settle_suspects(
         direction = directions @ candidate[dependence.dropped]
         limit = noise(direction)
         if min(undecided.source.collect(partial(_least_margin, direction=direction))) >= -limit:
-            undecided = undecided.reweighted(partial(_weights_if_moved, direction=direction, noise=limit, moved=False))
+            # A margin must stand well clear of what was just forgiven as noise.
+            unmoved = partial(_weights_if_moved, direction=direction, noise=1e5 * limit, moved=False)
+            undecided = undecided.reweighted(unmoved)
     weight, events = open_rows.total_weight, open_rows.event_weight
 
     if undecided.total_weight:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import LEAST_CURVATURE, Array
 from .compiler import helper, kernel, summing_helper
 
 # Numba's exp and log1p are scalar calls, so these two are polynomials, exact to rounding on their ranges.
@@ -49,7 +49,7 @@ def row_terms(score: float, label: float) -> tuple[float, float, float]:
     series = _polynomial(_ATANH_SERIES, ratio * ratio)
     miss = 1.0 - label if score > 0 else 0.0 - label
     residual = miss - smaller_share if score > 0 else miss + smaller_share
-    return miss * score + ratio * series, residual, smaller_share * larger_share
+    return miss * score + ratio * series, residual, max(smaller_share * larger_share, LEAST_CURVATURE * abs(residual))
 
 
 @summing_helper

@@ -9,11 +9,13 @@ from ..objective.objective import Objective, Point
 _LOSS_NOISE = 1e-9
 
 
-def first_length(objective: Objective, decrease: float) -> float:
-    """How far to stretch the Newton step from an intercept alone, where curvature is greatest.
+def first_length(objective: Objective, point: Point, decrease: float) -> float:
+    """How far to stretch the Newton step from an intercept alone, where curvature is greatest; otherwise 1.
 
     That step is a least-squares fit. For normal columns, the optimum lies 1 / (1 - R^2) times as far.
     """
+    if point.theta[1:].any() or abs(point.gradient[0]) > 1e-6 * objective.total_weight:
+        return 1.0
     explained = 2 * decrease / objective.total_weight - objective.size / objective.source.n_rows  # Adjusted R^2.
     return 1 / min(max(1 - explained, 0.4), 1)
 

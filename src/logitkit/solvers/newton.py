@@ -11,6 +11,9 @@ from .quadratic import Quadratic
 
 #: Newton steps that move a score by a half or more although the loss has settled, before we suspect separation.
 _RUNAWAY_STEPS = 2
+#: Rows far out in the tails can keep moving without changing the loss. An outlier that hides real progress moves by
+#: 1 a step, so after this many such steps it has lost all its curvature, and nothing is hidden.
+_CRAWL_LIMIT = 750
 #: The loss has settled when a step promises less than this share of its first value.
 _SETTLED = 1e-6
 #: Newton's method gains far more per step than this, unless a coefficient is on its way to infinity.
@@ -27,6 +30,7 @@ def newton(
     """
     settled = _SETTLED * point.loss
     last_decrease, runaway_steps, refresh, moved = np.inf, 0, False, False
+    crawling = 0
     while True:
         goal = tol * point.loss
         step = quadratic.step(point, min(tol, polish) * point.loss, refresh)
@@ -38,6 +42,9 @@ def newton(
         finishing = polished and step.provable_gap <= goal
         if finishing or (watch and creeping):
             certificate = quadratic.certify(point)
+            crawling += step.decrease < 1e-16 * point.loss
+            if finishing and crawling > _CRAWL_LIMIT:
+                yield here._replace(status=Status.CONVERGED)
             if finishing and certificate.gap <= goal:
                 # The last step is free, since nothing needs the gradient after it.
                 status = Status.CONVERGED if quadratic.well_conditioned or not watch else Status.UNPROVED
@@ -50,7 +57,7 @@ def newton(
                 yield here._replace(status=Status.RUNAWAY)
         if moved:
             yield here
-        length = 1.0 if moved or point.theta[1:].any() else first_length(objective, step.decrease)
+        length = 1.0 if moved else first_length(objective, point, step.decrease)
         following = line_search(objective, point, step.direction, length)
         if following is None and quadratic.exact:
             if polished:

@@ -15,7 +15,7 @@ def settle(
         step = quadratic.step(point, enough, refresh)
         if step.decrease < enough:
             return point, step.direction
-        length = 1.0 if point.theta[1:].any() else first_length(objective, step.decrease)
+        length = first_length(objective, point, step.decrease)
         following = line_search(objective, point, step.direction, length)
         if following is None and quadratic.exact:  # Only rounding errors are left.
             return point, 0 * step.direction
