@@ -28,7 +28,7 @@ def test_maximum_likelihood(name):
 
 def test_ridge():
     case = R_FITS["ridge_spam7"]
-    _, model = fit_r_case(case, alpha=0.01, standardize=True)
+    _, model = fit_r_case(case, alpha=0.01, l1_ratio=0, standardize=True)
     assert_allclose(model.coef, best(case["expected"], "coef"), rtol=1e-7)
     assert model.history.loss.iloc[-1] == pytest.approx(case["expected"]["objective"], rel=1e-11)
     assert model.method == "penalized"

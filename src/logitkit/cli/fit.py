@@ -47,6 +47,7 @@ def fit(
     ] = None,
     intercept: Annotated[bool, _option("Model", "Whether to fit an intercept.")] = True,
     alpha: Annotated[float, _option("Model", "The strength of a ridge penalty.")] = 0.0,
+    l1_ratio: Annotated[float, _option("Model", "The share of the penalty that is a lasso. It must be 0.")] = 0.0,
     standardize: Annotated[
         bool | None,
         _option(
@@ -106,6 +107,7 @@ def fit(
             offset=offset,
             intercept=intercept,
             alpha=alpha,
+            l1_ratio=l1_ratio,
             standardize="auto" if standardize is None else standardize,
             separation=separation,
             firth=firth,

@@ -111,22 +111,21 @@ def check_row_values(values: dict[str, Array], names: dict[str, str], where: Loc
         require(valid, successes, names["successes"], "It must be a whole number from 0 to the row's trials.", where)
 
 
-def first_not_finite(columns: Columns, infinite_only: bool = False) -> tuple[int, int, float] | None:
+def first_not_finite(columns: Columns) -> tuple[int, int, float] | None:
     """The row, column and value of the first NaN or infinity."""
-    test = np.isinf if infinite_only else lambda values: ~np.isfinite(values)
     if (sparse := columns.sparse) is not None:
-        for entry in np.flatnonzero(test(sparse.data[: sparse.nnz]))[:1]:
+        for entry in np.flatnonzero(~np.isfinite(sparse.data[: sparse.nnz]))[:1]:
             return int(sparse.indptr.searchsorted(entry, "right")) - 1, int(sparse.indices[entry]), sparse.data[entry]
     if (dense := columns.dense) is not None:
         step = max((1 << 20) // max(dense.shape[1], 1), 1)
         for start in range(0, len(dense), step):
-            for row, column in np.argwhere(test(dense[start : start + step]))[:1]:
+            for row, column in np.argwhere(~np.isfinite(dense[start : start + step]))[:1]:
                 return start + int(row), int(column), dense[start + row, column]
     return None
 
 
-def not_finite_error(columns: Columns, names: list[str], infinite_only: bool = False) -> DataError | None:
-    found = first_not_finite(columns, infinite_only)
+def not_finite_error(columns: Columns, names: list[str]) -> DataError | None:
+    found = first_not_finite(columns)
     if found is None:
         return None
     row, column, value = found

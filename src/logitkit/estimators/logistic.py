@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from ..design.training import Roles
-from ..errors import OptionError
 from ..fitting.options import Options, choose, require_number
 from ..fitting.pipeline import fit_training
 from .base import LinearClassifier
@@ -62,13 +61,12 @@ class LogisticRegression(LinearClassifier):
         """Fit to X of shape (rows, columns), dense or sparse, and labels y."""
         choose("solver", self.solver, *_SOLVER_NAMES)
         choose("penalty", self.penalty, "deprecated", "l2", None)
-        if self.l1_ratio and self.penalty == "deprecated":
-            raise OptionError(f"l1_ratio must be 0, not {self.l1_ratio!r}: the penalty is a ridge.")
         if math.inf != self.C:
             require_number("C", self.C, positive=True)
         training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
         options = Options(
             alpha=0.0 if self.penalty is None else 1 / (self.C * training.response.total_weight),
+            l1_ratio=(self.l1_ratio or 0.0) if self.penalty == "deprecated" else 0.0,
             standardize=False,
             cov="model" if self.inference else None,
             tol=self.tol,

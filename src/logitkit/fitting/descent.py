@@ -99,9 +99,9 @@ def _exact_fit(
 def _verdict(objective: Objective, options: Options, result: Result, exact: Estimate | None) -> str:
     loss, total = result.last.loss, objective.total_weight
     if exact is None:
+        reason = "the exact fit takes far longer" + ("" if options.alpha else ", and there may be no minimum")
         return (
-            f"The loss is {loss / total:.6g}. Its distance from the minimum is not known, since on so many columns "
-            f"the exact fit {'takes far longer' if options.alpha else 'needs a penalty; there may be no minimum'}."
+            f"The loss is {loss / total:.6g}. Its distance from the minimum is not known: on so many columns {reason}."
         )
     if exact.separation:
         return f"The loss is {loss / total:.6g}. No maximum exists, so the weights will grow for ever."

@@ -9,6 +9,7 @@ from ..errors import DataError, OptionError
 from ..files.options import FileOptions
 from ..inputs import Opened, open_data
 from ..model.model import Model
+from ..model.records import Solver
 from .options import Options, choose
 from .pipeline import fit_training
 
@@ -24,6 +25,7 @@ def fit(
     offset: Any = None,
     intercept: bool = True,
     alpha: float = 0.0,
+    l1_ratio: float = 0.0,
     standardize: bool | Literal["auto"] = "auto",
     separation: Literal["shrink", "raise"] = "shrink",
     firth: bool = False,
@@ -31,7 +33,7 @@ def fit(
     cluster: Any = None,
     reference: Mapping[str, Any] | Literal["most_frequent"] | None = None,
     missing: Literal["drop", "indicator", "raise"] = "drop",
-    solver: Literal["auto", "gd", "coordinate", "sgd"] = "auto",
+    solver: Solver = "auto",
     learning_rate: float | None = None,
     batch_size: int | None = None,
     shuffle: bool = True,
@@ -58,6 +60,7 @@ def fit(
         offset: A column's name or an array, added to the score. Prediction demands it too.
         intercept: Whether to fit an intercept. It is never penalised.
         alpha: The ridge penalty: the objective is `mean loss + alpha / 2 * sum(b**2)`.
+        l1_ratio: The penalty's share that is a lasso. It must be 0.
         standardize: Whether the penalty acts on coefficients times their columns' standard deviations. "auto"
             leaves 0/1 columns and sparse matrices alone.
         separation: When no maximum exists, "shrink" the columns that cause it by a weak prior, or "raise".
@@ -88,6 +91,7 @@ def fit(
     options = Options(
         weight_type=weight_type,
         alpha=alpha,
+        l1_ratio=l1_ratio,
         standardize=standardize,
         separation=separation,
         firth=firth,

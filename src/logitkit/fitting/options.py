@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from ..errors import OptionError, listing
+from ..model.records import Solver
 from ..solvers.descent.stretch import Settings
 
 
@@ -13,11 +14,12 @@ from ..solvers.descent.stretch import Settings
 class Options:
     weight_type: Literal["frequency", "sampling"] | None = None
     alpha: float = 0.0
+    l1_ratio: float = 0.0
     standardize: bool | Literal["auto"] = "auto"
     separation: str = "shrink"
     firth: bool = False
     cov: str | None = "model"
-    solver: str = "auto"
+    solver: Solver = "auto"
     learning_rate: float | None = None
     batch_size: int | None = None
     shuffle: bool = True
@@ -47,6 +49,8 @@ class Options:
         if self.batch_size is not None and self.solver != "sgd":
             raise OptionError("Only solver 'sgd' has a batch size. Choose it, or leave batch_size out.")
         require_number("alpha", self.alpha)
+        if self.l1_ratio != 0:
+            raise OptionError(f"l1_ratio must be 0, not {self.l1_ratio!r}: the only penalty is a ridge.")
         require_number("tol", self.tol)
         require_count("max_iter", self.max_iter)
         require_count("threads", self.threads)

@@ -28,6 +28,9 @@ def fit_training(training: Training, roles: Roles, options: Options, start: Arra
     """`start` holds the intercept and the coefficients for the exact solver to begin from."""
     if options.weight_type == "sampling":
         training = training.with_unit_mean_weights()
+    weights = training.row_values.get("weights")
+    if weights is not None and options.weight_type is None and (np.floor(weights) == weights).all():
+        options = replace(options, weight_type="frequency")
     progress.report("Fitting")
     with Workers(options.threads) as workers, np.errstate(invalid="ignore", over="ignore"):
         objective = _penalized(unpenalized_objective(training, workers), training, options)

@@ -10,8 +10,9 @@ from ..design.training import Training
 from ..errors import ConvergenceError, DataError, warn
 from ..inference.covariance import Robust, covariance, with_inverse_hessian
 from ..inference.estimate import Estimate
-from ..model.records import PROFILED_LEVEL, Errors, Profiled
+from ..model.records import PROFILED_LEVEL, UNSTATED_WEIGHTS, Errors, Profiled
 from ..model.wald import critical_value, two_sided_p
+from ..objective.inverse import Inverse
 from ..solvers.cholesky import factor_cost
 from .options import Options
 
@@ -28,12 +29,8 @@ def why_no_errors(training: Training, options: Options) -> str:
         )
     if options.cov is None:
         return "Standard errors were not computed. Fit with cov='model', or the estimator with inference=True."
-    weights = training.row_values.get("weights")
-    if weights is not None and options.weight_type is None and (weights % 1).any():
-        return (
-            "The weights are fractional, so standard errors depend on what they mean. Fit with weight_type='sampling' "
-            "for survey or propensity weights, or weight_type='frequency' if they count rows (--weight-type)."
-        )
+    if "weights" in training.row_values and options.weight_type is None:
+        return UNSTATED_WEIGHTS
     if options.firth and (training.is_sampled or "cluster" in training.row_values):
         return "Firth's errors assume independent, equally sampled rows. Fit without firth to get robust errors."
     return ""
@@ -57,7 +54,7 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
         root=result.root if result.whole else None,
         diagonal=result.diagonal if result.whole else None,
         n_clusters=robust.n_clusters if robust else 0,
-        profiled=_profile_separated(found, training) if found.separation and is_likelihood else {},
+        profiled=_profile_separated(found, inverse, training) if found.separation and is_likelihood else {},
     )
 
 
@@ -80,7 +77,7 @@ def _robust(kind: str, training: Training, rank: int) -> Robust | None:
     return Robust(False, count, count / (count - 1) * ((rows - 1) / (rows - rank) if kind == "HC1" else 1))
 
 
-def _profile_separated(found: Estimate, training: Training) -> dict[str, Profiled]:
+def _profile_separated(found: Estimate, inverse: Inverse, training: Training) -> dict[str, Profiled]:
     """Intervals and tests for the separated columns, where Wald's fail. Left for later if they would take long."""
     from ..inference.profile import Profile
     from ..inference.surface import Surface
@@ -90,7 +87,7 @@ def _profile_separated(found: Estimate, training: Training) -> dict[str, Profile
     if columns.size > max(3, 1e7 / (source.gram_cost + factor_cost(source) + 3e5)):
         return {}
     progress.report("Profiling the separated columns")
-    surface, names = Surface(found), [INTERCEPT, *training.encoder.column_names()]
+    surface, names = Surface(found, inverse), [INTERCEPT, *training.encoder.column_names()]
     profiled: dict[str, Profiled] = {}
     profile, groups = Profile(surface, critical_value(PROFILED_LEVEL)), {group[0]: group for group in found.groups}
     for column in columns.tolist():

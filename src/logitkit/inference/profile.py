@@ -118,7 +118,7 @@ class Profile:
             is_short = root < self._z or (slope * side < 0 and not surface.has_optimum)
             inside, outside, heading = (value, outside, side) if is_short else (inside, value, -side)
             step = (self._z - root) * root / slope if slope * side > 0 and root > 1e-3 else heading * np.inf
-            if abs(root - self._z) < 1e-4 and np.isfinite(step):
+            if abs(root - self._z) < 1e-3 and np.isfinite(step):
                 return value + step, point
             if inside is None or outside is None:
                 step, jump = heading * min(abs(step), jump), 2 * jump

@@ -26,24 +26,20 @@ _SEARCH_WORK, _MOST_STARTS = 1e6, 12
 class Surface:
     """For Firth's estimate the likelihood is penalised. For a shrunk one it has no prior, so its best is a limit."""
 
-    def __init__(self, found: Estimate) -> None:
+    def __init__(self, found: Estimate, inverse: Inverse | None = None) -> None:
+        """`inverse` is that of the Hessian at the estimate."""
+        self.inverse = inverse or exact_inverse(found.objective, position(found.result.theta))
         self.found = found
         self.objective = replace(found.objective, ridge=found.objective.ridge * _FAINT, norm_scale=None)
         self.is_firth = isinstance(found.objective, FirthObjective)
         self.has_optimum = self.is_firth or not found.separation
 
     @cached_property
-    def inverse(self) -> Inverse:
-        """Of the Hessian at the estimate."""
-        return exact_inverse(self.found.objective, position(self.found.result.theta))
-
-    @cached_property
     def best(self) -> Point:
-        point = self.objective.evaluate(self.found.result.theta)
-        return (
-            point
-            if self.is_firth or not self.found.separation
-            else self._settled(self.objective, [point.theta, self.found.separation.far])
+        if self.is_firth or not self.found.separation:
+            return self.objective.evaluate(self.found.result.theta)
+        return self._settled(
+            self.objective, [self.found.separation.far, self.found.result.theta], self.found.result.last.loss
         )
 
     def held(self, columns: Array, values: Array, near: Array | None = None) -> Point:

@@ -129,19 +129,13 @@ def _variable_effects(averages: _Averages, name: str, index: int) -> Iterator[_E
 
     if isinstance(values, Categories):
         # The variable's own factor, if it has one, gives the labels and the reference level.
-        label, factor = next(
-            (
-                (key, factor)
-                for key, factor in own.items()
-                if factor.levels and set(column.levels or ()) <= set(factor.levels)
-            ),
-            (name, None),
-        )
-        levels = (factor.levels if factor else column.levels) or []
-        settings = [Categories(np.zeros(frame.n_rows, np.int32), [level]) for level in levels]
-        labels = [f"{label}[T.{level}]" for level in levels]
+        label, levels, reference = name, column.levels or [], 0
+        for key, factor in own.items():
+            if factor.levels and set(levels) <= set(factor.levels):
+                label, levels, reference = key, factor.levels, factor.reference
+        labels, codes = [f"{label}[T.{level}]" for level in levels], np.zeros(frame.n_rows, np.int32)
         yield from _differences(
-            averages, encode({}), labels, factor.reference if factor else 0, lambda at: with_value(settings[at])
+            averages, encode({}), labels, reference, lambda at: with_value(Categories(codes, [levels[at]]))
         )
     elif _is_binary(values):
         yield from _differences(

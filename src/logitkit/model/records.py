@@ -9,6 +9,7 @@ from ..arrays import Array
 from ..design.training import Dropped
 
 Method = Literal["mle", "shrunk", "firth", "penalized"]
+Solver = Literal["auto", "gd", "coordinate", "sgd"]
 SOLVER_NAMES = {
     "auto": "Newton's method",
     "gd": "gradient descent",
@@ -18,6 +19,10 @@ SOLVER_NAMES = {
 
 
 PROFILED_LEVEL = 0.95
+UNSTATED_WEIGHTS = (
+    "The weights are fractional, so errors and tests depend on what they mean. Fit with weight_type='sampling' for "
+    "survey or propensity weights, or weight_type='frequency' if they count rows (--weight-type)."
+)
 
 
 class Profiled(Struct, frozen=True):
@@ -69,7 +74,7 @@ class Goodness(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True, eq=False, omit_defaults=True):
-    solver: str
+    solver: Solver
     converged: bool
     #: The mean log loss plus the penalty, after each iteration.
     losses: Array

@@ -54,4 +54,7 @@ def _check(model: Model) -> None:
         raise ValueError("the number of coefficients does not match the number of columns")
     if not np.isfinite(model.estimates).all():
         raise ValueError("a coefficient is not a number")
+    outcome = model.outcome
+    if len(outcome.values) != len(outcome.counts) or outcome.event not in [None, *outcome.values]:
+        raise ValueError("the target's values, counts and event do not match")
     model.positions(model.findings.separated + model.findings.redundant)

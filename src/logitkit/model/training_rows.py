@@ -21,6 +21,7 @@ from ..solvers.exact import Accuracy
 from ..threads import Workers
 from .fitted import Fitted
 from .labelled import Labelled, labelled_rows
+from .records import UNSTATED_WEIGHTS
 
 
 def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Labelled:
@@ -81,7 +82,7 @@ def require_likelihood(model: Fitted) -> None:
         raise DataError(
             "Sampling weights give no true likelihood. Use conf_int and wald_test, whose errors are robust."
         )
-    if isinstance(model.errors, str) and "fractional" in model.errors:
-        raise DataError(model.errors)
+    if model.weight_type is None and "weights" in model.roles:
+        raise DataError(UNSTATED_WEIGHTS)
     if "cluster" in model.roles:
         warn("The likelihood ignores the clusters. For results that respect them, use conf_int and wald_test.")
