@@ -56,7 +56,7 @@ def predict(
         progress.report("Scoring")
         scores = score(fitted, opened, offset, unseen)
         added: dict[str, Any] = {"probability": probability(scores.values)}
-        added |= {} if interval is None else with_limits(fitted, opened, scores.values, interval)
+        added |= {} if interval is None else with_limits(fitted, scores, interval)
         added |= {"note": _notes(scores)} if scores.problems else {}
         table = with_columns(opened, added) if output or not json else None
         if output:

@@ -39,7 +39,7 @@ def solve_by_descent(objective: Objective, training: Training, options: Options,
         objective = replace(objective, free=guide.objective.free)
     result = descend(objective, options.solver, options.descent, _minimum(guide), options.tol, options.max_iter)
     if not np.isfinite(result.last.loss):
-        raise NotFiniteError("The data holds values that are not finite, or too large to add up.")
+        raise NotFiniteError
     exact = _exact_fit(objective, training, options, result.theta) if yardstick_later else guide
     findings, minimum = Findings(dropped=training.dropped), _minimum(exact)
     if exact:

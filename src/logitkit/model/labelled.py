@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..design import checks, scoring
-from ..design.encoder import ArrayEncoder, Columns
+from ..design import checks
+from ..design.encoder import Columns
 from ..design.frame import Frame
 from ..design.scoring import Problem
 from ..design.target import Outcome, same_value
@@ -17,7 +17,7 @@ from ..files.options import FileOptions
 from ..inputs import Opened, open_data
 from ..tables.categories import Categories
 from .fitted import Fitted
-from .prediction import linear_scores, matrix_columns, matrix_problems, require_table
+from .prediction import plain_scores
 
 
 @dataclass(frozen=True)
@@ -58,18 +58,7 @@ def labelled_rows(model: Fitted, data: Any, y: Any = None, as_in_training: bool 
         data, y = data
     roles = {role: given.pop(role, None) for role in ("weights", "trials", "offset") + ("cluster",) * as_in_training}
     opened = open_data(data, FileOptions(**given))
-    frame, encoder = None, model.encoder
-    with np.errstate(invalid="ignore", over="ignore"):
-        if isinstance(encoder, ArrayEncoder):
-            columns = matrix_columns(encoder, opened)
-            scores = linear_scores(columns, model.estimates)
-            problems = matrix_problems(encoder, columns, scores)
-        else:
-            frame = scoring.read_frame(encoder, require_table(encoder, opened))
-            factor_values = encoder.factor_values(frame)
-            problems = scoring.find_problems(encoder, frame, factor_values)
-            columns = encoder.encode(factor_values, frame.n_rows)
-            scores = linear_scores(columns, model.estimates)
+    scores, problems, columns, frame = plain_scores(model, opened)
     values = _row_values(model, opened, roles, scores.size, as_in_training)
     labels = _labels(model.outcome, opened, y, values, scores.size)
     for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():

@@ -52,7 +52,7 @@ class Model(Coefficients, frozen=True, eq=False, kw_only=True):
         import pandas as pd
 
         opened = open_data(data, FileOptions(**file_options), keep_empty_rows=True)
-        columns = prediction.with_limits(self, opened, prediction.score(self, opened, offset).values, level)
+        columns = prediction.with_limits(self, prediction.score(self, opened, offset), level)
         return pd.DataFrame(columns, data.index if isinstance(data, pd.DataFrame) else None)
 
     def evaluate(

@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..design import checks, scoring
 from ..design.encoder import ArrayEncoder, Columns, TableEncoder
+from ..design.frame import Frame
 from ..design.scoring import UNSEEN, Problem
 from ..design.target import Outcome
 from ..design.training import libsvm_columns
@@ -32,6 +33,9 @@ class Scores(NamedTuple):
 
     values: Array
     problems: list[Problem]
+    #: The rows as the model encodes them, and their variables if they came from a table.
+    columns: Columns
+    frame: Frame | None = None
 
     def describe_problems(self) -> str:
         causes = "; ".join(problem.describe() for problem in self.problems[:8]) + "; ..." * (len(self.problems) > 8)
@@ -47,12 +51,7 @@ def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan"
     """Score every row, and warn or raise about those that cannot be."""
     if unseen not in ("nan", "raise", "average"):
         raise OptionError(f"unseen cannot be {unseen!r}. Choose from 'nan', 'raise' and 'average'.")
-    if isinstance(model.encoder, ArrayEncoder):
-        columns = matrix_columns(model.encoder, opened)
-        values = linear_scores(columns, model.estimates)
-        scores = Scores(values, matrix_problems(model.encoder, columns, values))
-    else:
-        scores = _score_table(model.encoder, model.estimates, require_table(model.encoder, opened), unseen == "average")
+    scores = plain_scores(model, opened, average=unseen == "average")
     if "offset" in model.roles or offset is not None:
         _add_offset(scores, offset_of(model, opened, offset, scores.values.size))
     if scores.problems:
@@ -66,14 +65,20 @@ def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan"
     return scores
 
 
-def with_limits(model: Fitted, opened: Opened, scores: Array, level: float) -> dict[str, Array]:
+def plain_scores(model: Fitted, opened: Opened, average: bool = False) -> Scores:
+    """Encode and score the rows, without the offset, and without acting on their problems."""
+    encoder = model.encoder
+    if isinstance(encoder, TableEncoder):
+        return _score_table(encoder, model.estimates, _require_table(encoder, opened), average)
+    columns = _matrix_columns(encoder, opened)
+    values = linear_scores(columns, model.estimates)
+    return Scores(values, _matrix_problems(encoder, columns, values), columns)
+
+
+def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]:
     """The probability of each score, and its confidence limits."""
     root, diagonal = model.covariance_root()
-    if isinstance(model.encoder, ArrayEncoder):
-        columns = matrix_columns(model.encoder, opened)
-    else:
-        frame = scoring.read_frame(model.encoder, require_table(model.encoder, opened))
-        columns = model.encoder.encode(model.encoder.factor_values(frame), frame.n_rows)
+    scores, columns = scored.values, scored.columns
     places = 1 + (np.arange(len(root) - 1) if columns.positions is None else columns.positions)
     split = 0 if columns.dense is None else columns.dense.shape[1]
     variances, step = np.zeros(scores.size), max((1 << 20) // max(root.shape[1], 1), 1)
@@ -84,9 +89,8 @@ def with_limits(model: Fitted, opened: Opened, scores: Array, level: float) -> d
                 if part is not None:
                     values = part[rows].astype(float)
                     moves = moves + values @ root[own]
-                    variances[rows] += (values**2 if isinstance(values, np.ndarray) else values.power(2)) @ diagonal[
-                        own
-                    ]
+                    squares = values**2 if isinstance(values, np.ndarray) else values.power(2)
+                    variances[rows] += squares @ diagonal[own]
             variances[rows] += np.vecdot(moves, moves)
     limits = wald.interval(scores, np.sqrt(variances), level)
     return {name: probability(values) for name, values in ({"probability": scores} | limits).items()}
@@ -124,14 +128,14 @@ def linear_scores(columns: Columns, estimates: Array) -> Array:
     return scores
 
 
-def require_table(encoder: TableEncoder, opened: Opened) -> "Table":
+def _require_table(encoder: TableEncoder, opened: Opened) -> "Table":
     if opened.table is None:
         names = [variable.name for variable in encoder.variables]
         raise DataError(f"This model was fitted on a table, so it needs one, with the columns {names}.")
     return opened.table
 
 
-def matrix_columns(encoder: ArrayEncoder, opened: Opened) -> Columns:
+def _matrix_columns(encoder: ArrayEncoder, opened: Opened) -> Columns:
     """The rows of any kind of data as the matrix that the model expects."""
     columns, width = opened.columns, encoder.n_columns
     if (table := opened.table) is not None:
@@ -161,7 +165,7 @@ def _libsvm_matrix(encoder: ArrayEncoder, matrix: Any) -> Columns:
     return libsvm_columns(matrix, first, encoder.n_columns)
 
 
-def matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> list[Problem]:
+def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> list[Problem]:
     """The cells that left some of the scores without a finite value."""
     if np.isfinite(values).all():
         return []
@@ -184,13 +188,14 @@ def _score_table(encoder: TableEncoder, estimates: Array, table: "Table", averag
     factor_values = encoder.factor_values(frame)
     problems = scoring.find_problems(encoder, frame, factor_values)
     with np.errstate(invalid="ignore", over="ignore"):
-        values = linear_scores(encoder.encode(factor_values, frame.n_rows), estimates)
+        encoded = encoder.encode(factor_values, frame.n_rows)
+        values = linear_scores(encoded, estimates)
         unseen = [problem.rows for problem in problems if problem.cause == UNSEEN]
         if average and unseen:
             for rows, shares, columns in scoring.completions(encoder, factor_values, np.unique(np.concatenate(unseen))):
                 values[rows] = linear_scores(columns, estimates).reshape(rows.size, -1) @ shares
             problems = [problem for problem in problems if problem.cause != UNSEEN]
-    return Scores(values, problems)
+    return Scores(values, problems, encoded, frame)
 
 
 def offset_of(model: Fitted, opened: Opened, given: Any, n_rows: int) -> Array:

@@ -21,6 +21,9 @@ DEFAULT_MAX_ITER = 2000
 class NotFiniteError(DataError):
     """The first pass met a NaN or an infinity. The caller knows the columns' names, and says where."""
 
+    def __init__(self, message: str = "The data holds values that are not finite, or too large to add up.") -> None:
+        super().__init__(message)
+
 
 class Accuracy(NamedTuple):
     tol: float = 1e-10
@@ -56,7 +59,7 @@ def finite_point(objective: Objective, theta: Array) -> Point:
     """Evaluate, and so check the data: any NaN or infinity in it shows in the sums."""
     point = objective.evaluate(theta)
     if not np.isfinite(point.loss + point.gradient.sum()):
-        raise NotFiniteError("The data holds values that are not finite, or too large to add up.")
+        raise NotFiniteError
     return point
 
 
