@@ -56,7 +56,7 @@ def corrupted(part, index, value, form=sparse.csr_matrix):
         (corrupted("indptr", 5, 1000), y, {}, "malformed.*indptr"),
         (corrupted("row", 5, 1000, sparse.coo_matrix), y, {}, "malformed"),
         (X, y, {"alpha": -1}, "alpha must be"),
-        (X, y, {"alpha": 1, "l1_ratio": 0.5}, "l1_ratio must be 0"),
+        (X, y, {"alpha": 1, "l1_ratio": 1.5}, "l1_ratio must be a number"),
         (X, y, {"missing": "skip"}, "missing cannot be 'skip'"),
         (X, y, {"threads": 0}, "threads must be"),
         (D[:0], "y", {}, "no rows"),

@@ -21,7 +21,13 @@ def stochastic_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [lk.LogisticRegression(), lk.OnlineLogisticRegression()], expected_failed_checks=stochastic_failures
+    [
+        lk.LogisticRegression(),
+        lk.LogisticRegression(l1_ratio=0.5),
+        lk.LogisticRegressionCV(Cs=3),
+        lk.OnlineLogisticRegression(),
+    ],
+    expected_failed_checks=stochastic_failures,
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

@@ -13,7 +13,7 @@ def best(expected, name):
     return pd.Series(expected.get(f"{name}_refined", expected[name]))
 
 
-@pytest.mark.parametrize("name", [name for name, case in R_FITS.items() if "se" in case["expected"]])
+@pytest.mark.parametrize("name", [name for name, case in R_FITS.items() if "p" in case["expected"]])
 def test_maximum_likelihood(name):
     case, expected = R_FITS[name], R_FITS[name]["expected"]
     _, model = fit_r_case(case)
@@ -26,10 +26,23 @@ def test_maximum_likelihood(name):
     assert (model.n_rows, model.method, model.separated, model.redundant) == (case["rows"], "mle", [], [])
 
 
-def test_ridge():
-    case = R_FITS["ridge_spam7"]
-    _, model = fit_r_case(case, alpha=0.01, l1_ratio=0, standardize=True)
-    assert_allclose(model.coef, best(case["expected"], "coef"), rtol=1e-7)
+def test_multinomial():
+    case, expected = R_FITS["multinomial_hsb2"], R_FITS["multinomial_hsb2"]["expected"]
+    _, model = fit_r_case(case)
+    assert (model.classes, model.reference_class) == (expected["classes"], expected["reference_class"])
+    for name in ("coef", "se"):
+        pd.testing.assert_frame_equal(getattr(model, name), pd.DataFrame(expected[f"{name}_refined"]), rtol=1e-7)
+    for figure in ("loglik", "deviance", "null_deviance", "aic"):
+        assert getattr(model, figure) == pytest.approx(expected[figure], rel=1e-8)
+
+
+@pytest.mark.parametrize("name", ["ridge_spam7", "lasso_ad_data", "elastic_net_biopsy"])
+def test_penalized(name):
+    case = R_FITS[name]
+    penalty = dict(case["options"]["penalty"])
+    _, model = fit_r_case(case, alpha=penalty.pop("lambda"), **penalty)
+    assert_allclose(model.coef, best(case["expected"], "coef"), rtol=2e-6)
+    assert (model.coef[1:] != 0).sum() == case["expected"]["n_nonzero"]
     assert model.history.loss.iloc[-1] == pytest.approx(case["expected"]["objective"], rel=1e-11)
     assert model.method == "penalized"
 

@@ -8,8 +8,11 @@ from .errors import ConvergenceError, DataError, DataWarning, SeparationError, S
 if TYPE_CHECKING:
     from .estimators.logistic import LogisticRegression
     from .estimators.online import OnlineLogisticRegression
+    from .estimators.validated import LogisticRegressionCV
     from .fitting.fit import fit
+    from .fitting.path import path
     from .model.model import Model
+    from .model.path import Path
     from .model.plots.loss import plot_loss
     from .model.storage import load
 
@@ -19,19 +22,25 @@ __all__ = [
     "DataError",
     "DataWarning",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "Model",
     "OnlineLogisticRegression",
+    "Path",
     "SeparationError",
     "SeparationWarning",
     "fit",
     "load",
+    "path",
     "plot_loss",
 ]
 
 # Imports are most of a small job's time, so each name loads on first use.
 _MODULES = {
     "LogisticRegression": "estimators.logistic",
+    "LogisticRegressionCV": "estimators.validated",
     "Model": "model.model",
+    "Path": "model.path",
+    "path": "fitting.path",
     "OnlineLogisticRegression": "estimators.online",
     "plot_loss": "model.plots.loss",
     "fit": "fitting.fit",

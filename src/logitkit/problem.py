@@ -1,4 +1,4 @@
-"""From training rows to the objective that solvers and statistics work on."""
+"""From training rows to the objective that solvers and statistics work on. Of several classes, all are free."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
     block = Block(matrix, response.labels, response.weights, values.get("offset"), extras=extras)
     free = np.ones(order.size + 1, bool)
     free[0] = training.intercept
-    return Objective(
+    single = Objective(
         MemorySource.cut(block, workers),
         order=np.concatenate([[0], order + 1]),
         center=np.concatenate([[0.0], center]),
@@ -31,3 +31,8 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
         ridge=np.zeros(free.size),
         free=free,
     )
+    if not response.outcome.multinomial:
+        return single
+    from .objective.multinomial import MultinomialObjective
+
+    return MultinomialObjective.of(single, np.array(response.outcome.counts))

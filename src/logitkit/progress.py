@@ -15,12 +15,21 @@ def report(activity: str, done: float | None = None) -> None:
         listener(activity, done)
 
 
+@contextmanager
+def stage(name: str, done: float) -> Iterator[None]:
+    """Put reports under one heading, which has its own share done."""
+    listener = _listener.get()
+    report(name, done)
+    with listening(listener and (lambda activity, _: listener(f"{name}: {activity}", done))):
+        yield
+
+
 def is_watched() -> bool:
     return _listener.get() is not None
 
 
 @contextmanager
-def listening(listener: Listener) -> Iterator[None]:
+def listening(listener: Listener | None) -> Iterator[None]:
     token = _listener.set(listener)
     try:
         yield

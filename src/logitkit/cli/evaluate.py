@@ -35,5 +35,5 @@ def evaluate(
     if json:
         print_json({name: as_data(value) for name, value in results.items()})
     else:
-        tables = [results.pop("confusion"), results.pop("gains")]
+        tables = [results.pop(name) for name in ("confusion", "gains", "by_class") if name in results]
         print_text("\n\n".join(map(as_text, [results, *tables])))

@@ -6,6 +6,7 @@ import typer
 
 from . import shared
 from .console import print_json, print_text, running
+from .settings import pairs
 
 
 def export(
@@ -20,10 +21,7 @@ def export(
 
     `logitkit export model.json --to latex --per income=1000`
     """
-    try:
-        units = {name: float(unit) for name, unit in (setting.rsplit("=", 1) for setting in per or [])}
-    except ValueError:
-        raise typer.BadParameter("write COLUMN=UNIT, such as income=1000", param_hint="--per") from None
+    units = pairs(per, float, "--per", "COLUMN=UNIT, such as income=1000")
     with running():
         from ..model.storage import load
 

@@ -1,15 +1,15 @@
 """`logitkit fit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+from ..errors import OptionError
 from . import shared
 from .console import check_outputs, print_json, print_text, running
-
-if TYPE_CHECKING:
-    from ..model.model import Model
+from .results import model_as_json
+from .settings import fit_keywords
 
 
 def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -30,6 +30,8 @@ def fit(
     plot_fit: Annotated[
         Path | None, _option("Plots", "Draw the sigmoid over the data for one column, or the boundary for two.")
     ] = None,
+    plot_path: Annotated[Path | None, _option("Plots", "Draw the coefficient path of `--alpha cv`.")] = None,
+    plot_validation: Annotated[Path | None, _option("Plots", "Draw the validation curve of `--alpha cv`.")] = None,
     event: Annotated[str | None, _option("Data", "The target value to model, unless it is 1, true or yes.")] = None,
     weights: Annotated[str | None, _option("Data", "The column of weights. Weight 3 is the row three times.")] = None,
     weight_type: Annotated[
@@ -46,12 +48,29 @@ def fit(
         list[str] | None, _option("Data", "COLUMN=LEVEL, as often as needed, or most_frequent.")
     ] = None,
     intercept: Annotated[bool, _option("Model", "Whether to fit an intercept.")] = True,
-    alpha: Annotated[float, _option("Model", "The strength of a ridge penalty.")] = 0.0,
-    l1_ratio: Annotated[float, _option("Model", "The share of the penalty that is a lasso. It must be 0.")] = 0.0,
+    multinomial: Annotated[
+        bool | None, _option("Model", "Whether each value of the target is a class. By default, if it has three.")
+    ] = None,
+    alpha: Annotated[
+        str, _option("Penalty", "The penalty's strength, or `cv` to choose it.", metavar="NUMBER|cv")
+    ] = "0",
+    l1_ratio: Annotated[float, _option("Penalty", "The share that is a lasso: 0 for a ridge, 1 for a lasso.")] = 0.0,
+    penalty_factor: Annotated[
+        list[str] | None, _option("Penalty", "COLUMN=FACTOR, as often as needed. 0 leaves a column free.")
+    ] = None,
+    bound: Annotated[
+        list[str] | None,
+        _option("Penalty", "COLUMN=LOWER:UPPER, with either left empty; or COLUMN=positive or negative."),
+    ] = None,
+    cv: Annotated[int, _option("Penalty", "The number of folds for `--alpha cv`.")] = 10,
+    cv_rule: Annotated[
+        Literal["min", "1se"], _option("Penalty", "The least held-out loss, or the simplest within one standard error.")
+    ] = "min",
+    groups: Annotated[str | None, _option("Penalty", "The column of groups whose rows stay in one fold.")] = None,
     standardize: Annotated[
         bool | None,
         _option(
-            "Model",
+            "Penalty",
             "Penalise standardised columns. By default, all but 0/1 and sparse ones.",
             "--standardize/--no-standardize",
         ),
@@ -71,7 +90,7 @@ def fit(
     ] = None,
     batch_size: Annotated[int | None, _option("Solver", "Rows for each step of sgd; by default 1.")] = None,
     shuffle: Annotated[bool, _option("Solver", "Whether sgd visits the rows in random order.")] = True,
-    seed: Annotated[int, _option("Solver", "For that order.")] = 0,
+    seed: Annotated[int, _option("Solver", "For that order, and for the folds.")] = 0,
     tol: Annotated[float, _option("Solver", "A bound on the loss's relative distance from its minimum.")] = 1e-10,
     max_iter: Annotated[int | None, _option("Solver", "The most iterations to take; for sgd, epochs.")] = None,
     threads: Annotated[int | None, _option("Solver", "By default, all cores.")] = None,
@@ -86,6 +105,7 @@ def fit(
 
     `logitkit fit loans.csv 'default ~ balance + student * log(income)'`
     """
+    keywords = fit_keywords(locals())
     with running():
         from ..files.options import FileOptions
         from ..files.reading import find_files
@@ -93,80 +113,24 @@ def fit(
         from ..inputs import open_data
         from ..model.plots.canvas import picture_format
 
-        check_outputs([save, plot_loss, plot_fit], find_files(data))
-        for picture in filter(None, [plot_loss, plot_fit]):
+        pictures = [plot_loss, plot_fit, plot_path, plot_validation]
+        check_outputs([save, *pictures], find_files(data))
+        if (plot_path or plot_validation) and alpha != "cv":
+            raise OptionError("--plot-path and --plot-validation need --alpha cv.")
+        for picture in filter(None, pictures):
             picture_format(picture)
         opened = open_data(data, FileOptions(encoding, delimiter, decimal, header), threads)
-        model = fit_model(
-            opened,
-            target,
-            event=event,
-            weights=weights,
-            weight_type=weight_type,
-            trials=trials,
-            offset=offset,
-            intercept=intercept,
-            alpha=alpha,
-            l1_ratio=l1_ratio,
-            standardize="auto" if standardize is None else standardize,
-            separation=separation,
-            firth=firth,
-            cluster=cluster,
-            cov=None if cov == "none" else cov,
-            reference=_reference_levels(reference or []),
-            missing=missing,
-            solver=solver,
-            learning_rate=learning_rate,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            tol=tol,
-            max_iter=max_iter,
-            threads=threads,
-        )
+        model = fit_model(opened, target, **keywords)
         if plot_fit:  # First, since it refuses most models, and then nothing should have been written.
             (model.plot_sigmoid if len(model.encoder.variable_names()) == 1 else model.plot_boundary)(
                 opened, path=plot_fit
             )
-        if plot_loss:
-            model.plot_loss(plot_loss)
+        for draw, file in zip((model.plot_loss, model.plot_path, model.plot_validation), pictures[:1] + pictures[2:]):
+            if file:
+                draw(file)
         if save:
             model.save(save)
     if json:
-        print_json(_as_json(model))
+        print_json(model_as_json(model))
     else:
         print_text(model.summary())
-
-
-def _reference_levels(settings: list[str]) -> dict[str, str] | Literal["most_frequent"]:
-    if settings == ["most_frequent"]:
-        return "most_frequent"
-    if not all("=" in setting for setting in settings):
-        raise typer.BadParameter("write COLUMN=LEVEL, or most_frequent alone", param_hint="--reference")
-    return dict(setting.split("=", 1) for setting in settings)
-
-
-def _as_json(model: "Model") -> dict[str, Any]:
-    from msgspec.structs import asdict
-
-    names = model.names
-    columns: dict[str, Any] = {"coef": model.estimates, "se": None, "pvalues": None}
-    if not isinstance(model.errors, str):
-        columns |= {"se": model.errors.se, "pvalues": model.reported_pvalues(), **model.limits(0.95)}
-    return {
-        "target": model.outcome.name,
-        "event": model.event,
-        "method": model.method,
-        "converged": model.converged,
-        "iterations": model.run.losses.size,
-        "loss": model.run.losses[-1],
-        "minimum_loss": model.run.least_loss,
-        "n_rows": model.n_rows,
-        **{
-            key: None if values is None else dict(zip(names, model.named_part(values).tolist()))
-            for key, values in columns.items()
-        },
-        **asdict(model.goodness),
-        "pseudo_r2": model.pseudo_r2,
-        **asdict(model.findings),
-    }

@@ -12,6 +12,7 @@ from .console import check_outputs, print_json, running
 from .results import with_columns
 
 if TYPE_CHECKING:
+    from ..model.model import Model
     from ..model.prediction import Scores
 
 
@@ -46,7 +47,6 @@ def predict(
         from ..files.reading import find_files
         from ..files.writing import write_delimited, write_table
         from ..inputs import open_data
-        from ..likelihood import probability
         from ..model.prediction import score, with_limits
         from ..model.storage import load
 
@@ -55,7 +55,7 @@ def predict(
         opened = open_data(data, FileOptions(encoding, delimiter, decimal, header), keep_empty_rows=True)
         progress.report("Scoring")
         scores = score(fitted, opened, offset, unseen)
-        added: dict[str, Any] = {"probability": probability(scores.values)}
+        added = _probabilities(fitted, scores)
         added |= {} if interval is None else with_limits(fitted, scores, interval)
         added |= {"note": _notes(scores)} if scores.problems else {}
         table = with_columns(opened, added) if output or not json else None
@@ -65,12 +65,23 @@ def predict(
         elif not json:
             write_delimited(table, sys.stdout.buffer)
     if json:
-        counts = {"n_rows": scores.values.size, "n_unscored": int((scores.values != scores.values).sum())}
+        counts = {"n_rows": len(scores.values), "n_unscored": scores.n_unscored}
         print_json(counts | ({"output": str(output)} if output else added))
 
 
+def _probabilities(model: "Model", scores: "Scores") -> dict[str, Any]:
+    from ..likelihood import fitted
+    from ..model.prediction import classes
+
+    values = fitted(scores.values)
+    if not model.outcome.multinomial:
+        return {"probability": values}
+    by_class = {f"probability_{value}": own for value, own in zip(model.classes, values.T)}
+    return {"prediction": classes(model.outcome, values, 0.5), "probability": values.max(axis=1), **by_class}
+
+
 def _notes(scores: "Scores") -> list[str | None]:
-    notes: list[str | None] = [None] * scores.values.size
+    notes: list[str | None] = [None] * len(scores.values)
     for problem in scores.problems:
         for row, note in zip(problem.rows.tolist(), problem.notes()):
             notes[row] = f"{notes[row]}; {note}" if notes[row] else note

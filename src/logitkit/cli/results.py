@@ -7,6 +7,7 @@ from ..text import aligned, number
 
 if TYPE_CHECKING:
     from ..inputs import Opened
+    from ..model.model import Model
 
 
 def as_text(result: Any) -> str:
@@ -14,8 +15,12 @@ def as_text(result: Any) -> str:
     if not hasattr(result, "columns"):
         return aligned([[name.replace("_", " "), _figure(value)] for name, value in result.items()])
     corner = " \\ ".join(filter(None, [result.index.name, result.columns.name]))
-    rows = [[str(name), *map(_figure, values)] for name, values in zip(result.index, result.to_numpy(float))]
+    rows = [[_label(name), *map(_figure, values)] for name, values in zip(result.index, result.to_numpy(float))]
     return aligned([[corner, *map(str, result.columns)], *rows])
+
+
+def _label(name: Any) -> str:
+    return ":".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
 
 def _figure(value: float) -> str:
@@ -25,7 +30,7 @@ def _figure(value: float) -> str:
 def as_data(result: Any) -> Any:
     """A pandas table becomes an object of rows."""
     if hasattr(result, "columns"):
-        return {str(name): row for name, row in result.rename(columns=str).to_dict("index").items()}
+        return {_label(name): row for name, row in result.rename(columns=str).to_dict("index").items()}
     return result.to_dict() if hasattr(result, "to_dict") else result
 
 
@@ -46,3 +51,42 @@ def with_columns(opened: "Opened", added: dict[str, Any]) -> Any:
         names.append(name)
         columns.append(pa.array(values, from_pandas=True))
     return pa.table(columns, names)
+
+
+def model_as_json(model: "Model") -> dict[str, Any]:
+    from msgspec.structs import asdict
+
+    if model.outcome.multinomial:
+        views = {str(key): _by_name(view) for key, view in model.class_views().items()}
+        tables = {
+            key: own and {name: view[key] for name, view in views.items()}
+            for key, own in next(iter(views.values())).items()
+        }
+        tables |= {"classes": model.classes, "reference_class": model.reference_class}
+    else:
+        tables = _by_name(model)
+    return {
+        "target": model.outcome.name,
+        "event": model.event,
+        "method": model.method,
+        "alpha": model.alpha,
+        "converged": model.converged,
+        "iterations": model.run.losses.size,
+        "loss": model.run.losses[-1],
+        "minimum_loss": model.run.least_loss,
+        "n_rows": model.n_rows,
+        **tables,
+        **asdict(model.goodness),
+        "pseudo_r2": model.pseudo_r2,
+        **asdict(model.findings),
+    }
+
+
+def _by_name(model: "Model") -> dict[str, Any]:
+    columns: dict[str, Any] = {"coef": model.estimates, "se": None, "pvalues": None}
+    if not isinstance(model.errors, str):
+        columns |= {"se": model.errors.se, "pvalues": model.reported_pvalues(), **model.limits(0.95)}
+    names = model.names
+    return {
+        key: None if own is None else dict(zip(names, model.named_part(own).tolist())) for key, own in columns.items()
+    }

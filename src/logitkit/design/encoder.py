@@ -51,6 +51,9 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     levels: list[Level] | None = None
     #: What stands in for a missing value, if the model has a rule for one.
     filler: float | str | None = None
+    #: The other spellings that were merged into a level, and whether case is ignored.
+    spellings: dict[str, str] = {}
+    fold_case: bool = False
 
 
 class Factor(Struct, frozen=True, omit_defaults=True):

@@ -18,15 +18,13 @@ from .formula import code_terms, parse_formula
 from .frame import Frame
 from .labels import check_labels
 from .table_rows import TableRows, training_rows
-from .training import Roles, Training
+from .training import Roles, TableOptions, Training
 
 MAX_COLUMNS = 10_000_000
 Reference = Mapping[str, Any] | str | None
 
 
-def table_training(
-    table: Table, target: Any, roles: Roles, missing: str, reference: Reference, intercept: bool
-) -> Training:
+def table_training(table: Table, target: Any, roles: Roles, options: TableOptions) -> Training:
     """`target` is a formula, a column's name, or the target's values."""
     if isinstance(target, int):
         target = str(target)
@@ -34,7 +32,8 @@ def table_training(
         raise DataError(f"Name the target column, or give a formula. The columns are {listing(table.names, 12)}.")
     reserved = [given for given in roles.given().values() if isinstance(given, str)]
     formula = parse_formula(target if isinstance(target, str) else None, table, reserved)
-    rows = training_rows(table, formula, target, roles, missing)
+    roles, reference = roles.with_reference_class(formula.target_name, options.reference)
+    rows = training_rows(table, formula, target, roles, options.missing)
     frame, weights = rows.frame, rows.response.weights
 
     variables = [_learn_variable(name, rows) for name in frame.values]
@@ -54,7 +53,7 @@ def table_training(
                 max(rows.response.total_weight, frame.n_rows),
                 rows.where,
             )
-    terms, intercept = formula.terms + [(name,) for name in flags], intercept and formula.intercept
+    terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     codings = code_terms(terms, {name for name, factor in factors.items() if factor.levels is not None}, intercept)
     encoder = TableEncoder(variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)])
     if encoder.n_columns > MAX_COLUMNS:
@@ -65,7 +64,9 @@ def table_training(
         if count > 1:
             raise DataError(f"Two of the model's columns would be named {name!r}. Rename the table's column.")
     columns = encoder.encode(checked_factor_values(encoder, frame, rows.where), frame.n_rows)
-    return Training(columns, encoder, rows.response, rows.row_values, rows.n_rows, intercept, rows.dropped)
+    return Training(
+        columns, encoder, rows.response, rows.row_values, rows.n_rows, roles.names(), intercept, rows.dropped
+    )
 
 
 def checked_factor_values(encoder: TableEncoder, frame: Frame, where: checks.Locate) -> dict[str, Array]:

@@ -11,10 +11,11 @@ from ..errors import DataError, counted, listing, warn
 from ..tables.categories import Categories
 from ..tables.table import Table
 from . import checks
+from .event import same_value
 from .expression import Expression
 from .formula import Formula
 from .frame import Frame, text_comparison
-from .target import Response, merge_spellings, same_value
+from .target import Response, merge_spellings
 from .training import Dropped, Roles, make_response, read_row_value, read_separate_target
 
 
@@ -93,7 +94,7 @@ def training_rows(table: Table, formula: Formula, target: Any, roles: Roles, mis
         frame, kept_values = frame.take(rows), {role: column[rows] for role, column in values.items()}
         kept_classes = None if classes is None else classes._replace(codes=classes.codes[rows])
     try:
-        response = make_response(kept_classes, kept_values, roles.event, formula.target_name)
+        response = make_response(kept_classes, kept_values, roles.choice, formula.target_name)
     except DataError as error:
         cause = f" Rows with missing values in {listing(gaps)} were left out first." * bool(gaps)
         raise DataError(f"{error}{cause}") from None
@@ -102,6 +103,7 @@ def training_rows(table: Table, formula: Formula, target: Any, roles: Roles, mis
     dropped = None
     if gaps:
         rate = _event_rate(np.any(list(gaps.values()), axis=0), classes, values, response.outcome.event)
+        rate = None if response.outcome.multinomial else rate
         dropped = Dropped(table.n_rows - n_rows, {name: int(mask.sum()) for name, mask in gaps.items()}, rate)
         warn(dropped.describe(n_rows, response.event_weight / response.total_weight))
     return TableRows(frame, response, kept_values, n_rows, dropped, where)

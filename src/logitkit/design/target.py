@@ -7,22 +7,18 @@ import numpy as np
 from msgspec import Struct
 
 from ..arrays import Array
-from ..errors import DataError, counted, listing, suggestion
-from ..tables.categories import Categories, Level, as_level_of, tidy
+from ..errors import DataError, listing
+from ..tables.categories import Categories, Level, tidy
+from .event import check_classes, default_event, named_value
 from .expression import Expression
 
-#: Pairs whose first word is the event. Any other pair must name it, since a guess could flip every sign.
-_YES_AND_NO = (
-    *(("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0"), ("1", "-1"), ("+1", "-1")),
-    *(("是", "否"), ("ja", "nein"), ("oui", "non"), ("sí", "no"), ("si", "no"), ("sim", "não"), ("да", "нет")),
-)
 _UNKNOWN = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", ".", "-"}
 _LISTED_VALUES = 100
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
     name: str
-    #: `None` where the target counts successes out of trials.
+    #: `None` for trials, and for several classes.
     event: Level | None
     #: The target's values, and the summed weight of each. Past a hundred, only the event and the commonest.
     values: list[Level]
@@ -30,6 +26,14 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     #: How a table gives the target.
     expression: Expression | None = None
     complete: bool = True
+    #: Whether each value is a class of its own. The first is then the reference, and there is no event.
+    multinomial: bool = False
+
+    def labels_of(self, target: Categories) -> Array:
+        """Each row's class number, or 1 for the event. A weightless row of another value gets 0."""
+        if self.multinomial:
+            return np.maximum(target.recoded(target.levels, self.values).codes, 0)
+        return (target.codes == (target.levels.index(self.event) if self.event in target.levels else -2)).view(np.uint8)
 
     @property
     def other(self) -> Level:
@@ -39,7 +43,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
 
 
 class Response(NamedTuple):
-    """The rows as the engine takes them: `labels` are shares of events, and `weights` include the trials."""
+    """The rows as the engine takes them: `labels` are shares of events or class numbers, and `weights` include the trials."""
 
     outcome: Outcome
     labels: Array
@@ -77,37 +81,51 @@ def merge_spellings(target: Categories) -> Categories:
     return target.renamed([spelling.get(level.casefold()) for level in target.levels])
 
 
-def same_value(given: Any, value: Level | None) -> bool:
-    given = as_level_of(given.item() if isinstance(given, np.generic) else given, value)
-    return bool(str(given).casefold() == value.casefold() if isinstance(value, str) else given == value)
-
-
-def binary_response(target: Categories, weights: Array | None, event: Any, name: str) -> Response:
+def class_response(target: Categories, weights: Array | None, choice: "Choice", name: str) -> Response:
     if len(target.levels) == 2 and weights is None:
         second = np.count_nonzero(target.codes)
         totals = [float(target.codes.size - second), float(second)]
     else:
         totals = target.totals(weights).astype(float).tolist()
     counts = {level: total for level, total in zip(target.levels, totals) if total > 0}
+    outcome = choose_outcome(counts, choice, name, weights is not None)
+    return Response(outcome, outcome.labels_of(target), weights, sum(totals), counts.get(outcome.event, 0.0))
+
+
+class Choice(NamedTuple):
+    """What the user said about the target's values."""
+
+    event: Any = None
+    multinomial: bool | None = None
+    reference: Any = None
+
+
+def choose_outcome(counts: dict[Any, float], choice: Choice, name: str, is_weighted: bool) -> Outcome:
     if any(isinstance(level, float) and np.isinf(level) for level in counts):
         raise DataError(f"The target {name!r} holds infinity. Correct or remove those rows.")
     if len(counts) < 2:
-        among = "" if weights is None else " among the rows with positive weight"
         raise DataError(
-            f"The target {name!r} has only one class{among}: {listing(counts)}. A fit needs rows with the event "
-            "and rows without."
+            f"The target {name!r} has only one class{' among the rows with positive weight' * is_weighted}: "
+            f"{listing(counts)}. A fit needs rows with the event and rows without."
         )
-    chosen = _default_event(counts, name) if event is None else _named_event(counts, event, name)
+    if choice.multinomial or (choice.multinomial is None and choice.event is None and len(counts) > 2):
+        check_classes(counts, name, bool(choice.multinomial))
+        first = None if choice.reference is None else named_value(counts, choice.reference, name)
+        classes = sorted(counts, key=lambda level: (level != first, level))
+        return Outcome(name, None, classes, [counts[level] for level in classes], multinomial=True)
+    if choice.reference is not None:
+        raise DataError(f"The target {name!r} is modelled as two classes, so name its event and not its reference.")
+    chosen = default_event(counts, name) if choice.event is None else named_value(counts, choice.event, name)
     listed = sorted(sorted(counts, key=lambda level: (level != chosen, -counts[level]))[:_LISTED_VALUES])
-    outcome = Outcome(name, chosen, listed, [counts[level] for level in listed], complete=len(listed) == len(counts))
-    labels = (target.codes == target.levels.index(chosen)).view(np.uint8)
-    return Response(outcome, labels, weights, sum(totals), counts[chosen])
+    return Outcome(name, chosen, listed, [counts[level] for level in listed], complete=len(listed) == len(counts))
 
 
-def batch_response(target: Categories, weights: Array | None, event: Level) -> Response:
-    labels = np.array([level == event for level in target.levels], np.uint8)[target.codes]
-    counts = np.bincount(labels, weights, minlength=2).astype(float).tolist()
-    return Response(Outcome("y", event, [f"not {event}", event], counts), labels, weights, sum(counts), counts[1])
+def batch_response(target: Categories, weights: Array | None, classes: list[Level]) -> Response:
+    """For rows that need not show all the classes, which are known."""
+    codes = target.recoded(target.levels, classes).codes
+    counts, several = np.bincount(codes, weights, len(classes)).astype(float).tolist(), len(classes) > 2
+    outcome = Outcome("y", None if several else classes[1], classes, counts, multinomial=several)
+    return Response(outcome, outcome.labels_of(target), weights, sum(counts), counts[1])
 
 
 def counted_response(successes: Array, trials: Array, weights: Array | None, name: str) -> Response:
@@ -121,37 +139,14 @@ def counted_response(successes: Array, trials: Array, weights: Array | None, nam
     )
 
 
-def _named_event(counts: dict[Any, float], event: Any, name: str) -> Level:
-    exact = [level for level in counts if type(level) is type(event) and level == event]
-    matches: list[Level] = exact or [level for level in counts if same_value(event, level)]
-    if not matches:
-        advice = suggestion(str(event), [str(level) for level in sorted(counts)])
-        raise DataError(f"The target {name!r} never has the value {event!r}. {advice}")
-    return matches[0]
+def grouped_constants(values: dict[str, Array]) -> tuple[float, float]:
+    """For rows of several trials: the saturated model's loss, and the summed log binomial coefficients."""
+    if "trials" not in values:
+        return 0.0, 0.0
+    from scipy.special import gammaln, xlogy
 
-
-def _default_event(counts: dict[Any, float], name: str) -> Level:
-    levels: list[Level] = sorted(counts)
-    if len(levels) > 2:
-        commonest = sorted(levels, key=lambda level: -counts[level])
-        described = ", ".join(f"{level!r} ({counted(counts[level], 'row')})" for level in commonest[:5])
-        if counts[commonest[0]] + counts[commonest[1]] > 0.95 * sum(counts.values()):
-            advice = "The rare ones are probably mistakes: correct or remove those rows, or name the event"
-        elif not isinstance(levels[0], str):
-            advice = f"If it counts successes, give trials; to cut it, write '{name} > 0 ~ .'; or name the event"
-        else:
-            advice = "Name the one to model"
-        raise DataError(
-            f"The target {name!r} has {len(levels):,} values, not two: {described}{', ...' * (len(levels) > 5)}. "
-            f"{advice} with event= (--event), so that all others count as 0."
-        )
-    if not isinstance(levels[0], str):
-        return levels[1]
-    folded = [str(level).casefold() for level in levels]
-    for yes, no in _YES_AND_NO:
-        if set(folded) == {yes, no}:
-            return levels[folded.index(yes)]
-    raise DataError(
-        f"The target {name!r} has the values {listing(levels)}, and either could be the event. Name the one to "
-        f"model, for example event={levels[0]!r} (--event)."
-    )
+    successes, trials, weights = values["successes"], values["trials"], values.get("weights", 1)
+    failures, size = np.maximum(trials - successes, 0), np.maximum(trials, 1)
+    saturated = -xlogy(successes, successes / size) - xlogy(failures, failures / size)
+    choices = gammaln(trials + 1) - gammaln(successes + 1) - gammaln(failures + 1)
+    return float(np.sum(saturated * weights)), float(np.sum(choices * weights))

@@ -1,16 +1,25 @@
 """The training rows, ready for the engine, whatever form they came in."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, structs
 
 from ..arrays import Array
-from ..errors import DataError
+from ..errors import DataError, OptionError
 from ..tables.categories import Categories
 from . import checks
 from .encoder import ArrayEncoder, Columns, TableEncoder
-from .target import Response, batch_response, binary_response, counted_response, target_categories
+from .target import (
+    Choice,
+    Response,
+    batch_response,
+    class_response,
+    counted_response,
+    grouped_constants,
+    target_categories,
+)
 
 if TYPE_CHECKING:
     from ..tables.table import Table
@@ -24,11 +33,35 @@ class Roles(NamedTuple):
     offset: Any = None
     cluster: Any = None
     event: Any = None
-    #: Whether the rows are one batch among many, which may hold a single class.
-    is_batch: bool = False
+    multinomial: bool | None = None
+    reference_class: Any = None
+    #: All the classes, where the rows are one batch among many and need not show each.
+    batch_classes: list[Any] | None = None
+
+    @property
+    def choice(self) -> Choice:
+        return Choice(self.event, self.multinomial, self.reference_class)
+
+    def with_reference_class(self, target_name: str, reference: Any) -> tuple["Roles", Any]:
+        """Take the target's entry out of `{column: level}`."""
+        if not isinstance(reference, Mapping):
+            return self, reference
+        others = {name: level for name, level in reference.items() if name != target_name}
+        return self._replace(reference_class=reference.get(target_name)), others
+
+    def names(self) -> dict[str, str | None]:
+        return {role: given if isinstance(given, str) else None for role, given in self.given().items()}
 
     def given(self) -> dict[str, Any]:
         return {role: value for role, value in zip(self._fields[:4], self) if value is not None}
+
+
+class TableOptions(NamedTuple):
+    """How a table's columns become the model's."""
+
+    intercept: bool = True
+    reference: Mapping[str, Any] | str | None = None
+    missing: str = "drop"
 
 
 class Dropped(Struct, frozen=True):
@@ -55,6 +88,8 @@ class Training(NamedTuple):
     #: By role: "weights", "trials" with "successes", "offset" and "cluster", where they were given.
     row_values: dict[str, Array]
     n_rows: int
+    #: The column that gave each role; `None` where an array did.
+    roles: dict[str, str | None]
     intercept: bool = True
     dropped: Dropped | None = None
     #: Whether the weights are sampling weights, and not counts of rows.
@@ -64,6 +99,30 @@ class Training(NamedTuple):
     def n_observations(self) -> float:
         """Rows, where a weight counts as so many."""
         return float(self.row_values["weights"].sum()) if "weights" in self.row_values else self.columns.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.columns.shape
+
+    @property
+    def is_sparse_matrix(self) -> bool:
+        return isinstance(self.encoder, ArrayEncoder) and self.columns.dense is None
+
+    @property
+    def has_whole_weights(self) -> bool:
+        weights = self.row_values.get("weights")
+        return weights is not None and bool((np.floor(weights) == weights).all())
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.row_values["cluster"].max()) + 1 if "cluster" in self.row_values else 0
+
+    @property
+    def grouped_constants(self) -> tuple[float, float]:
+        return grouped_constants(self.row_values)
+
+    def not_finite_error(self) -> DataError | None:
+        return checks.not_finite_error(self.columns, self.encoder.column_names())
 
     def with_unit_mean_weights(self) -> "Training":
         """Sampling weights have no scale of their own, so they are made to count the rows."""
@@ -80,10 +139,12 @@ class Training(NamedTuple):
         )
 
 
-def make_response(target: Categories | None, values: dict[str, Array], event: Any, name: str) -> Response:
+def make_response(target: Categories | None, values: dict[str, Array], choice: Choice, name: str) -> Response:
+    if choice.multinomial and (choice.event is not None or target is None):
+        raise OptionError("A multinomial model has classes, and no event or trials. Give one or the other.")
     if target is not None:
-        return binary_response(target, values.get("weights"), event, name)
-    if event is not None:
+        return class_response(target, values.get("weights"), choice, name)
+    if choice.event is not None:
         raise DataError("With trials the target counts successes, so there is no event to name. Give one or the other.")
     return counted_response(values["successes"], values["trials"], values.get("weights"), name)
 
@@ -100,11 +161,11 @@ def array_training(columns: Columns, target: Any, roles: Roles, encoder: ArrayEn
         row = checks.row_number(int(categories.codes.argmin()))
         raise DataError(f"The target is NaN or missing in {row}. Remove the row, or pass a table, which drops it.")
     checks.check_row_values(values, {role: role for role in values} | {"successes": "The target"}, checks.row_number)
-    if roles.is_batch and categories is not None:
-        response = batch_response(categories, values.get("weights"), roles.event)
+    if roles.batch_classes and categories is not None:
+        response = batch_response(categories, values.get("weights"), roles.batch_classes)
     else:
-        response = make_response(categories, values, roles.event, "y")
-    return Training(columns, encoder or ArrayEncoder(n_columns), response, values, n_rows)
+        response = make_response(categories, values, roles.choice, "y")
+    return Training(columns, encoder or ArrayEncoder(n_columns), response, values, n_rows, roles.names())
 
 
 def read_row_value(role: str, given: Any, n_rows: int, table: "Table | None" = None) -> Array:

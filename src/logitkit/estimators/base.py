@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model._base import SparseCoefMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
@@ -14,22 +16,24 @@ from ..design.encoder import ArrayEncoder, Columns
 from ..design.target import target_categories
 from ..design.training import Roles, Training, array_training
 from ..errors import DataError, listing
-from ..likelihood import probability
+from ..likelihood import class_probabilities, probability
 from ..model.prediction import linear_scores
 from ..tables.categories import Categories
 
+_SIDES = np.array([-1.0, 1.0])
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):
-    """Two classes, of which the later in sorted order is the event."""
+
+class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
+    """Of two classes, the later in sorted order is the event. More get one row of coefficients each."""
 
     classes_: Array
-    coef_: Array
+    coef_: Any
     intercept_: Array
     class_weight: Any
     fit_intercept: bool
 
     def decision_function(self, X: Any) -> Array:
-        """The log odds of `classes_[1]`."""
+        """The log odds of `classes_[1]`, or for more classes a score for each."""
         if not hasattr(self, "coef_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         columns = self._columns(X, reset=False)
@@ -42,25 +46,34 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """One column for each of `classes_`."""
-        return probability(np.multiply.outer([-1.0, 1.0], self.decision_function(X))).T
+        scores = self.decision_function(X)
+        return probability(np.multiply.outer(_SIDES, scores)).T if scores.ndim == 1 else class_probabilities(scores)
 
     def predict_log_proba(self, X: Any) -> Array:
-        return -np.logaddexp(0, np.multiply.outer([1.0, -1.0], self.decision_function(X))).T
+        scores = self.decision_function(X)
+        return -np.logaddexp(0, np.multiply.outer(-_SIDES, scores)).T if scores.ndim == 1 else log_softmax(scores, 1)
 
     def predict(self, X: Any) -> Array:
-        is_event = self.decision_function(X) > 0
-        return self.classes_.take(is_event.view(np.uint8))
+        scores = self.decision_function(X)
+        return self.classes_.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.classifier_tags.multi_class = True, False
+        tags.input_tags.sparse = True
         return tags
 
     def _estimates(self) -> Array:
-        return np.concatenate([self.intercept_, self.coef_[0]], dtype=float)
+        """As a `Model` has them."""
+        coef = self.coef_ if isinstance(self.coef_, np.ndarray) else self.coef_.toarray()
+        estimates = np.empty((coef.shape[1] + 1, len(coef)))
+        estimates[0], estimates[1:] = self.intercept_, coef.T
+        return estimates[:, 0] if len(coef) == 1 else estimates
 
-    def _set_estimates(self, estimates: Array) -> None:
-        self.intercept_, self.coef_ = estimates[:1].copy(), estimates[None, 1:].copy()
+    def _set_estimates(self, estimates: Array, centered: bool = False) -> None:
+        """With `centered`, several classes' coefficients are made to sum to zero, as scikit-learn has them."""
+        by_class = estimates.reshape(len(estimates), -1).T
+        by_class = by_class - by_class.mean(axis=0) if centered and len(by_class) > 1 else by_class
+        self.intercept_, self.coef_ = by_class[:, 0].copy(), by_class[:, 1:].copy()
 
     def _encoder(self) -> ArrayEncoder:
         names = getattr(self, "feature_names_in_", None)
@@ -82,31 +95,35 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return Columns(None, array) if hasattr(array, "tocsr") else checks.as_columns(array)
 
     def _training(
-        self, columns: Columns, y: Any, sample_weight: Any, classes: Array | None = None
+        self, columns: Columns, y: Any, sample_weight: Any, classes: Array | None = None, groups: Any = None
     ) -> tuple[Training, Array]:
-        """The training rows, and the two classes. If those are given, the rows need not show both."""
+        """The training rows, and the classes. If those are given, the rows need not show all."""
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = np.asarray(y)
         y = y if y.ndim == 1 else column_or_1d(y, warn=True)
         target = _classes_of(y)
-        is_batch = classes is not None
+        known = None if classes is None else classes.tolist()
         if classes is None:
             classes = np.array(sorted(target.levels), y.dtype)
         elif len(classes) < 2 or not set(target.levels) <= set(classes.tolist()):
-            raise DataError(f"y has {listing(target.levels)}, but classes must be two values that cover them.")
-        if len(classes) > 2:
-            continuous = y.dtype.kind == "f" and (classes % 1).any()
-            raise DataError(
-                f"{'Unknown label type: continuous. ' * bool(continuous)}Only binary classification is supported. "
-                f"y has {len(classes):,} values: {listing(classes.tolist())}. Turn it into two classes."
-            )
+            raise DataError(f"y has {listing(target.levels)}, but classes must be two or more values that cover them.")
+        if len(classes) > 2 and y.dtype.kind == "f" and (classes % 1).any():
+            raise DataError(f"Unknown label type: continuous. y has {len(classes):,} values. Turn it into classes.")
         weights = None if sample_weight is None else checks.as_vector(sample_weight, columns.shape[0], "sample_weight")
-        if self.class_weight is not None and len(y) == columns.shape[0] and len(classes) == 2:
-            by_class = compute_class_weight(self.class_weight, classes=classes, y=y, sample_weight=weights)
-            weights = np.where(y == classes[1], by_class[1], by_class[0]) * (1 if weights is None else weights)
-        roles = Roles(weights, event=classes[-1:].tolist()[0] if len(classes) else None, is_batch=is_batch)
+        if self.class_weight is not None and len(y) == columns.shape[0] and len(classes) > 1:
+            with np.errstate(divide="ignore"):
+                by_class = compute_class_weight(self.class_weight, classes=classes, y=y, sample_weight=weights)
+            weights = np.nan_to_num(by_class, posinf=0)[classes.searchsorted(y)] * (1 if weights is None else weights)
+        several = len(classes) > 2
+        event = None if several or not len(classes) else classes[-1:].tolist()[0]
+        roles = Roles(weights, cluster=groups, event=event, multinomial=several, batch_classes=known)
         training = array_training(columns, target, roles, self._encoder())
+        if several and len(seen := training.response.outcome.values) < len(classes):
+            # A class whose rows all have weight zero is as unknown as one that no row has.
+            classes = np.array(seen, y.dtype)
+            roles = roles._replace(event=seen[1], multinomial=False) if len(seen) == 2 else roles
+            training = array_training(columns, target, roles, self._encoder())
         return training._replace(intercept=bool(self.fit_intercept)), classes
 
 
@@ -121,3 +138,9 @@ def _classes_of(y: Array) -> Categories:
     if len(levels) == 2:
         return Categories((y == levels[1]).view(np.int8), levels)
     return Categories(np.searchsorted(np.array(levels, y.dtype), y), levels)
+
+
+def seed_of(random_state: Any) -> Any:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**31 - 1))
+    return random_state

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..design.training import Roles
+from ..errors import OptionError
 from ..fitting.options import Options, choose, require_number
 from ..fitting.pipeline import fit_training
 from .base import LinearClassifier
@@ -14,9 +14,10 @@ _SOLVER_NAMES = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "
 
 
 class LogisticRegression(LinearClassifier):
-    """A replacement for scikit-learn's class, for two classes with a ridge penalty or none.
+    """A replacement for scikit-learn's class.
 
-    It minimises `C * sum(weight * loss) + sum(coef**2) / 2`, and `C=np.inf` means no penalty. `tol` bounds the
+    It minimises `C * sum(weight * loss) + l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2`, and
+    `C=np.inf` means no penalty. `tol` bounds the
     objective's relative distance from its minimum. Every `solver` name means the exact solver that suits the data,
     so `dual`, `intercept_scaling`, `random_state` and `verbose` have no effect. `n_jobs` is the number of threads,
     by default all. `model_` is the fitted `Model`, which has standard errors if `inference=True`.
@@ -59,25 +60,36 @@ class LogisticRegression(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X of shape (rows, columns), dense or sparse, and labels y."""
-        choose("solver", self.solver, *_SOLVER_NAMES)
-        choose("penalty", self.penalty, "deprecated", "l2", None)
         if math.inf != self.C:
             require_number("C", self.C, positive=True)
+        l1_ratio = l1_ratio_of(self.penalty, self.l1_ratio)
         training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
-        options = Options(
+        options = shared_options(
+            self,
             alpha=0.0 if self.penalty is None else 1 / (self.C * training.response.total_weight),
-            l1_ratio=(self.l1_ratio or 0.0) if self.penalty == "deprecated" else 0.0,
-            standardize=False,
+            l1_ratio=l1_ratio,
             cov="model" if self.inference else None,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            threads=self.n_jobs if self.n_jobs and self.n_jobs > 0 else None,
         )
-        start = None
-        if self.warm_start and hasattr(self, "coef_") and self.coef_.shape[1] == self.n_features_in_:
+        start, shape = None, (len(classes) if len(classes) > 2 else 1, self.n_features_in_)
+        if self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape:
             start = self._estimates()
             start[0] *= training.intercept
-        self.model_ = fit_training(training, Roles(training.row_values.get("weights")), options, start)
+        self.model_ = fit_training(*options.settled_for(training), None if start is None else start.ravel())
         self.classes_, self.n_iter_ = classes, np.array([self.model_.run.losses.size], np.int32)
-        self._set_estimates(self.model_.estimates)
+        self._set_estimates(self.model_.estimates, centered=not options.alpha)
         return self
+
+
+def l1_ratio_of(penalty: Any, l1_ratio: Any) -> Any:
+    """The older parameter `penalty` overrules `l1_ratio`, as in scikit-learn."""
+    choose("penalty", penalty, "deprecated", "l1", "l2", "elasticnet", None)
+    if penalty == "elasticnet" and l1_ratio is None:
+        raise OptionError("penalty='elasticnet' needs l1_ratio.")
+    return {"l1": 1.0, "l2": 0.0, None: 0.0}.get(penalty, 0.0 if l1_ratio is None else l1_ratio)
+
+
+def shared_options(estimator: Any, **given: Any) -> Options:
+    choose("solver", estimator.solver, *_SOLVER_NAMES)
+    choose("fit_intercept", estimator.fit_intercept, True, False)
+    threads = estimator.n_jobs if estimator.n_jobs and estimator.n_jobs > 0 else None
+    return Options(standardize=False, tol=estimator.tol, max_iter=estimator.max_iter, threads=threads, **given)

@@ -5,8 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..design.checks import not_finite_error
-from ..design.training import Roles
 from ..errors import DataError, listing
 from ..fitting.options import Options
 from ..fitting.pipeline import fit_training
@@ -14,7 +12,7 @@ from ..problem import unpenalized_objective
 from ..solvers.descent.run import check_rate, diverged
 from ..solvers.descent.stochastic import Learner
 from ..threads import Workers
-from .base import LinearClassifier
+from .base import LinearClassifier, seed_of
 
 
 class OnlineLogisticRegression(LinearClassifier):
@@ -49,17 +47,17 @@ class OnlineLogisticRegression(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         options = self._options()
         training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
-        self.model_ = fit_training(training, Roles(training.row_values.get("weights")), options)
+        self.model_ = fit_training(*options.settled_for(training))
         self.classes_, self.n_iter_ = classes, self.model_.run.losses.size
         self._set_estimates(self.model_.estimates)
-        self._learner = Learner(self.n_features_in_ + 1, options.descent)
+        self._learner = Learner(self.model_.estimates.size, options.descent)
         with Workers() as workers:
             self._learner.observe(unpenalized_objective(training, workers))
-        self._learner.resume_from(self.model_.estimates)
+        self._learner.resume_from(self.model_.estimates.ravel())
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """`classes` is needed in the first call, unless its rows show both. After an error, nothing was learnt."""
+        """`classes` is needed in the first call, unless its rows show them all. After an error, nothing was learnt."""
         options, is_first = self._options(), not hasattr(self, "_learner")
         known = None if is_first else self.classes_
         if classes is not None:
@@ -67,12 +65,12 @@ class OnlineLogisticRegression(LinearClassifier):
             if not is_first and not np.array_equal(known, self.classes_):
                 raise DataError(f"classes must stay {listing(self.classes_.tolist())}, as in the first call.")
         training, known = self._training(self._columns(X, reset=is_first), y, sample_weight, known)
-        if error := not_finite_error(training.columns, training.encoder.column_names()):
+        if error := training.not_finite_error():
             raise error
-        learner = Learner(self.n_features_in_ + 1, options.descent) if is_first else self._learner.copy(options.descent)
         with Workers() as workers, np.errstate(over="ignore", invalid="ignore"):
             objective = unpenalized_objective(training, workers, centered=self.learning_rate is None)
-            ridge = np.append(0, np.full(objective.size - 1, self.alpha * objective.total_weight))
+            learner = Learner(objective.size, options.descent) if is_first else self._learner.copy(options.descent)
+            ridge = (np.arange(objective.size) >= objective.width) * (self.alpha * objective.total_weight)
             objective = replace(objective, ridge=ridge)
             check_rate(objective, "sgd", options.descent)
             learner.observe(objective)
@@ -81,13 +79,10 @@ class OnlineLogisticRegression(LinearClassifier):
                 raise diverged(objective, "sgd", self.learning_rate or 0)
         self.__dict__.pop("model_", None)  # It describes an earlier fit.
         self._learner, self.classes_, self.n_iter_ = learner, known, 1
-        self._set_estimates(estimates)
+        self._set_estimates(estimates.reshape(-1, objective.width))
         return self
 
     def _options(self) -> Options:
-        seed = self.random_state
-        if seed is None or isinstance(seed, np.random.RandomState):
-            seed = int((seed or np.random).randint(2**31 - 1))
         return Options(
             alpha=self.alpha,
             standardize=False,
@@ -96,6 +91,6 @@ class OnlineLogisticRegression(LinearClassifier):
             learning_rate=self.learning_rate,
             batch_size=self.batch_size,
             shuffle=self.shuffle,
-            seed=seed,
+            seed=seed_of(self.random_state),
             max_iter=self.max_iter,
         )

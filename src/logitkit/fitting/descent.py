@@ -6,18 +6,18 @@ import numpy as np
 from msgspec import structs
 
 from ..arrays import Array
-from ..design.training import Training
 from ..errors import ConvergenceError
 from ..inference.estimate import Estimate, estimate
+from ..inference.penalized import Family
 from ..model.records import Errors, Findings, Run
 from ..objective.objective import Objective
 from ..problem import unpenalized_objective
 from ..solvers.descent.run import descend, safe_rate
 from ..solvers.driver import Result, Status
 from ..solvers.exact import Accuracy, NotFiniteError, expected_cost
-from ..threads import Workers
 from .findings import describe_findings, is_far_too_wide
 from .options import Options
+from .penalized import Fits
 from .solution import Solution
 from .uncertainty import standard_errors, why_no_errors
 
@@ -26,21 +26,27 @@ _UNSHRUNK = "The descent is not shrunk, so their weights will grow for ever."
 _AT_OPTIMUM = 1e-9
 
 
-def solve_by_descent(objective: Objective, training: Training, options: Options, workers: Workers) -> Solution:
+def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
+    """Of several classes, all descend, and the reference is subtracted at the end."""
+    training, options = fits.training, fits.options
+    ridge = float(options.alpha) * fits.plan.shape(objective, 0).ridge if options.alpha else objective.ridge
     is_textbook = options.learning_rate is not None
     # On large data, SGD with a set number of epochs needs no yardstick to stop, and gives the exact fit its start.
     yardstick_later = (
         options.solver == "sgd" and options.max_iter and not is_textbook and not objective.source.pass_is_cheap
     )
-    guide = None if yardstick_later else _exact_fit(objective, training, options)
+    guide = None if yardstick_later else _exact_fit(objective, fits)
     if is_textbook and objective.center.any():
-        objective = replace(unpenalized_objective(training, workers, centered=False), ridge=objective.ridge)
+        objective = unpenalized_objective(training, objective.source.workers, centered=False)
     elif guide and not is_textbook:
-        objective = replace(objective, free=guide.objective.free)
+        objective = replace(
+            objective, free=guide.objective.free[objective.width - 1 :: objective.width].repeat(objective.width)
+        )
+    plain, objective = objective, replace(objective, ridge=ridge)
     result = descend(objective, options.solver, options.descent, _minimum(guide), options.tol, options.max_iter)
     if not np.isfinite(result.last.loss):
         raise NotFiniteError
-    exact = _exact_fit(objective, training, options, result.theta) if yardstick_later else guide
+    exact = _exact_fit(plain, fits, result.theta) if yardstick_later else guide
     findings, minimum = Findings(dropped=training.dropped), _minimum(exact)
     if exact:
         findings = describe_findings(exact, training, options.separation, _UNSHRUNK)
@@ -55,14 +61,16 @@ def solve_by_descent(objective: Objective, training: Training, options: Options,
         findings = structs.replace(findings, redundant=[])
     if exact and not errors:
         errors = standard_errors(exact, training, options)[1]
+    reached = Estimate(objective, result, copies=guide.copies if guide else {})
+    reached = reached if options.alpha else reached.moved_to(objective.referenced(theta))
     converged = result.status is Status.CONVERGED
     verdict = None if converged else _verdict(objective, options, result, exact)
     return Solution(
-        estimates=guide.for_user(theta) if guide else objective.uncentered(theta),
+        estimates=reached.user_estimates(centered=options.is_penalized),
         errors=errors,
         method="penalized" if options.alpha else "mle",
-        loss=result.last.loss - float(objective.ridge @ theta**2) / 2,
-        rank=exact.rank if exact else int(objective.free.sum()),
+        loss=result.last.loss - objective.penalty_of(theta),
+        rank=exact.rank if exact else int(objective.with_reference().free.sum()),
         run=Run(
             options.solver,
             converged,
@@ -79,19 +87,21 @@ def _minimum(exact: Estimate | None) -> float | None:
     return exact.result.last.loss if exact and not exact.separation else None
 
 
-def _exact_fit(
-    objective: Objective, training: Training, options: Options, start: Array | None = None
-) -> Estimate | None:
+def _exact_fit(objective: Objective, fits: Fits, start: Array | None = None) -> Estimate | None:
     """The yardstick, which gives the minimum and finds dependence and separation; `None` if it is out of reach."""
+    options = fits.options
     passes = max(30, 3 * options.max_iter) if options.max_iter else 1e6
-    if expected_cost(objective) > passes * objective.source.n_entries + 1e8 or (
-        not options.alpha and is_far_too_wide(training)
-    ):
+    cost = expected_cost(replace(objective, ridge=np.full(objective.size, float(options.alpha))))
+    if cost > passes * objective.pass_cost + 1e8 or (not options.alpha and is_far_too_wide(fits.training)):
         return None
     # SGD never comes near enough for the last digits to matter.
     accuracy = Accuracy(1e-6) if options.solver == "sgd" else Accuracy(1e-12, polish=1e-10 / objective.source.n_rows)
     try:
-        return estimate(objective, accuracy, start)
+        if options.alpha:
+            return next(
+                Family(objective, fits.plan.shape(objective, 0), accuracy).estimates([float(options.alpha)], start)
+            )
+        return estimate(objective.with_reference(), accuracy, None if start is None else objective.referenced(start))
     except ConvergenceError:
         return None
 

@@ -1,12 +1,12 @@
-"""The exact fit, with the default handling of dependence and separation."""
+"""The exact fit without a penalty, with the default handling of dependence and separation."""
 
 import numpy as np
 
 from ..arrays import Array
 from ..design.training import Training
 from ..errors import SeparationError
-from ..inference.estimate import estimate
-from ..model.records import Errors, Method, Run
+from ..inference.estimate import Estimate, estimate
+from ..model.records import Errors, Findings, Method, Run
 from ..objective.objective import Objective
 from ..objective.statistics import PRIOR_SD
 from ..solvers.exact import DEFAULT_MAX_ITER, Accuracy
@@ -15,33 +15,52 @@ from .options import Options
 from .solution import Solution
 from .uncertainty import standard_errors, why_no_errors
 
-_SHRUNK = f"They get a weak normal prior (standard deviation {PRIOR_SD}), and no Wald errors or p-values."
+SHRUNK = f"They get a weak normal prior (standard deviation {PRIOR_SD}), and no Wald errors or p-values."
 
 
-def solve_exactly(objective: Objective, training: Training, options: Options, start: Array | None) -> Solution:
-    if not options.alpha and is_far_too_wide(training):
+def accuracy_of(options: Options) -> Accuracy:
+    return Accuracy(options.tol, options.max_iter or DEFAULT_MAX_ITER)
+
+
+def solve_exactly(
+    objective: Objective, training: Training, options: Options, start: Array | None, bounds: Array | None = None
+) -> Solution | None:
+    """`None` if the `bounds`, a pair for each of the user's columns, may matter."""
+    if is_far_too_wide(training):
         raise SeparationError(too_wide(training))
     errors: Errors | str = why_no_errors(training, options)
     # Errors need every coefficient settled, even one that a single row among millions decides.
-    polish = np.inf if errors else 1e-10 / objective.source.n_rows
-    accuracy = Accuracy(options.tol, options.max_iter or DEFAULT_MAX_ITER, polish)
-    found = estimate(objective, accuracy, None if start is None else objective.centered(start))
-    if found.separation and is_too_wide(training, len(found.copies)):
+    accuracy = accuracy_of(options)._replace(polish=np.inf if errors else 1e-10 / objective.source.n_rows)
+    found = estimate(objective, accuracy, None if start is None else objective.centered(objective.referenced(start)))
+    if bounds is not None:
+        values = found.user_estimates().reshape(-1, objective.width)[1:, objective.width > 1 :]
+        if found.separation or not ((bounds[:, :1] < values) & (values < bounds[:, 1:])).all():
+            return None
+    if found.separation and is_too_wide(training, len(found.copies) // max(objective.width - 1, 1)):
         raise SeparationError(too_wide(training))
-    method: Method = "penalized" if options.alpha else "shrunk" if found.separation else "mle"
     if options.firth:
         from ..inference.firth import firth_estimate
 
-        shrunk, found, method = found, firth_estimate(found, accuracy), "firth"
+        shrunk, found = found, firth_estimate(found, accuracy)
         findings = describe_firth_findings(found, shrunk, training, options.separation)
     else:
-        findings = describe_findings(found, training, options.separation, _SHRUNK)
+        findings = describe_findings(found, training, options.separation, SHRUNK)
     if not errors:
         found, errors = standard_errors(found, training, options)
-    theta, losses = found.result.theta, found.result.losses
+    return solution_of(found, options, errors, findings)
+
+
+def solution_of(found: Estimate, options: Options, errors: Errors | str, findings: Findings) -> Solution:
+    objective, theta, losses = found.objective, found.result.theta, found.result.losses
+    method: Method = "firth" if options.firth else "shrunk" if found.separation else "mle"
     # The solver's last loss is a forecast, which is exact to rounding only after a short last step.
-    loss = (
-        losses[-1] if options.tol <= 1e-9 and not options.firth else found.objective.loss(theta)
-    ) - found.objective.ridge @ theta**2 / 2
-    run = Run("auto", True, np.array(losses) / objective.total_weight)
-    return Solution(found.for_user(theta), errors, method, float(loss), found.rank, run, findings)
+    loss = losses[-1] if options.tol <= 1e-9 and not options.firth else objective.loss(theta)
+    return Solution(
+        found.user_estimates(centered=options.is_penalized),
+        errors,
+        "penalized" if options.is_penalized else method,
+        float(loss - objective.penalty_of(theta)),
+        found.rank,
+        Run("auto", True, np.array(losses) / objective.total_weight),
+        findings,
+    )

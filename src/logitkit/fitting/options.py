@@ -1,10 +1,14 @@
 """The options that shape a fit, checked before any data is read."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
+import numpy as np
+
+from ..design.training import Training
 from ..errors import OptionError, listing
 from ..model.records import Solver
 from ..solvers.descent.stretch import Settings
@@ -13,8 +17,14 @@ from ..solvers.descent.stretch import Settings
 @dataclass(frozen=True, kw_only=True)
 class Options:
     weight_type: Literal["frequency", "sampling"] | None = None
-    alpha: float = 0.0
+    alpha: float | Literal["cv"] = 0.0
     l1_ratio: float = 0.0
+    penalty_factors: Any = None
+    bounds: Any = None
+    alphas: Any = None
+    alpha_min_ratio: float | None = None
+    cv: Any = 10
+    cv_rule: Literal["min", "1se"] = "min"
     standardize: bool | Literal["auto"] = "auto"
     separation: str = "shrink"
     firth: bool = False
@@ -34,9 +44,11 @@ class Options:
         choose("separation", self.separation, "shrink", "raise")
         choose("cov", self.cov, "model", "HC0", "HC1", "HC3", None)
         choose("firth", self.firth, True, False)
-        if self.firth and (self.alpha or self.solver != "auto" or self.cov not in ("model", None)):
+        if self.firth and (
+            self.alpha or self.bounds is not None or self.solver != "auto" or self.cov not in ("model", None)
+        ):
             raise OptionError(
-                "Firth's estimate has its own penalty, solver and errors. Leave out alpha, solver and cov."
+                "Firth's estimate has its own penalty, solver and errors. Leave out alpha, bounds, solver and cov."
             )
         choose("solver", self.solver, "auto", "gd", "coordinate", "sgd")
         choose("shuffle", self.shuffle, True, False)
@@ -48,12 +60,52 @@ class Options:
                 raise OptionError("The exact solver has no learning rate. Choose solver 'gd', 'coordinate' or 'sgd'.")
         if self.batch_size is not None and self.solver != "sgd":
             raise OptionError("Only solver 'sgd' has a batch size. Choose it, or leave batch_size out.")
-        require_number("alpha", self.alpha)
-        if self.l1_ratio != 0:
-            raise OptionError(f"l1_ratio must be 0, not {self.l1_ratio!r}: the only penalty is a ridge.")
+        self._check_penalty()
         require_number("tol", self.tol)
         require_count("max_iter", self.max_iter)
         require_count("threads", self.threads)
+
+    def _check_penalty(self) -> None:
+        is_chosen = isinstance(self.alpha, str) and self.alpha == "cv"
+        if not is_chosen:
+            require_number("alpha", self.alpha, otherwise=", or 'cv'")
+        require_number("l1_ratio", self.l1_ratio, most=1)
+        if not self.alpha and self.penalty_factors is not None:
+            raise OptionError("penalty_factors scale a penalty, and there is none. Give alpha too.")
+        if self.solver != "auto" and (is_chosen or (self.alpha and self.l1_ratio) or self.bounds is not None):
+            raise OptionError("A lasso, bounds and alpha='cv' need the exact solver. Leave solver at 'auto'.")
+        if not is_chosen:
+            if self.alphas is not None or self.alpha_min_ratio is not None or self.cv_rule != "min":
+                raise OptionError("alphas, alpha_min_ratio and cv_rule steer cross-validation. Give alpha='cv' too.")
+            return
+        choose("cv_rule", self.cv_rule, "min", "1se")
+        if isinstance(self.cv, str) or not (hasattr(self.cv, "split") or isinstance(self.cv, Iterable)):
+            require_count("cv", self.cv or 0, least=2)
+        if self.alpha_min_ratio is not None:
+            require_number("alpha_min_ratio", self.alpha_min_ratio, positive=True, most=1)
+        if isinstance(self.alphas, Integral | None):
+            require_count("alphas", self.alphas)
+        else:
+            for alpha in np.ravel(self.alphas).tolist() or [None]:
+                require_number("Each of alphas", alpha)
+
+    @property
+    def is_penalized(self) -> bool:
+        return bool(self.alpha)
+
+    def settled_for(self, training: Training) -> tuple[Training, "Options"]:
+        """Settle what the weights mean, and refuse what these rows cannot be fitted with."""
+        if training.response.outcome.multinomial:
+            refused = {"firth": self.firth, "an offset": "offset" in training.roles}
+            for name in (
+                name for name, used in (refused | {"solver='coordinate'": self.solver == "coordinate"}).items() if used
+            ):
+                raise OptionError(f"A model of several classes cannot have {name}. Leave it out, or name an event.")
+        if self.weight_type == "sampling":
+            return training.with_unit_mean_weights(), self
+        if self.weight_type is None and training.has_whole_weights:
+            return training, replace(self, weight_type="frequency")
+        return training, self
 
     @property
     def descent(self) -> Settings:
@@ -66,9 +118,12 @@ def choose(name: str, value: Any, *choices: Any) -> None:
         raise OptionError(f"{name} cannot be {value!r}. Choose from {listing(choices)}.")
 
 
-def require_number(name: str, value: Any, positive: bool = False) -> None:
-    if not isinstance(value, float | Real) or not 0 <= float(value) < math.inf or (positive and not value):
-        raise OptionError(f"{name} must be a number {'above 0' if positive else 'of 0 or more'}, not {value!r}.")
+def require_number(name: str, value: Any, positive: bool = False, most: float = math.inf, otherwise: str = "") -> None:
+    if not (isinstance(value, float | Real) and 0 <= float(value) < math.inf and value <= most) or (
+        positive and not value
+    ):
+        limits = ("above 0" if positive else "of 0 or more") + (f" and at most {most:g}" if most < math.inf else "")
+        raise OptionError(f"{name} must be a number {limits}{otherwise}, not {value!r}.")
 
 
 def require_count(name: str, value: Any, least: int = 1) -> None:

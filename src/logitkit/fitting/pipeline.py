@@ -1,86 +1,89 @@
-"""From training rows to a model: penalise, solve, and gather the statistics."""
+"""From training rows to a model: choose the route, solve, and gather the statistics."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from .. import progress
 from ..arrays import Array
-from ..design.checks import not_finite_error
-from ..design.encoder import ArrayEncoder
-from ..design.training import Roles, Training
+from ..design.encoder import TableEncoder
+from ..design.training import Training
 from ..errors import DataError
-from ..inference.goodness import grouped_constants, null_loss
+from ..inference.goodness import null_loss
 from ..model.model import Model
 from ..model.records import Goodness, Penalty
 from ..objective.objective import Objective
-from ..objective.statistics import column_statistics
+from ..objective.statistics import column_moments
 from ..problem import unpenalized_objective
 from ..solvers.exact import NotFiniteError
 from ..threads import Workers
 from .exact import solve_exactly
 from .options import Options
+from .penalized import Fits, solve_penalized
 from .solution import Solution
 
 
-def fit_training(training: Training, roles: Roles, options: Options, start: Array | None = None) -> Model:
-    """`start` holds the intercept and the coefficients for the exact solver to begin from."""
-    if options.weight_type == "sampling":
-        training = training.with_unit_mean_weights()
-    weights = training.row_values.get("weights")
-    if weights is not None and options.weight_type is None and (np.floor(weights) == weights).all():
-        options = replace(options, weight_type="frequency")
+@contextmanager
+def engine(training: Training, options: Options) -> Iterator[Objective]:
+    """The objective without a penalty, for as long as its threads last."""
     progress.report("Fitting")
     with Workers(options.threads) as workers, np.errstate(invalid="ignore", over="ignore"):
-        objective = _penalized(unpenalized_objective(training, workers), training, options)
         try:
-            if options.solver == "auto":
-                solution = solve_exactly(objective, training, options, start)
-            else:
-                from .descent import solve_by_descent
-
-                solution = solve_by_descent(objective, training, options, workers)
+            yield unpenalized_objective(training, workers)
         except NotFiniteError as error:
-            raise not_finite_error(training.columns, training.encoder.column_names()) or DataError(str(error)) from None
-        goodness = _goodness(solution, objective, training)
-    standardize = options.standardize if options.standardize == "auto" else bool(options.standardize)
+            raise training.not_finite_error() or DataError(str(error)) from None
+
+
+def fit_training(training: Training, options: Options, start: Array | None = None) -> Model:
+    """`start` holds the intercept and the coefficients for the exact solver to begin from."""
+    fits = Fits(training, options)
+    with engine(training, options) as objective:
+        solution = None
+        if options.solver != "auto":
+            from .descent import solve_by_descent
+
+            solution = solve_by_descent(objective, fits)
+        elif not options.is_penalized:
+            solution = solve_exactly(objective.with_reference(), training, options, start, fits.plan.bounds)
+        return model_of(solution or solve_penalized(objective, fits, start), objective, fits)
+
+
+def model_of(solution: Solution, objective: Objective, fits: Fits) -> Model:
+    training, options, validation, penalty = fits.training, fits.options, solution.validation, None
+    if options.is_penalized:
+        standardize = options.standardize if options.standardize == "auto" else bool(options.standardize)
+        alpha = validation.alpha if validation else float(options.alpha)
+        penalty = Penalty(alpha, standardize, float(options.l1_ratio), fits.plan.named_factors())
     return Model(
         encoder=training.encoder,
         outcome=training.response.outcome,
-        roles={role: given if isinstance(given, str) else None for role, given in roles.given().items()},
+        roles=training.roles,
         weight_type=options.weight_type,
         intercept=training.intercept,
         estimates=solution.estimates,
         errors=solution.errors,
         method=solution.method,
-        penalty=Penalty(float(options.alpha), standardize) if options.alpha else None,
+        penalty=penalty,
         n_rows=training.n_rows,
-        goodness=goodness,
+        goodness=_goodness(solution, objective, training),
         run=solution.run,
         findings=solution.findings,
+        bounds=fits.plan.named_bounds(),
+        validation=validation,
+        means=_means(objective) if isinstance(training.encoder, TableEncoder) or options.cov else None,
     )
 
 
-def _penalized(objective: Objective, training: Training, options: Options) -> Objective:
-    if not options.alpha:
-        return objective
-    ridge = np.full(objective.size, options.alpha * objective.total_weight, float)
-    is_sparse_matrix = isinstance(training.encoder, ArrayEncoder) and training.columns.dense is None
-    if options.standardize and not (options.standardize == "auto" and is_sparse_matrix):
-        statistics = column_statistics(objective)
-        sd = np.where(statistics.sd > 0, statistics.sd, 1)
-        ridge *= (statistics.natural_unit if options.standardize == "auto" else sd) ** 2
-    ridge[0] = 0
-    return replace(objective, ridge=ridge)
+def _means(objective: Objective) -> Array:
+    return objective.in_user_order(column_moments(objective)[0] + objective.center)[objective.width :: objective.width]
 
 
 def _goodness(solution: Solution, objective: Objective, training: Training) -> Goodness:
-    values, saturated, constant = training.row_values, 0.0, 0.0
-    if "trials" in values:
-        saturated, constant = grouped_constants(values["successes"], values["trials"], values.get("weights"))
+    saturated, constant = training.grouped_constants
     loglik, rank = constant - solution.loss, solution.rank
-    null = null_loss(objective, "offset" in values)
+    null = null_loss(objective, "offset" in training.roles)
     penalized = solution.method == "penalized"
     return Goodness(
         loglik=loglik,

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from ..arrays import Array
-from ..model.records import Errors, Findings, Method, Run
+from ..model.records import Errors, Findings, Method, Run, Validation
 
 
 class Solution(NamedTuple):
-    #: The intercept, then the coefficients of the user's columns.
+    #: The intercept, then the coefficients of the user's columns; for several classes, a row of each.
     estimates: Array
     errors: Errors | str
     method: Method
@@ -16,3 +16,8 @@ class Solution(NamedTuple):
     rank: int
     run: Run
     findings: Findings
+    validation: Validation | None = None
+
+    @property
+    def has_reference(self) -> bool:
+        return self.estimates.ndim == 2 and self.method != "penalized"

@@ -29,9 +29,9 @@ def why_no_errors(training: Training, options: Options) -> str:
         )
     if options.cov is None:
         return "Standard errors were not computed. Fit with cov='model', or the estimator with inference=True."
-    if "weights" in training.row_values and options.weight_type is None:
+    if "weights" in training.roles and options.weight_type is None:
         return UNSTATED_WEIGHTS
-    if options.firth and (training.is_sampled or "cluster" in training.row_values):
+    if options.firth and (training.is_sampled or "cluster" in training.roles):
         return "Firth's errors assume independent, equally sampled rows. Fit without firth to get robust errors."
     return ""
 
@@ -50,7 +50,7 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
     is_likelihood = not training.is_sampled and not (robust and robust.n_clusters)
     return found, Errors(
         kind,
-        se,
+        se.reshape(-1, found.objective.width) if found.objective.width > 1 else se,
         root=result.root if result.whole else None,
         diagonal=result.diagonal if result.whole else None,
         n_clusters=robust.n_clusters if robust else 0,
@@ -83,8 +83,8 @@ def _profile_separated(found: Estimate, inverse: Inverse, training: Training) ->
     from ..inference.surface import Surface
 
     assert found.separation is not None
-    columns, source = 1 + np.flatnonzero(found.separation.infinite[1:]), found.objective.source
-    if columns.size > max(3, 1e7 / (source.gram_cost + factor_cost(source) + 3e5)):
+    columns, objective = 1 + np.flatnonzero(found.separation.infinite[1:]), found.objective
+    if objective.width > 1 or columns.size > max(3, 1e7 / (objective.gram_cost + factor_cost(objective) + 3e5)):
         return {}
     progress.report("Profiling the separated columns")
     surface, names = Surface(found, inverse), [INTERCEPT, *training.encoder.column_names()]

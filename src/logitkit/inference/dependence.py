@@ -25,14 +25,15 @@ class Dependence(NamedTuple):
         """The coefficients with the same scores that are zero at the dropped columns."""
         return theta - self.directions @ theta[self.dropped]
 
-    def copies(self, center: Array) -> dict[int, int]:
+    def copies(self, center: Array, n_intercepts: int) -> dict[int, int]:
         """For each dropped column that repeats a kept one, the kept one."""
         originals = {}
         for index in np.flatnonzero(np.diff(self.directions.indptr) == 2):
             entries = slice(*self.directions.indptr[index : index + 2])
             copy, members = int(self.dropped[index]), self.directions.indices[entries]
             original = int(members.sum()) - copy
-            if original and abs(self.directions.data[entries].sum()) < _NEGLIGIBLE and center[original] == center[copy]:
+            cancel = abs(self.directions.data[entries].sum()) < _NEGLIGIBLE
+            if original >= n_intercepts and cancel and center[original] == center[copy]:
                 originals[copy] = original
         return originals
 

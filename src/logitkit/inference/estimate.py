@@ -45,9 +45,10 @@ class Estimate:
         if self.separation is None:
             return np.empty(0, int)
         infinite, directions = self.separation.infinite.copy(), self.separation.directions
-        to_intercept = -self.objective.center
-        to_intercept[0] = 1
-        infinite[0] = (np.abs(to_intercept @ directions) > 1e-7 * (np.abs(to_intercept) @ abs(directions))).any()
+        width = self.objective.width
+        to_intercepts = np.kron(np.append(1, -self.objective.center[width::width]), np.eye(width))
+        moves, sizes = np.abs(to_intercepts @ directions), np.abs(to_intercepts) @ abs(directions)
+        infinite[:width] = (moves > 1e-7 * sizes).any(axis=1)
         for group in self.groups:
             infinite[group] = infinite[group[0]]
         return np.flatnonzero(infinite)
@@ -61,6 +62,20 @@ class Estimate:
         for group in self.groups:
             shared[group] = theta[group[0]] / len(group)
         return self.objective.uncentered(shared)
+
+    def user_estimates(self, centered: bool = False) -> Array:
+        """Of shape (coefficients,), or (columns, classes). If `centered`, what no penalty holds sums to 0 by class."""
+        objective, estimates = self.objective, self.for_user(self.result.theta) + 0.0
+        if objective.width == 1:
+            return estimates
+        estimates = estimates.reshape(-1, objective.width)
+        if centered:
+            loose = ~objective.free[:: objective.width]
+            if objective.kinks:
+                loose &= ~objective.kinks.bounded[objective.width - 1 :: objective.width]
+            rows = np.append(0, objective.order[:: objective.width][loose] // objective.width)
+            estimates[rows] -= estimates[rows].mean(axis=1, keepdims=True)
+        return estimates
 
 
 def estimate(objective: Objective, accuracy: Accuracy, start: Array | None = None) -> Estimate:
@@ -86,7 +101,7 @@ def _without_dependence(found: Estimate, accuracy: Accuracy) -> Estimate:
         return found
     objective = found.objective.fixing(dependence.dropped)
     result = minimize(objective, accuracy, dependence.removed_from(found.result.theta), watch=True)
-    copies = dependence.copies(objective.center)
+    copies = dependence.copies(objective.center, objective.width)
     redundant = [column for column in dependence.dropped.tolist() if column not in copies]
     return Estimate(objective, _continued(found.result, result), redundant, copies)
 
@@ -100,8 +115,12 @@ def _settle_separation(found: Estimate, accuracy: Accuracy) -> Estimate:
         # The maximum is merely large, or an outlier held Newton's method back. Go on from the better point.
         start = min(found.result.theta, separation.start, key=lambda theta: objective.evaluate(theta).loss)
         return replace(found, result=_continued(found.result, converged(minimize(objective, accuracy, start))))
-    prior = np.where(separation.infinite, (column_statistics(objective).natural_unit / PRIOR_SD) ** 2, 0)
-    prior[0] = 0
-    shrunk = replace(objective, ridge=prior)
+    shrunk = replace(objective, ridge=weak_prior(objective, separation.infinite))
     start = min(shrunk.null_start(), separation.start, key=lambda theta: shrunk.evaluate(theta).loss)
     return replace(found, objective=shrunk, result=converged(minimize(shrunk, accuracy, start)), separation=separation)
+
+
+def weak_prior(objective: Objective, infinite: Array) -> Array:
+    prior = np.where(infinite, (column_statistics(objective).natural_unit / PRIOR_SD) ** 2, 0)
+    prior[: objective.width] = 0
+    return prior

@@ -60,7 +60,9 @@ class Profile:
     def _largest_scale(self) -> Array:
         """Where only far-off rows decide a coefficient, its standard error is astronomical, and no guide to a step."""
         objective = self._surface.objective
-        return 10 * np.sqrt(objective.total_weight / np.maximum(objective.source.sum(Block.moments)[1], 1e-300))
+        return 10 * np.sqrt(
+            objective.total_weight / np.maximum(objective.source.sum(Block.moments)[1].repeat(objective.width), 1e-300)
+        )
 
     def _by_quadratic_model(self, direction: Array) -> Array | None:
         """Seek the limit and the other coefficients at once, as Venzon and Moolgavkar do, with one Hessian.

@@ -1,15 +1,12 @@
 """Sandwich covariances, which hold even if the model's variance is wrong."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import likelihood
 from ..arrays import Array
 from ..errors import DataError
-from ..objective.leverage import score_variances
 from ..objective.objective import Objective
 from ..source.block import Block
 
@@ -23,7 +20,7 @@ class Meat(NamedTuple):
 
 
 def row_meat(objective: Objective, theta: Array, root: Array, diagonal: Array, hc3: bool) -> Meat:
-    terms = partial(_row_terms, theta=theta, root=root, diagonal=diagonal, hc3=hc3)
+    terms = partial(_row_terms, objective=objective, theta=theta, root=root, diagonal=diagonal, hc3=hc3)
     return _unstacked(objective.source.sum(terms), root)
 
 
@@ -31,7 +28,7 @@ def cluster_meat(objective: Objective, theta: Array, root: Array, diagonal: Arra
     from scipy.sparse import vstack
 
     # Each block sums the clusters that it holds, and a second summation joins those that several blocks share.
-    clusters, sums = zip(*objective.source.collect(partial(_cluster_sums, theta=theta)))
+    clusters, sums = zip(*objective.source.collect(partial(_cluster_sums, objective=objective, theta=theta)))
     scores = _summing(np.concatenate(clusters), n_clusters, 1.0) @ vstack(sums, format="csr")
     total, step = np.zeros((sum(root.shape), root.shape[1] + 1)), max((1 << 21) // max(root.shape[1], 1), 1)
     for start in range(0, n_clusters, step):
@@ -55,35 +52,43 @@ def _unstacked(total: Array, root: Array) -> Meat:
     return Meat(total[len(root) :, :-1], total[: len(root), :-1], total[: len(root), -1])
 
 
-def _derivatives(block: Block, theta: Array) -> tuple[Array, Array]:
-    curvature = np.empty(block.matrix.n_rows)
-    _, residuals = likelihood.derivatives(
-        block.scores(theta), block.labels, block.weights, curvature, block.matrix.compiled
-    )
-    return residuals, curvature
+def _derivatives(block: Block, objective: Objective, theta: Array) -> tuple[Array, Array]:
+    return objective.residuals(block, block.scores(theta.reshape(-1, objective.width)))
 
 
-def _row_terms(block: Block, theta: Array, root: Array, diagonal: Array, hc3: bool) -> Array:
-    residuals, curvature = _derivatives(block, theta)
-    # A row with frequency weight 3 is three observations, each with a third of its residual and of its leverage.
-    copies = np.maximum(block.extras.get("copies", 1.0), 1e-300)
-    if hc3:
-        room = 1 - curvature / copies * score_variances(block, root, diagonal)
-        if (room < 1e-8).any():
-            raise DataError(
-                "HC3 errors are undefined, since a row is fitted exactly (its leverage is 1). Use 'HC0' or 'HC1'."
+def _row_terms(block: Block, objective: Objective, theta: Array, root: Array, diagonal: Array, hc3: bool) -> Array:
+    total, width = np.zeros((sum(root.shape), root.shape[1] + 1)), objective.width
+    by_column = root.reshape(len(root) // width, -1)
+    for _, part in block.parts_for(by_column):
+        residuals, curvature = _derivatives(part, objective, theta)
+        score_roots = part.times(by_column).reshape(len(residuals), width, root.shape[1])
+        # A row with frequency weight 3 is three observations, each with a third of its residual and of its leverage.
+        copies = np.maximum(part.extras.get("copies", np.ones(1)), 1e-300)[:, None]
+        if hc3:
+            variances = np.einsum("ikr,ilr->ikl", score_roots, score_roots)
+            if diagonal.any():
+                variances += part.matrix.times(diagonal[1:], squared=True)[:, None, None]
+            residuals = _left_out_residuals(
+                residuals, objective.curvatures(part, curvature) @ variances / copies[..., None]
             )
-        residuals /= room
-    sizes = residuals / np.sqrt(copies)
-    total = np.zeros((sum(root.shape), root.shape[1] + 1))
-    for rows, part in block.parts_for(root):
-        moves = part.times(root) * sizes[rows, None]
+        sizes = residuals / np.sqrt(copies)
+        moves = np.einsum("ikr,ik->ir", score_roots, sizes)
         total[len(root) :, :-1] += moves.T @ moves
-        if diagonal.any():
-            total[: len(root), :-1] += part.transposed_times(moves * sizes[rows, None])
-    if diagonal.any():
-        total[: len(root), -1] = block.moments(sizes**2)[1]
+        if diagonal.any():  # Only two classes have a diagonal part.
+            total[: len(root)] += np.column_stack(
+                [part.transposed_times(moves * sizes), part.moments(sizes[:, 0] ** 2)[1]]
+            )
     return total
+
+
+def _left_out_residuals(residuals: Array, leverage: Array) -> Array:
+    room = np.eye(residuals.shape[1]) - leverage
+    is_scalar = residuals.shape[1] == 1
+    if ((room if is_scalar else np.linalg.det(room)) < 1e-8).any():
+        raise DataError(
+            "HC3 errors are undefined, since a row is fitted exactly (its leverage is 1). Use 'HC0' or 'HC1'."
+        )
+    return residuals / room[:, 0] if is_scalar else np.linalg.solve(room, residuals[..., None])[..., 0]
 
 
 def _summing(groups: Array, n_groups: int, factors: Any) -> Any:
@@ -95,19 +100,15 @@ def _summing(groups: Array, n_groups: int, factors: Any) -> Any:
     ).tocsr()
 
 
-def _cluster_sums(block: Block, theta: Array) -> tuple[Array, Any]:
+def _cluster_sums(block: Block, objective: Objective, theta: Array) -> tuple[Array, Any]:
     """The block's clusters, and a sparse matrix of their summed scores."""
     from scipy.sparse import csr_array, hstack
 
     clusters, groups = np.unique(block.extras["cluster"].astype(np.intp), return_inverse=True)
-    summing = _summing(groups, clusters.size, _derivatives(block, theta)[0])
     dense, sparse = block.matrix.parts()
-
-    def parts() -> Iterator[Any]:
-        yield csr_array(summing.sum(axis=1)[:, None])
-        if dense:
-            yield csr_array(summing @ dense.take(np.arange(dense.n_rows)).values)
-        if sparse:
-            yield summing @ sparse.as_scipy()
-
-    return clusters, hstack(list(parts()), format="csr")
+    columns = [np.ones((groups.size, 1))]
+    columns += [dense.take(np.arange(dense.n_rows)).values] if dense else []
+    columns += [sparse.as_scipy()] if sparse else []
+    summings = (_summing(groups, clusters.size, own) for own in _derivatives(block, objective, theta)[0].T)
+    by_class = hstack([csr_array(summing @ part) for summing in summings for part in columns], format="csr")
+    return clusters, by_class[:, np.arange(theta.size).reshape(objective.width, -1).T.ravel()]

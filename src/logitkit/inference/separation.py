@@ -42,9 +42,15 @@ class Separation(NamedTuple):
     #: The objective on just the rows that those directions may move.
     rows: Objective
 
+    def among(self, positions: Array, size: int) -> "Separation":
+        """As seen in a larger objective, where these coefficients have the given positions."""
+        spread = csc_array((np.ones(positions.size), positions, np.arange(positions.size + 1)), (size, positions.size))
+        return self._replace(infinite=spread @ self.infinite > 0, directions=csc_array(spread @ self.directions))
+
 
 def find_separation(objective: Objective, result: Result, accuracy: Accuracy) -> Separation:
     """Settle why Newton's method stopped with `result`. The free columns must be independent."""
+    objective = objective.as_two_classes()
     overlap, last = objective, result.last
     stops: list[Iterate] = []
     dependence = None
@@ -93,7 +99,7 @@ def _rows_that_count(objective: Objective) -> int:
 def _settle_suspects(
     objective: Objective, overlap: Objective, dependence: Dependence, stops: list[Iterate], start: Array
 ) -> Separation:
-    directions, lengths = dependence.directions, np.sqrt(_squared_lengths(objective))
+    directions, lengths = dependence.directions, np.sqrt(squared_lengths(objective))
     sizes = abs(directions).T @ lengths
     # A row outside the span of the overlapping rows almost surely moves in a random direction.
     probe = directions @ (np.random.default_rng(0).uniform(1, 2, sizes.size) / sizes)
@@ -120,20 +126,23 @@ def _settle_suspects(
         limits = np.array([noise(direction) for direction in basis.T])
         rows = margins_along(undecided, basis)
         margins = np.where(np.abs(rows[:, 2:]) > limits, rows[:, 2:], 0)
-        overlapping, remaining = _solve_linear_programme(margins)
+        overlapping, remaining = overlapping_rows(margins)
         weight, events = weight - rows[overlapping, 0].sum(), events - rows[overlapping, 1].sum()
         directions = csc_array(basis @ remaining)
-    shares = abs(directions.multiply(lengths[:, None]).tocsc())
-    infinite = np.zeros(objective.size, bool)
+    complete = weight >= objective.total_weight * (1 - 1e-12)
+    return Separation(moved_by(directions, lengths), weight, events, complete, start, far, directions, open_rows)
+
+
+def moved_by(directions: csc_array, lengths: Array) -> Array:
+    """Whether each coefficient has more than a rounding error's part in any direction."""
+    shares, moved = abs(directions.multiply(lengths[:, None]).tocsc()), np.zeros(lengths.size, bool)
     if shares.nnz:
         relative = shares.data / np.repeat(shares.max(axis=0).toarray().ravel(), np.diff(shares.indptr))
-        infinite[shares.indices[relative > 1e-8]] = True
-    return Separation(
-        infinite, weight, events, weight >= objective.total_weight * (1 - 1e-12), start, far, directions, open_rows
-    )
+        moved[shares.indices[relative > 1e-8]] = True
+    return moved
 
 
-def _squared_lengths(objective: Objective) -> Array:
+def squared_lengths(objective: Objective) -> Array:
     return objective.source.sum(lambda block: block.moments(np.sign(block.row_weights)))[1]
 
 
@@ -166,7 +175,7 @@ def _margins_and_weights(block: Block, basis: Array) -> Array:
     )
 
 
-def _solve_linear_programme(margins: Array) -> tuple[Array, Array]:
+def overlapping_rows(margins: Array) -> tuple[Array, Array]:
     """The rows that no direction separates, and a basis of the directions that leave those rows alone.
 
     A row cannot be separated exactly if it has a positive share in some vanishing sum of the rows.

@@ -1,4 +1,4 @@
-"""The binomial loss, residual and curvature, in loops that vectorise."""
+"""The loss, residual and curvature, in loops that vectorise."""
 
 import math
 
@@ -88,4 +88,33 @@ def link(scores: Array, labels: Array, weights: Array, curvature: Array) -> floa
     for start in range(0, scores.size, _TILE):
         count = min(_TILE, scores.size - start)
         loss += link_tile(scores[start:], labels, weights, start, count, losses, curvature)[0]
+    return loss
+
+
+@kernel
+def class_link(scores: Array, labels: Array, weights: Array, shares: Array) -> float:
+    """Turn (rows, classes) scores into residuals in place, fill `shares` with probabilities, and return the loss."""
+    n_rows, n_classes = scores.shape
+    for row in range(n_rows):
+        top = scores[row, 0]
+        for column in range(1, n_classes):
+            top = max(top, scores[row, column])
+        for column in range(n_classes):
+            scores[row, column] = top - scores[row, column]
+    flat_scores, flat_shares = scores.reshape(-1), shares.reshape(-1)
+    for cell in range(flat_scores.size):
+        flat_shares[cell] = exp_of_minus(flat_scores[cell])
+    loss = 0.0
+    for row in range(n_rows):
+        label, weight = labels[row], weights[row] if weights.size else 1.0
+        own, others = shares[row, label], 0.0
+        shares[row, label] = 0
+        for column in range(n_classes):
+            others += shares[row, column]
+        loss += weight * (scores[row, label] + math.log1p(others + (own - 1)))
+        scale = 1 / (own + others)
+        for column in range(n_classes):
+            shares[row, column] *= scale
+            scores[row, column] = weight * shares[row, column]
+        shares[row, label], scores[row, label] = max(own * scale, LEAST_CURVATURE), -weight * others * scale
     return loss

@@ -117,3 +117,18 @@ def repeats_an_entry(row_starts: Array, indices: Array, n_columns: int) -> bool:
 def renumber(indices: Array, new_numbers: Array, out: Array) -> None:
     for entry in range(indices.size):
         out[entry] = new_numbers[indices[entry]]
+
+
+@kernel
+def select(
+    row_starts: Array, indices: Array, values: Array, new_numbers: Array, starts: Array, kept: Array, kept_values: Array
+) -> None:
+    """Keep the columns whose new number is not negative. The outputs have room for one entry to spare."""
+    count = uint64(0)
+    for row in range(row_starts.size - 1):
+        for entry in entries_of(row_starts, row):  # Always writing has no branch to mispredict.
+            kept[count] = number = new_numbers[indices[entry]]
+            if values.size:
+                kept_values[count] = values[entry]
+            count += uint64(number >= 0)
+        starts[row + 1] = count

@@ -1,9 +1,14 @@
 """What the rest of the engine may ask of a matrix."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from ..arrays import Array
+
+_NOT_STORED = "This matrix offers products only: it has no stored columns."
 
 
 class Matrix(ABC):
@@ -36,9 +41,9 @@ class Matrix(ABC):
         `lower` lacks the exclusive columns, and its other entries are undefined. `rough` allows single precision.
         """
 
-    @abstractmethod
     def column_range(self, rows: Array) -> tuple[Array, Array]:
         """Each column's least and greatest value in these rows."""
+        raise TypeError(_NOT_STORED)
 
     @abstractmethod
     def slice(self, start: int, stop: int) -> Self:
@@ -47,6 +52,14 @@ class Matrix(ABC):
     @abstractmethod
     def take(self, rows: Array) -> Self:
         """A copy of the rows at these positions."""
+
+    def select(self, columns: Array) -> "Matrix":
+        """A copy of the columns at these rising positions."""
+        raise TypeError(_NOT_STORED)
+
+    def tiles(self) -> Iterator[tuple[Any, "Matrix"]]:
+        """Runs of rows, as slices and matrices, each best used for several products before the next is made."""
+        yield np.s_[:], self
 
     @property
     @abstractmethod
@@ -61,6 +74,6 @@ class Matrix(ABC):
         """The matrix in a form whose products with float32 vectors are quicker, and good to single precision."""
         return self
 
-    @abstractmethod
     def parts(self) -> tuple[Any, Any]:
         """The dense and the sparse columns, or `None` for either, for kernels that walk the entries themselves."""
+        raise TypeError(_NOT_STORED)

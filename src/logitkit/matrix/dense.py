@@ -1,7 +1,7 @@
 """Dense columns: a centred copy for small data, and the caller's own memory for large."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -55,6 +55,9 @@ class DenseMatrix(Matrix):
     def take(self, rows: Array) -> Self:
         return type(self)(self.values[rows])
 
+    def select(self, columns: Array) -> "DenseMatrix":
+        return DenseMatrix(self.values[:, columns])
+
     def parts(self) -> tuple[Self, None]:
         return self, None
 
@@ -92,7 +95,7 @@ class LargeDenseMatrix(DenseMatrix):
         from ..kernels import dense
 
         if vector.ndim == 2:
-            return np.concatenate([tile @ vector for tile in self.weighted_tiles(np.ones(self.n_rows))])
+            return np.concatenate([tile.times(vector) for _, tile in self.tiles()])
         out = np.zeros(self.n_rows + 3)
         dense.times(self.layout, np.require(vector, float, ["C", "W"]), squared or None, out)
         return out[: self.n_rows]
@@ -111,15 +114,19 @@ class LargeDenseMatrix(DenseMatrix):
         if vector.ndim == 1:
             dense.transposed_times(self.layout, np.require(vector, float, ["C", "W"]), out, EMPTY)
             return out
-        start = 0
-        for tile in self.weighted_tiles(np.ones(self.n_rows)):
-            out += tile.T @ vector[start : start + len(tile)]
-            start += len(tile)
+        for rows, tile in self.tiles():
+            out += tile.transposed_times(vector[rows])
         return out
 
-    def weighted_tiles(self, row_scale: Array, rough: bool = False) -> Iterator[Array]:
+    def tiles(self) -> Iterator[tuple[Any, Matrix]]:
+        start = 0
+        for tile in self.weighted_tiles(np.ones(self.n_rows), least_rows=64):
+            yield np.s_[start : start + len(tile)], DenseMatrix(tile)
+            start += len(tile)
+
+    def weighted_tiles(self, row_scale: Array, rough: bool = False, least_rows: int = 2048) -> Iterator[Array]:
         # A wide matrix needs long tiles, or adding up their products would outweigh computing them.
-        step = max(_TILE_ENTRIES // self.n_columns, 2048)
+        step = max(_TILE_ENTRIES // self.n_columns, least_rows)
         space = np.empty(min(step, self.n_rows) * self.n_columns, np.float32 if rough else float)
         for start in range(0, max(self.n_rows, 1), step):
             rows = np.arange(start, min(start + step, self.n_rows))
@@ -137,3 +144,9 @@ class LargeDenseMatrix(DenseMatrix):
 
     def take(self, rows: Array) -> Self:
         return type(self)(self._copy(rows, np.ones(rows.size), np.empty(rows.size * self.n_columns)))
+
+    def select(self, columns: Array) -> DenseMatrix:
+        if not columns.size:
+            return DenseMatrix(np.empty((self.n_rows, 0)))
+        chosen = self.values.take(columns, axis=1) if self.layout.by_rows else self.values.T[columns].T
+        return LargeDenseMatrix(chosen, self.center[columns])

@@ -47,6 +47,13 @@ class SideBySide(Matrix):
     def take(self, rows: Array) -> Self:
         return type(self)(self.dense.take(rows), self.sparse.take(rows))
 
+    def select(self, columns: Array) -> Matrix:
+        left, right = np.split(columns, [columns.searchsorted(self.split)])
+        dense, sparse = self.dense.select(left), self.sparse.select(right - self.split)
+        if not isinstance(dense, LargeDenseMatrix):
+            return sparse
+        return SideBySide(dense, sparse) if right.size else dense
+
     def parts(self) -> tuple[LargeDenseMatrix, SparseMatrix]:
         return self.dense, self.sparse
 

@@ -77,6 +77,16 @@ class SparseMatrix(Matrix):
         values = self.values[entries] if self.values.size else None
         return type(self)(row_starts, self.indices[entries], values, self.n_columns, self.n_exclusive)
 
+    def select(self, columns: Array) -> Self:
+        new_numbers = np.full(self.n_columns, -1, np.int32)
+        new_numbers[columns] = np.arange(columns.size)
+        room = self.indices.size + 1
+        row_starts, indices = np.zeros(self.n_rows + 1, np.int64), np.empty(room, np.int32)
+        values = np.empty(room if self.values.size else 0, self.values.dtype)
+        sparse.select(self.row_starts, self.indices, self.values, new_numbers, row_starts, indices, values)
+        n_exclusive = int(np.count_nonzero(columns >= self.n_columns - self.n_exclusive))
+        return type(self)(row_starts, indices, values, columns.size, n_exclusive)
+
     def parts(self) -> tuple[None, Self]:
         return None, self
 

@@ -1,6 +1,6 @@
 """The part of `Model` that needs no data: coefficients, their uncertainty, and the figures of the fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,35 +18,38 @@ if TYPE_CHECKING:
 class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
     @property
     def coef(self) -> "pd.Series":
-        """The coefficients, in the units of the user's columns."""
-        return self._table({"coef": self.estimates})["coef"]
+        """The coefficients, in the units of the user's columns. For several classes, a table with a column for each."""
+        return self._column("coef", lambda model: model.estimates)
 
     @property
     def se(self) -> "pd.Series":
         """Standard errors: NaN for redundant and shrunk columns. Raises, with the reason, if there are none."""
-        return self._table({"se": self.require_errors().se})["se"]
+        return self._column("se", lambda model: model.require_errors().se)
 
     @property
     def pvalues(self) -> "pd.Series":
         """Two-sided Wald p-values. Separated columns get a likelihood ratio's under Firth, and otherwise NaN."""
-        return self._table({"p": self.reported_pvalues()})["p"]
+        return self._column("p", Coefficients.reported_pvalues)
 
     def covariance(self) -> "pd.DataFrame":
         """The estimates' covariance matrix."""
+        import pandas as pd
+
         root, diagonal = self.covariance_root()
-        known = self.require_errors().se * 0 + 1
-        matrix = (root @ root.T + np.diag(diagonal)) * np.outer(known, known)
-        return self._table(dict(zip(self.names, self.named_part(matrix))))
+        places = self.coefficient_places(range(not self.intercept, len(self.estimates)))
+        root, known, index = root[places], self.require_errors().se.ravel()[places] * 0 + 1, self.index()
+        return pd.DataFrame((root @ root.T + np.diag(diagonal[places])) * np.outer(known, known), index, index)
 
     def conf_int(self, level: float = 0.95) -> "pd.DataFrame":
         """Wald intervals, as `lower` and `upper`. Separated columns get profile limits at 0.95, and otherwise NaN."""
-        return self._table(self.limits(level))
+        return self._table(lambda model: model.limits(level))
 
     def odds_ratios(self, level: float = 0.95, per: Mapping[str, float] | None = None) -> "pd.DataFrame":
         """`odds_ratio`, with `lower` and `upper` if there are errors. `per={"income": 1000}` sets a column's unit."""
-        logs = {"odds_ratio": self.estimates} | ({} if isinstance(self.errors, str) else self.limits(level))
+        has_errors = not isinstance(self.errors, str)
+        logs = self._table(lambda model: {"odds_ratio": model.estimates} | (model.limits(level) if has_errors else {}))
         with np.errstate(over="ignore"):
-            return np.exp(self._table(logs).mul(self.units(per or {}), axis=0))
+            return np.exp(logs.mul(np.resize(self.units(per or {}), len(logs)), axis=0))
 
     @property
     def loglik(self) -> float:
@@ -72,6 +75,20 @@ class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
     def event(self) -> Any:
         """The target value whose probability the model gives."""
         return self.outcome.event
+
+    @property
+    def alpha(self) -> float:
+        """The penalty's strength, as given or as chosen by cross-validation."""
+        return self.penalty.alpha if self.penalty else 0.0
+
+    @property
+    def cv_results(self) -> "pd.DataFrame":
+        """For each alpha that cross-validation tried: the held-out `loss`, its `se`, and `n_nonzero`."""
+        import pandas as pd
+
+        validation = self.require_validation()
+        columns = {"loss": validation.losses, "se": validation.se, "n_nonzero": validation.trace.n_nonzero}
+        return pd.DataFrame(columns, pd.Index(validation.trace.alphas, name="alpha"))
 
     @property
     def converged(self) -> bool:
@@ -115,13 +132,33 @@ class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
 
     def units(self, per: Mapping[str, float]) -> Array:
         """By name, the change in each column that its odds ratio is for."""
-        units = np.ones(self.estimates.size)
+        units = np.ones(len(self.estimates))
         if not isinstance(per, Mapping) or not all(0 < unit < np.inf for unit in per.values()):
             raise OptionError(f"per must map columns to numbers above 0, such as {{'income': 1000}}, not {per!r}.")
         units[self.positions(list(per))] = list(per.values())
         return self.named_part(units)
 
-    def _table(self, columns: dict[str, Array]) -> "pd.DataFrame":
+    def index(self, names: Sequence[str] | None = None) -> "pd.Index":
+        """Coefficients by name, or for several classes by class and name."""
         import pandas as pd
 
-        return pd.DataFrame({name: self.named_part(values) for name, values in columns.items()}, self.names)
+        names = self.names if names is None else names
+        if not self.outcome.multinomial:
+            return pd.Index(names)
+        return pd.MultiIndex.from_product([self.classes[not self.penalty :], names], names=["class", None])
+
+    def _table(self, columns_of: Callable[["Coefficients"], dict[str, Array]]) -> "pd.DataFrame":
+        import pandas as pd
+
+        parts = [columns_of(view) for view in (self.class_views().values() if self.outcome.multinomial else [self])]
+        columns = {name: np.concatenate([self.named_part(part[name]) for part in parts]) for name in parts[0]}
+        return pd.DataFrame(columns, self.index())
+
+    def _column(self, name: str, values_of: Callable[["Coefficients"], Array]) -> Any:
+        import pandas as pd
+
+        if not self.outcome.multinomial:
+            return pd.Series(self.named_part(values_of(self)), self.names, name=name, copy=True)
+        return pd.DataFrame(
+            {key: self.named_part(values_of(view)) for key, view in self.class_views().items()}, self.names
+        )

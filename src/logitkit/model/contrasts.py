@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import DataError, listing
+from ..errors import DataError, listing, suggestion
 from .fitted import Fitted
 from .wald import chi_squared_test
 
@@ -17,21 +17,25 @@ def wald_test(model: Fitted, hypothesis: Any, value: Any) -> "pd.Series":
 
     from ..design.formula import parse_contrasts
 
-    names = model.names
+    places, names = model.coefficient_places(range(not model.intercept, len(model.estimates))), model.names
+    if model.outcome.multinomial:
+        names = [f"{value}:{name}" for value in model.class_views() for name in names]
     if isinstance(hypothesis, dict):
-        matrix, targets = np.zeros((1, len(names))), np.zeros(1)
-        matrix[0, np.subtract(model.positions(list(hypothesis)), not model.intercept)] = list(hypothesis.values())
+        for name in set(hypothesis) - set(names):
+            raise DataError(f"The model has no coefficient {name!r}. {suggestion(str(name), names)}")
+        matrix, targets = np.array([[hypothesis.get(name, 0.0) for name in names]]), np.zeros(1)
     else:
         matrix, targets = parse_contrasts(hypothesis, names)
     used = np.flatnonzero(matrix.any(axis=0))
     lacking = [names[column] for column in used if names[column] in model.findings.separated]
-    lacking += [names[column] for column in used[np.isnan(model.named_part(model.require_errors().se)[used])]]
+    lacking += [names[column] for column in used[np.isnan(model.require_errors().se.ravel()[places[used]])]]
     if lacking:
         raise DataError(
             f"Wald tests fail for the separated or redundant {listing(dict.fromkeys(lacking))}. Use lr_tests."
         )
-    rows = np.pad(matrix, ((0, 0), (not model.intercept, 0)))
-    estimates, root = rows @ model.estimates - targets - value, model.combined_root(rows)
+    rows = np.zeros((len(matrix), model.estimates.size))
+    rows[:, places] = matrix
+    estimates, root = rows @ model.estimates.ravel() - targets - value, model.combined_root(rows)
     se = np.linalg.norm(root, axis=1)
     if not se.all():
         raise DataError("The hypothesis has a part that names no coefficient, or that holds whatever the data says.")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def vif(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
     import pandas as pd
 
+    model.require_two_classes("Variance inflation")
     if data is not None:
         with refitting(model, data, y, given) as refit:
             root, diagonal, _ = covariance(*with_inverse_hessian(refit.estimate(refit.objective())))
@@ -47,6 +48,7 @@ def influence(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Da
     import pandas as pd
     from scipy.special import entr
 
+    model.require_two_classes("Influence")
     with refitting(model, data, y, given) as refit:
         found, inverse = with_inverse_hessian(refit.estimate(refit.objective()))
         root, diagonal = inverse.square_root()

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import OptionError, counted, warn
 from ..inference.metrics import Ranking, calibration
-from ..likelihood import probability, row_losses
+from ..likelihood import class_probabilities, probability, row_losses
 from ..threads import Workers
 from .fitted import Fitted
 from .labelled import labelled_rows
@@ -27,6 +28,8 @@ def evaluate(
         causes = "; ".join(problem.describe() for problem in rows.problems[:8])
         warn(f"{left_out:,} of {counted(rows.n_given, 'row')} could not be evaluated: {causes}.")
     weights, labels, scores = rows.weights, rows.labels, rows.scores
+    if model.outcome.multinomial:
+        return _evaluate_classes(model.classes, scores, labels, weights)
     if labels.max() == 0 or labels.min() == 1:
         warn(f"{'Every' if labels[0] else 'No'} row has the event, so ranking and calibration cannot be measured.")
     fitted, shares = probability(scores), weights / weights.sum()
@@ -55,4 +58,28 @@ def evaluate(
         **{name: float(value) for name, value in at_threshold.items()},
         "confusion": pd.DataFrame(confusion, pd.Index(classes, name="actual"), pd.Index(classes, name="predicted")),
         "gains": pd.DataFrame(ranking.gains(n_groups), pd.RangeIndex(1, n_groups + 1, name="group")),
+    }
+
+
+def _evaluate_classes(classes: list[Any], scores: Array, labels: Array, weights: Array) -> dict[str, Any]:
+    import pandas as pd
+
+    fitted, shares, width = class_probabilities(scores), weights / weights.sum(), len(classes)
+    confusion = np.bincount(labels * width + scores.argmax(axis=1), weights, width**2).reshape(width, width)
+    auc = [Ranking.of(own, own, labels == index, weights).measures()["auc"] for index, own in enumerate(fitted.T)]
+    with np.errstate(invalid="ignore"):
+        precision, recall = (confusion.diagonal() / confusion.sum(axis=axis) for axis in (0, 1))
+    by_class = pd.DataFrame(
+        {"rows": confusion.sum(axis=1), "precision": precision, "recall": recall, "auc": auc},
+        pd.Index(classes, name="class"),
+    )
+    own = fitted[np.arange(labels.size), labels]
+    return {
+        "n_rows": labels.size,
+        "log_loss": float(shares @ row_losses(scores, labels)),
+        "auc": float(by_class.auc.mean()),
+        "brier": float(shares @ (np.vecdot(fitted, fitted) - 2 * own + 1)),
+        "accuracy": float(confusion.trace() / confusion.sum()),
+        "confusion": pd.DataFrame(confusion, pd.Index(classes, name="actual"), pd.Index(classes, name="predicted")),
+        "by_class": by_class,
     }

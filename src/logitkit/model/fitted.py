@@ -1,16 +1,17 @@
 """Everything that a model holds, without what can be done with it."""
 
 from collections.abc import Sequence
-from typing import Literal
+from itertools import compress
+from typing import Any, Literal, Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..arrays import Array
 from ..design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
 from ..design.target import Outcome
 from ..errors import DataError, suggestion
-from .records import Errors, Findings, Goodness, Method, Penalty, Run
+from .records import Errors, Findings, Goodness, Method, Penalty, Run, Validation
 
 
 class Fitted(Struct, frozen=True, eq=False, kw_only=True):
@@ -20,7 +21,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     roles: dict[str, str | None]
     weight_type: Literal["frequency", "sampling"] | None
     intercept: bool
-    #: The intercept (0 if there is none), then one coefficient for each of the encoder's columns.
+    #: The intercept (0 if there is none), then one coefficient for each of the encoder's columns. For several
+    #: classes, a row of each.
     estimates: Array
     #: Or the reason that there are none.
     errors: Errors | str
@@ -30,6 +32,52 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     goodness: Goodness
     run: Run
     findings: Findings
+    #: By column, where it has any; `None` is unbounded.
+    bounds: dict[str, tuple[float | None, float | None]] = {}
+    validation: Validation | None = None
+    #: The weighted training mean of each of the encoder's columns, where it was measured.
+    means: Array | None = None
+
+    @property
+    def classes(self) -> list[Any]:
+        """The target's values, in the order of a multinomial model's probabilities."""
+        return list(self.outcome.values)
+
+    @property
+    def reference_class(self) -> Any:
+        """The class that the others are set against, in a multinomial model without a penalty."""
+        return self.outcome.values[0] if self.outcome.multinomial and not self.penalty else None
+
+    def class_views(self) -> dict[Any, Self]:
+        """For each class that has coefficients, a model of those alone, for tables."""
+        views, errors, width = {}, self.errors, len(self.outcome.values)
+        for index in range(not self.penalty, width):
+            own, findings = errors, self.findings
+            if not isinstance(errors, str):
+                root, diagonal = (
+                    None if part is None else part[index::width] for part in (errors.root, errors.diagonal)
+                )
+                own = structs.replace(errors, se=errors.se[:, index], root=root, diagonal=diagonal)
+                lacking = np.isnan(own.se[self.positions(findings.separated)])
+                findings = structs.replace(findings, separated=list(compress(findings.separated, lacking)))
+            outcome = structs.replace(self.outcome, event=self.outcome.values[index], multinomial=False)
+            views[outcome.event] = structs.replace(
+                self, outcome=outcome, estimates=self.estimates[:, index], errors=own, findings=findings
+            )
+        return views
+
+    def coefficient_places(self, positions: Sequence[int]) -> Array:
+        """Where these columns' coefficients lie in `estimates.ravel()`, class by class."""
+        if not self.outcome.multinomial:
+            return np.array(positions, np.intp)
+        width = len(self.outcome.values)
+        return np.add.outer(np.arange(not self.penalty, width), np.array(positions, np.intp) * width).ravel()
+
+    def require_two_classes(self, purpose: str) -> None:
+        if self.outcome.multinomial:
+            raise DataError(
+                f"{purpose} is for models of two classes. To set one class against the rest, name an event."
+            )
 
     @property
     def names(self) -> list[str]:
@@ -69,3 +117,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         if isinstance(self.errors, str):
             raise DataError(self.errors)
         return self.errors
+
+    def require_validation(self) -> Validation:
+        if self.validation is None:
+            raise DataError("This model's penalty was not cross-validated. Fit with alpha='cv', or use lk.path.")
+        return self.validation

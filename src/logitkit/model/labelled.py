@@ -8,9 +8,10 @@ import numpy as np
 from ..arrays import Array
 from ..design import checks
 from ..design.encoder import Columns
+from ..design.event import same_value
 from ..design.frame import Frame
 from ..design.scoring import Problem
-from ..design.target import Outcome, same_value
+from ..design.target import Outcome
 from ..design.training import read_row_value, read_separate_target
 from ..errors import DataError, listing
 from ..files.options import FileOptions
@@ -59,13 +60,13 @@ def labelled_rows(model: Fitted, data: Any, y: Any = None, as_in_training: bool 
     roles = {role: given.pop(role, None) for role in ("weights", "trials", "offset") + ("cluster",) * as_in_training}
     opened = open_data(data, FileOptions(**given))
     scores, problems, columns, frame = plain_scores(model, opened)
-    values = _row_values(model, opened, roles, scores.size, as_in_training)
-    labels = _labels(model.outcome, opened, y, values, scores.size)
+    values = _row_values(model, opened, roles, len(scores), as_in_training)
+    labels = _labels(model.outcome, opened, y, values, len(scores))
     for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():
         if (rows := np.flatnonzero(np.isnan(column))).size:
             problems.append(Problem(name, "is missing", rows))
 
-    keep = np.ones(scores.size, bool)
+    keep = np.ones(len(scores), bool)
     for problem in problems:
         keep[problem.rows] = False
     usable = np.flatnonzero(keep)
@@ -75,11 +76,12 @@ def labelled_rows(model: Fitted, data: Any, y: Any = None, as_in_training: bool 
     rows = np.flatnonzero(keep & (values.get("weights", 1) * values.get("trials", 1) > 0))
     if not rows.size:
         raise DataError(f"No row can be used. {'; '.join(problem.describe() for problem in problems[:8])}")
-    if rows.size < scores.size:
+    if rows.size < len(scores):
         dense, sparse = (None if part is None else part[rows] for part in columns[:2])
         columns, frame = Columns(dense, sparse, columns.positions), frame and frame.take(rows)
         values, labels = {role: column[rows] for role, column in values.items()}, labels[rows]
-    return Labelled(columns, frame, values, labels, scores[rows] + values.get("offset", 0), rows, scores.size, problems)
+    labels = labels.astype(np.int32) if model.outcome.multinomial else labels
+    return Labelled(columns, frame, values, labels, scores[rows] + values.get("offset", 0), rows, len(scores), problems)
 
 
 def _row_values(
@@ -102,7 +104,7 @@ def _row_values(
 
 
 def _labels(outcome: Outcome, opened: Opened, y: Any, values: dict[str, Array], n_rows: int) -> Array:
-    """Each row's share of events, or NaN."""
+    """Each row's share of events or class number, or NaN."""
     target = next((source for source in (y, opened.labels, outcome.expression) if source is not None), None)
     if target is None:
         raise DataError("The model's target was given as an array, so give it here too, after the data.")
@@ -115,14 +117,22 @@ def _labels(outcome: Outcome, opened: Opened, y: Any, values: dict[str, Array], 
     if classes is None:
         return values["successes"] / np.maximum(values["trials"], 1)
     _require_known_values(outcome, classes)
+    if outcome.multinomial:
+        return np.append([_class_number(level, outcome.values) for level in classes.levels], np.nan)[classes.codes]
     return np.append([same_value(level, outcome.event) for level in classes.levels], np.nan)[classes.codes]
+
+
+def _class_number(level: Any, values: list[Any]) -> float:
+    if level in values:
+        return values.index(level)
+    return next((number for number, value in enumerate(values) if same_value(level, value)), np.nan)
 
 
 def _require_known_values(outcome: Outcome, classes: Categories) -> None:
     """Counting an unknown value as no event would hide a target that is coded another way."""
     present = [level for level, count in zip(classes.levels, classes.totals()) if count]
-    unknown = [level for level in present if not any(same_value(level, value) for value in outcome.values)]
-    if unknown and (len(outcome.values) == 2 or len(unknown) == len(present)):
+    unknown = [level for level in present if np.isnan(_class_number(level, outcome.values))]
+    if unknown and (len(outcome.values) == 2 or outcome.multinomial or len(unknown) == len(present)):
         raise DataError(
             f"The target {outcome.name!r} has the value {unknown[0]!r}, but the model knows only "
             f"{listing(outcome.values)}. Code it as in the training data."

@@ -15,6 +15,7 @@ from ..inference.surface import Surface
 from ..objective.objective import Objective, position
 from ..solvers.cholesky import exact_inverse
 from ..solvers.exact import Accuracy
+from .coefficients import Coefficients
 from .fitted import Fitted
 from .prediction import linear_scores
 from .training_rows import Refit, refitting, require_likelihood
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def profile_intervals(
-    model: Fitted, data: Any, y: Any, level: float, columns: Sequence[str] | None, given: dict[str, Any]
+    model: Coefficients, data: Any, y: Any, level: float, columns: Sequence[str] | None, given: dict[str, Any]
 ) -> "pd.DataFrame":
     import pandas as pd
 
@@ -34,7 +35,7 @@ def profile_intervals(
         critical_value(level),
         model.names if columns is None else [columns] if isinstance(columns, str) else list(columns),
     )
-    positions = model.positions(names)
+    positions, width = model.coefficient_places(model.positions(names)).tolist(), model.estimates[0].size
     with refitting(model, data, y, given) as refit:
 
         @cache
@@ -45,8 +46,8 @@ def profile_intervals(
         for done, user_position in enumerate(positions):
             progress.report("Profiling", done / len(positions))
             # Only without centring is the user's intercept one of the engine's coefficients.
-            limits.append(profile(user_position > 0 or not model.intercept).limits_for_user(user_position))
-    return pd.DataFrame(limits, names, ["lower", "upper"], dtype=float)
+            limits.append(profile(user_position >= width or not model.intercept).limits_for_user(user_position))
+    return pd.DataFrame(limits, model.index(names), ["lower", "upper"], dtype=float)
 
 
 #: Up to this many columns are held under the full model's Hessian. Without more, a new fit is quicker.
@@ -57,13 +58,13 @@ class _Submodels:
     """The least loss, and the rank, of the model without some of its columns."""
 
     def __init__(self, refit: Refit) -> None:
-        self._objective = refit.objective()
+        self._model, self._objective = refit.model, refit.objective()
         self._full = Surface(refit.estimate(self._objective))
         self._places = np.argsort(self._objective.order)
         self.without = cache(self._without)
 
     def _without(self, user_positions: frozenset[int]) -> tuple[float, int]:
-        columns, found = self._places[sorted(user_positions)], self._full.found
+        columns, found = self._places[self._model.coefficient_places(sorted(user_positions))], self._full.found
         is_simple = columns.size <= _FEW_COLUMNS and not (found.redundant or found.copies)
         if self._full.is_firth or is_simple or not columns.size:
             columns = columns[found.objective.free[columns]]
@@ -132,7 +133,8 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
 
 def _require_nested(objective: Objective, small: Refit, large: Refit) -> None:
     """A random score of the smaller model must be one that the larger can give."""
-    coefficients = small.model.estimates * np.random.default_rng(0).uniform(1, 2, small.model.estimates.size)
+    coefficients = small.model.estimates * np.random.default_rng(0).uniform(1, 2, small.model.estimates.shape)
+    coefficients, objective = coefficients.reshape(len(coefficients), -1).sum(axis=1), objective.one_class()
     scores = linear_scores(small.rows.columns, coefficients)
     if np.array_equal(small.rows.positions, large.rows.positions):
         rows, unshifted = objective.source.all_rows(), objective.without_offset()

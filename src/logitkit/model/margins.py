@@ -14,7 +14,7 @@ from ..design.expression import TESTS
 from ..design.frame import Frame
 from ..design.slopes import slope
 from ..errors import DataError, suggestion
-from ..likelihood import probability
+from ..likelihood import class_probabilities, probability
 from ..tables.categories import Categories
 from . import wald
 from .fitted import Fitted
@@ -39,34 +39,65 @@ class _Average(NamedTuple):
 class _Averages:
     def __init__(self, model: Fitted, rows: Labelled) -> None:
         self.model, self.rows, self.shares = model, rows, rows.weights / rows.weights.sum()
-        self.fitted = probability(rows.scores)
-        self.spread = self.shares * self.fitted * (1 - self.fitted)
+        self.fitted, self.rates = self._probability(rows.scores)
+        self.spread = (self.shares * self.rates.T).T
+
+    def _probability(self, scores: Array) -> tuple[Array, Array]:
+        """Each row's probability, and its derivative by the scores."""
+        fitted = probability(scores)
+        return fitted, fitted * (1 - fitted)
+
+    def _bend(self, rise: Array) -> Array:
+        """The derivative of the weighted slope by the scores."""
+        return self.spread * (1 - 2 * self.fitted) * rise
 
     def of_slope(self, slopes: Sequence[Columns]) -> _Average:
         """The probability's slope, given the slopes of some columns."""
-        rise = sum((self._part_of_score(part) for part in slopes), np.zeros(self.shares.size))
-        gradient = self._sums(self.rows.columns, self.spread * (1 - 2 * self.fitted) * rise, intercept=True)
-        return _Average(float(self.spread @ rise), gradient + sum(self._sums(part, self.spread) for part in slopes))
+        rise = sum((self._part_of_score(part) for part in slopes), np.zeros(self.spread.shape))
+        gradient = self._sums(self.rows.columns, self._bend(rise), intercept=True)
+        return _Average(
+            float(np.vdot(self.spread, rise)), gradient + sum(self._sums(part, self.spread) for part in slopes)
+        )
 
     def of_probability(self, actual: Columns, imagined: Columns) -> _Average:
         """The probability, with some columns set to other values."""
-        changed = probability(self.rows.scores - self._part_of_score(actual) + self._part_of_score(imagined))
-        spread = self.shares * changed * (1 - changed)
+        changed, rates = self._probability(
+            self.rows.scores - self._part_of_score(actual) + self._part_of_score(imagined)
+        )
+        spread = (self.shares * rates.T).T
         gradient = self._sums(self.rows.columns, spread, intercept=True)
         return _Average(
             float(self.shares @ changed), gradient - self._sums(actual, spread) + self._sums(imagined, spread)
         )
 
     def _part_of_score(self, columns: Columns) -> Array:
-        return linear_scores(columns, np.append(0, self.model.estimates[1:]))
+        return linear_scores(columns, np.insert(self.model.estimates[1:], 0, 0, axis=0))
 
     def _sums(self, columns: Columns, weights: Array, intercept: bool = False) -> Array:
-        sums = np.zeros(self.model.estimates.size)
-        parts = [] if columns.dense is None else [np.einsum("ij,i->j", columns.dense, weights)]
-        parts += [] if columns.sparse is None else [weights @ columns.sparse]
+        sums = np.zeros(self.model.estimates.shape)
+        parts = [] if columns.dense is None else [np.einsum("ij,i...->j...", columns.dense, weights)]
+        parts += [] if columns.sparse is None else [columns.sparse.T @ weights]
         sums[slice(1, None) if columns.positions is None else columns.positions + 1] = np.concatenate(parts)
-        sums[0] = weights.sum() * intercept
+        sums[0] = weights.sum(axis=0) * intercept
         return sums
+
+
+class _ClassAverages(_Averages):
+    """For one of several classes."""
+
+    def __init__(self, model: Fitted, rows: Labelled, index: int) -> None:
+        self._own = np.eye(len(model.classes))[index]
+        super().__init__(model, rows)
+
+    def _probability(self, scores: Array) -> tuple[Array, Array]:
+        shares = class_probabilities(scores)
+        fitted = shares @ self._own
+        return fitted, fitted[:, None] * (self._own - shares)
+
+    def _bend(self, rise: Array) -> Array:
+        shares = class_probabilities(self.rows.scores)
+        excess = rise - np.vecdot(shares, rise)[:, None]
+        return self.spread * (excess @ self._own)[:, None] - (self.shares * self.fitted)[:, None] * shares * excess
 
 
 #: An effect's name, its average, and the model's columns that it moves.
@@ -81,8 +112,18 @@ def margins(
     known, variables = model.encoder.variable_names(), [variables] if isinstance(variables, str) else variables
     for name in set(variables or ()) - set(known):
         raise DataError(f"The model has no variable {name!r}. {suggestion(name, known)}")
-    averages, effects = _Averages(model, training_rows(model, data, y, given)), {}
-    wanted, places = known if variables is None else variables, {name: index for index, name in enumerate(known)}
+    rows, wanted = training_rows(model, data, y, given), known if variables is None else variables
+    if not model.outcome.multinomial:
+        return _table(_Averages(model, rows), wanted, level)
+    tables = [_table(_ClassAverages(model, rows, index), wanted, level) for index in range(len(model.classes))]
+    return pd.concat(tables, keys=model.classes, names=["class", None])
+
+
+def _table(averages: _Averages, wanted: Sequence[str], level: float) -> "pd.DataFrame":
+    import pandas as pd
+
+    model, effects = averages.model, {}
+    places = {name: index for index, name in enumerate(model.encoder.variable_names())}
     for done, name in enumerate(wanted):
         progress.report("Averaging effects", done / len(wanted))
         find = _column_effects if isinstance(model.encoder, ArrayEncoder) else _variable_effects
@@ -95,7 +136,8 @@ def margins(
 
 def _standard_error(model: Fitted, gradient: Array, moved: Array) -> float:
     """By the delta method. An effect that moves a separated or redundant column has none."""
-    if isinstance(model.errors, str) or (np.isnan(model.errors.se[moved + 1]) & (gradient[moved + 1] != 0)).any():
+    places, gradient = model.coefficient_places((moved + 1).tolist()), gradient.ravel()
+    if isinstance(model.errors, str) or (np.isnan(model.errors.se.ravel()[places]) & (gradient[places] != 0)).any():
         return np.nan
     return float(np.linalg.norm(model.combined_root(gradient[None]))) or np.nan
 

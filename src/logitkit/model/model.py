@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..arrays import Array
 from ..files.options import FileOptions
 from ..inputs import open_data
-from ..likelihood import probability
+from ..likelihood import fitted
 from . import prediction
 from .coefficients import Coefficients
 
@@ -32,17 +32,20 @@ class Model(Coefficients, frozen=True, eq=False, kw_only=True):
         return prediction.log_odds(self, data, offset, unseen, file_options)
 
     def predict_proba(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
-        """The probability of the event for each row, in order.
+        """The probability of the event for each row, in order; for several `classes`, a column for each.
 
         A row that cannot be scored gets NaN, and a warning says why. With `unseen="raise"` it raises instead; with
         `unseen="average"` an unseen level gets the training rows' average log odds over the known levels.
         `offset` is needed if the model was fitted with one that `data` does not hold. `file_options` are
         `encoding`, `delimiter`, `decimal` and `header`, as in `fit`.
         """
-        return probability(prediction.log_odds(self, data, offset, unseen, file_options))
+        return fitted(prediction.log_odds(self, data, offset, unseen, file_options))
 
     def predict(self, data: Any, *, threshold: float = 0.5, **options: Any) -> Array:
-        """The event where its probability is above the threshold, and the target's other value elsewhere."""
+        """The event where its probability is above the threshold, and the target's other value elsewhere.
+
+        Of several classes, the likeliest.
+        """
         return prediction.classes(self.outcome, self.predict_proba(data, **options), threshold)
 
     def predict_interval(
@@ -142,6 +145,18 @@ class Model(Coefficients, frozen=True, eq=False, kw_only=True):
         from .plots.loss import plot_loss
 
         return plot_loss([self], path, ax)
+
+    def plot_path(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
+        """For `alpha="cv"`, draw the largest coefficients against alpha."""
+        from .plots.path import plot_path
+
+        return plot_path(self.require_validation().trace, path, ax, self.alpha)
+
+    def plot_validation(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
+        """For `alpha="cv"`, draw the held-out log loss against alpha."""
+        from .plots.path import plot_validation
+
+        return plot_validation(self.require_validation(), path, ax)
 
     def plot_sigmoid(self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
         """For a model of one numeric column, draw its probability over the rows. Arrays need their target `y`."""

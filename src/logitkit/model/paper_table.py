@@ -37,7 +37,14 @@ class _Row(NamedTuple):
 def paper_table(model: Coefficients, form: str, level: float, per: Mapping[str, float] | None, digits: int) -> str:
     if form not in ("markdown", "latex", "csv"):
         raise OptionError(f"A table cannot be {form!r}. Choose from 'markdown', 'latex' and 'csv'.")
-    rows = list(_rows(model, level, per or {}))
+    views = (
+        {f"{key}: ": view for key, view in model.class_views().items()} if model.outcome.multinomial else {"": model}
+    )
+    rows = [
+        row._replace(variable=prefix + row.variable)
+        for prefix, view in views.items()
+        for row in _rows(view, level, per or {})
+    ]
     if form == "csv":
         return _csv(rows)
     header = ["Variable", "Level", "Odds ratio", f"{100 * level:g}% CI", "p"]

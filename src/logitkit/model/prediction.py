@@ -37,9 +37,13 @@ class Scores(NamedTuple):
     columns: Columns
     frame: Frame | None = None
 
+    @property
+    def n_unscored(self) -> int:
+        return int(np.unique(np.concatenate([np.empty(0, int), *(problem.rows for problem in self.problems)])).size)
+
     def describe_problems(self) -> str:
         causes = "; ".join(problem.describe() for problem in self.problems[:8]) + "; ..." * (len(self.problems) > 8)
-        return f"{np.isnan(self.values).sum():,} of {counted(self.values.size, 'row')} cannot be scored: {causes}."
+        return f"{self.n_unscored:,} of {counted(len(self.values), 'row')} cannot be scored: {causes}."
 
 
 def log_odds(model: Fitted, data: Any, offset: Any, unseen: str, file_options: dict[str, Any]) -> Array:
@@ -53,7 +57,7 @@ def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan"
         raise OptionError(f"unseen cannot be {unseen!r}. Choose from 'nan', 'raise' and 'average'.")
     scores = plain_scores(model, opened, average=unseen == "average")
     if "offset" in model.roles or offset is not None:
-        _add_offset(scores, offset_of(model, opened, offset, scores.values.size))
+        _add_offset(scores, offset_of(model, opened, offset, len(scores.values)))
     if scores.problems:
         for problem in scores.problems:
             scores.values[problem.rows] = np.nan
@@ -77,6 +81,7 @@ def plain_scores(model: Fitted, opened: Opened, average: bool = False) -> Scores
 
 def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]:
     """The probability of each score, and its confidence limits."""
+    model.require_two_classes("An interval for a probability")
     root, diagonal = model.covariance_root()
     scores, columns = scored.values, scored.columns
     places = 1 + (np.arange(len(root) - 1) if columns.positions is None else columns.positions)
@@ -100,9 +105,14 @@ def classes(outcome: Outcome, probabilities: Array, threshold: float) -> Array:
     if not 0 <= threshold <= 1:
         raise OptionError(f"threshold must lie between 0 and 1, not {threshold!r}.")
     labels: list[Any] = [0, 1] if outcome.event is None else [outcome.other, outcome.event]
-    unscored, index = np.isnan(probabilities), (probabilities > threshold).astype(np.intp)
+    if not outcome.multinomial:
+        unscored, index = np.isnan(probabilities), (probabilities > threshold).astype(np.intp)
+    elif threshold == 0.5:
+        labels, unscored, index = outcome.values, np.isnan(probabilities[:, 0]), probabilities.argmax(axis=1)
+    else:
+        raise OptionError("A model of several classes predicts the likeliest, so it takes no threshold.")
     if unscored.any():
-        labels, index[unscored] = [*labels, np.nan], 2
+        labels, index[unscored] = [*labels, np.nan], len(labels)
     as_objects = any(isinstance(label, str) or (isinstance(label, bool) and unscored.any()) for label in labels)
     return np.array(labels, object if as_objects else None)[index]
 
@@ -113,12 +123,15 @@ def linear_scores(columns: Columns, estimates: Array) -> Array:
     coefficients = estimates[1:] if columns.positions is None else estimates[1:][columns.positions]
     split = 0 if dense is None else dense.shape[1]
     if dense is None:
-        scores = np.zeros(sparse.shape[0])
+        scores = np.zeros((sparse.shape[0], *estimates.shape[1:]))
     elif dense.size > _LARGE_CELLS and LargeDenseMatrix.can_read(dense):
         matrix = LargeDenseMatrix(dense)
         with Workers() as workers:
             parts = [matrix.slice(*rows) for rows in pairwise(matrix.cut_points(workers.count))]
             scores = np.concatenate(workers.map(lambda part: part.times(coefficients[:split]), parts))
+    elif estimates.ndim == 2:
+        with np.errstate(invalid="ignore", over="ignore"):  # A product of matrices skips no zero coefficient.
+            scores = (dense @ coefficients[:split]).astype(float, copy=False)
     else:
         # Unlike BLAS, einsum never skips a zero coefficient, which would hide a NaN, and it does not warn.
         scores = np.einsum("ij,j->i", dense, coefficients[:split]).astype(float, copy=False)
@@ -169,7 +182,7 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
     """The cells that left some of the scores without a finite value."""
     if np.isfinite(values).all():
         return []
-    rows, names = np.flatnonzero(~np.isfinite(values)), encoder.column_names()
+    rows, names = np.flatnonzero(~np.isfinite(values.reshape(len(values), -1)).all(axis=1)), encoder.column_names()
     if columns.dense is None:
         entries = columns.sparse[rows].tocoo()
         at_row, at_column, cells = entries.row, entries.col, entries.data
@@ -193,7 +206,8 @@ def _score_table(encoder: TableEncoder, estimates: Array, table: "Table", averag
         unseen = [problem.rows for problem in problems if problem.cause == UNSEEN]
         if average and unseen:
             for rows, shares, columns in scoring.completions(encoder, factor_values, np.unique(np.concatenate(unseen))):
-                values[rows] = linear_scores(columns, estimates).reshape(rows.size, -1) @ shares
+                each = linear_scores(columns, estimates).reshape(rows.size, shares.size, *estimates.shape[1:])
+                values[rows] = np.tensordot(each, shares, (1, 0))
             problems = [problem for problem in problems if problem.cause != UNSEEN]
     return Scores(values, problems, encoded, frame)
 

@@ -48,9 +48,41 @@ class Errors(Struct, frozen=True, eq=False, omit_defaults=True):
     profiled: dict[str, Profiled] = {}
 
 
-class Penalty(Struct, frozen=True):
+class Penalty(Struct, frozen=True, omit_defaults=True):
     alpha: float
     standardize: bool | Literal["auto"]
+    l1_ratio: float = 0.0
+    #: Those that are not 1.
+    factors: dict[str, float] = {}
+
+    @property
+    def kind(self) -> str:
+        return {0.0: "ridge", 1.0: "lasso"}.get(self.l1_ratio, f"elastic net with l1_ratio = {self.l1_ratio:g}")
+
+
+class Trace(Struct, frozen=True, eq=False):
+    """Enough of a path to draw it: the largest coefficients, each in its column's natural unit."""
+
+    alphas: Array
+    curves: dict[str, Array]
+    n_nonzero: list[int]
+
+
+class Validation(Struct, frozen=True, eq=False):
+    """The mean held-out log loss at each of the trace's alphas, and its standard error."""
+
+    losses: Array
+    se: Array
+    n_folds: int
+    rule: Literal["min", "1se"]
+    #: The positions of the least loss, and of the largest alpha within one standard error of it.
+    best: int
+    simplest: int
+    trace: Trace
+
+    @property
+    def alpha(self) -> float:
+        return float(self.trace.alphas[self.simplest if self.rule == "1se" else self.best])
 
 
 class Goodness(Struct, frozen=True):
@@ -97,3 +129,4 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     dropped: Dropped | None = None
     #: The separated columns whose Firth estimate has the sign opposite to the one that the data points to.
     opposed: list[str] = []
+    at_bound: list[str] = []

@@ -12,7 +12,7 @@ from ..errors import DataError
 from ..files.atomic import replacing
 from .model import Model
 
-FORMAT, VERSION = "logitkit model", 1
+FORMAT, VERSION = "logitkit model", 2
 
 
 class _File(msgspec.Struct):
@@ -49,7 +49,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 def _check(model: Model) -> None:
     if isinstance(model.encoder, TableEncoder):
         check_encoder(model.encoder)
-    size = (model.encoder.n_columns + 1,)
+    size = (model.encoder.n_columns + 1, len(model.outcome.values))[: 1 + model.outcome.multinomial]
     if model.estimates.shape != size or (not isinstance(model.errors, str) and model.errors.se.shape != size):
         raise ValueError("the number of coefficients does not match the number of columns")
     if not np.isfinite(model.estimates).all():

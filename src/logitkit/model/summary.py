@@ -24,11 +24,19 @@ _PENALTY_SCALES = {
 
 
 def summarize(model: Coefficients, max_rows: int | None) -> str:
-    parts = [paragraph(f"Logistic regression of {model.outcome.name} by {_METHODS[model.method]}")]
+    title = "Multinomial logistic regression" if model.outcome.multinomial else "Logistic regression"
+    parts = [paragraph(f"{title} of {model.outcome.name} by {_METHODS[model.method]}")]
     if model.findings.separation:
         parts.append(paragraph(model.findings.separation, "Warning", 12))
     parts.append("\n".join(paragraph(text, label, 12) for label, text in _facts(model)))
-    parts.append(_coefficients(model, max_rows))
+    if model.outcome.multinomial:
+        views, against = model.class_views(), "" if model.penalty else f" against {model.reference_class!r}"
+        share = max_rows and max(max_rows // len(views), 10)
+        parts += [
+            f"{paragraph(f'Class {key!r}{against}')}\n{_coefficients(view, share)}" for key, view in views.items()
+        ]
+    else:
+        parts.append(_coefficients(model, max_rows))
     if isinstance(model.errors, str):
         parts.append(paragraph(model.errors))
     elif model.errors.profiled:
@@ -40,12 +48,15 @@ def summarize(model: Coefficients, max_rows: int | None) -> str:
 
 def _facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     outcome, findings, goodness = model.outcome, model.findings, model.goodness
-    event, unit = ("success", "trial") if outcome.event is None else (outcome.event, "row")
-    counts = dict(zip(outcome.values, outcome.counts))
-    event_count = counts.pop(event)
+    event, unit = ("success", "trial") if "trials" in model.roles else (outcome.event, "row")
+    counts: dict[object, float] = dict(zip(outcome.values, outcome.counts))
+    event_count = 0 if outcome.multinomial else counts.pop(event)
     others = [f"{value!r} ({counted(count, unit)})" for value, count in counts.items()]
-    yield "Event", f"{event!r} ({counted(event_count, unit)})"
-    yield "Non-event", ", ".join(others[:8]) + ", ..." * (len(others) > 8)
+    if outcome.multinomial:
+        yield "Classes", ", ".join(others[:30]) + ", ..." * (len(others) > 30)
+    else:
+        yield "Event", f"{event!r} ({counted(event_count, unit)})"
+        yield "Non-event", ", ".join(others[:8]) + ", ..." * (len(others) > 8)
     rate = event_count / sum(outcome.counts)
     yield "Rows", f"{model.n_rows:,} used. {findings.dropped.describe(model.n_rows, rate) if findings.dropped else ''}"
     for role, column in model.roles.items():
@@ -53,8 +64,7 @@ def _facts(model: Coefficients) -> Iterator[tuple[str, str]]:
         yield role.capitalize(), ("given as an array" if column is None else f"column {column!r}") + kind
     if isinstance(model.encoder, TableEncoder) and (references := _references(model.encoder)):
         yield "Reference", references
-    penalty = model.penalty
-    yield "Penalty", f"ridge, alpha = {penalty.alpha:g}, {_PENALTY_SCALES[penalty.standardize]}" if penalty else "none"
+    yield from _penalty_facts(model)
     if findings.redundant:
         yield "Redundant", f"{listing(findings.redundant)}: constant or determined by earlier columns, so set to 0"
     if not isinstance(errors := model.errors, str) and (errors.n_clusters or errors.kind != "model"):
@@ -80,6 +90,36 @@ def _facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     )
 
 
+def _penalty_facts(model: Coefficients) -> Iterator[tuple[str, str]]:
+    penalty, validation = model.penalty, model.validation
+    if not penalty:
+        yield "Penalty", "none"
+    else:
+        factors = [f"{name!r} {factor:g}" for name, factor in penalty.factors.items()]
+        scaled = f"; factors {', '.join(factors[:8])}{', ...' * (len(factors) > 8)}" * bool(factors)
+        yield "Penalty", f"{penalty.kind}, alpha = {penalty.alpha:g}, {_PENALTY_SCALES[penalty.standardize]}{scaled}"
+    if validation:
+        rule = "the least" if validation.rule == "min" else "the largest within one standard error of the least"
+        at = validation.best if validation.rule == "min" else validation.simplest
+        edge = " It is the smallest alpha tried, so a weaker penalty may do better." * (
+            at == validation.losses.size - 1
+        )
+        yield (
+            "Chosen",
+            (
+                f"by cross-validation in {counted(validation.n_folds, 'fold')}, as {rule} held-out log loss: "
+                f"{validation.losses[at]:.5g}, with standard error {validation.se[at]:.2g}.{edge}"
+            ),
+        )
+    if penalty and penalty.l1_ratio:
+        kept = np.count_nonzero(
+            model.estimates[1:].reshape(len(model.estimates) - 1, model.estimates[0].size).any(axis=1)
+        )
+        yield "Selected", f"{kept:,} of {counted(model.encoder.n_columns, 'column')}"
+    if model.bounds:
+        yield "Bounds", f"on {listing(model.bounds)}; reached by {listing(model.findings.at_bound) or 'none'}"
+
+
 def _references(encoder: TableEncoder) -> str:
     reduced = {name for term in encoder.terms for coding in term.products for name, flag in coding.items() if flag}
     factors = {name: factor for name, factor in encoder.factors.items() if name in reduced}
@@ -96,7 +136,11 @@ def _coefficients(model: Coefficients, max_rows: int | None) -> str:
     scaled = np.column_stack([model.named_part(values) for values in (model.estimates, se, *limits.values())])
     notes = dict.fromkeys(model.findings.separated, "separated") | dict.fromkeys(model.findings.redundant, "redundant")
     notes |= dict.fromkeys(model.findings.opposed, "separated, sign opposes the data")
+    notes |= dict.fromkeys(model.findings.at_bound, "at its bound") if not model.outcome.values[2:] else {}
     shown = np.ones(len(names), bool)
+    if model.penalty and model.penalty.l1_ratio:
+        shown[model.intercept :] = model.estimates[1:] != 0
+    n_zeros = int(np.count_nonzero(~shown))
     for group in model.findings.repeated:
         first, *copies = map(names.index, group)
         scaled[first], shown[copies] = scaled[first] * len(group), False
@@ -116,4 +160,5 @@ def _coefficients(model: Coefficients, max_rows: int | None) -> str:
     hidden = int(shown.sum()) - rows.size
     return aligned(table, left=(0, len(columns) + 1)) + (
         f"\n... and {hidden:,} more: see model.coef, or --json" * bool(hidden)
+        + f"\n{counted(n_zeros, 'other column')} at exactly 0" * bool(n_zeros)
     )

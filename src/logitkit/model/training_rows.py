@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..design.target import Response
+from ..design.target import Response, grouped_constants
 from ..design.training import Training
 from ..errors import DataError, warn
 from ..inference.estimate import Estimate, estimate
 from ..inference.firth import firth_estimate
-from ..inference.goodness import grouped_constants
 from ..likelihood import row_losses
 from ..objective.objective import Objective
 from ..problem import unpenalized_objective
@@ -30,9 +29,7 @@ def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> La
     values = rows.row_values
     if model.weight_type == "sampling" and "weights" in values:
         rows = replace(rows, row_values=(values := values | {"weights": values["weights"] / values["weights"].mean()}))
-    constant = (
-        grouped_constants(values["successes"], values["trials"], values.get("weights"))[1] if "trials" in values else 0
-    )
+    constant = grouped_constants(values)[1]
     loglik, count = constant - rows.weights @ row_losses(rows.scores, rows.labels), float(rows.weights.sum())
     if not math.isclose(count, sum(model.outcome.counts), rel_tol=1e-9) and model.outcome.complete:
         difference = f"they count {count:,.6g} complete rows, and it had {sum(model.outcome.counts):,.6g}"
@@ -53,23 +50,27 @@ class Refit(NamedTuple):
     def objective(self, centered: bool = True) -> Objective:
         rows, model = self.rows, self.model
         weights, is_plain = rows.weights, not rows.row_values.keys() & {"weights", "trials"}
-        labels = rows.labels.astype(np.uint8) if "trials" not in rows.row_values else rows.labels
+        labels = (
+            rows.labels if "trials" in rows.row_values or model.outcome.multinomial else rows.labels.astype(np.uint8)
+        )
         response = Response(
             model.outcome, labels, None if is_plain else weights, weights.sum(), float(weights @ labels)
         )
-        training = Training(rows.columns, model.encoder, response, rows.row_values, model.n_rows, model.intercept)
-        return unpenalized_objective(training, self.workers, centered)
+        training = Training(
+            rows.columns, model.encoder, response, rows.row_values, model.n_rows, model.roles, model.intercept
+        )
+        return unpenalized_objective(training, self.workers, centered).with_reference()
 
     def estimate(self, objective: Objective) -> Estimate:
         accuracy = Accuracy(polish=1e-10 / objective.source.n_rows)
-        found = estimate(objective, accuracy, objective.centered(self.model.estimates))
+        found = estimate(objective, accuracy, objective.centered(self.model.estimates.ravel()))
         return firth_estimate(found, accuracy) if self.model.method == "firth" else found
 
 
 @contextmanager
 def refitting(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[Refit]:
-    if model.method == "penalized" or not model.run.converged:
-        raise DataError("This needs the optimum of a fit without a penalty. Fit again with alpha=0 and solver='auto'.")
+    if model.method == "penalized" or model.findings.at_bound or not model.run.converged:
+        raise DataError("This needs an optimum that no penalty or bound holds. Fit with alpha=0 and solver='auto'.")
     threads = given.pop("threads", None)
     rows = training_rows(model, data, y, given)
     with Workers(threads) as workers, np.errstate(invalid="ignore", over="ignore"):

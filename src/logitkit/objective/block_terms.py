@@ -1,15 +1,25 @@
 """One block's share of the loss and its derivatives."""
 
+import os
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import likelihood
 from ..arrays import EMPTY, Array, or_empty
+from ..matrix.base import Matrix
 from ..matrix.dense import LargeDenseMatrix
 from ..source.block import Block
+
+_SERIAL_NUMBERS = count()
+
+
+def new_key() -> Hashable:
+    """Unlike an object's identity, it survives the journey to another process."""
+    return os.getpid(), next(_SERIAL_NUMBERS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +33,7 @@ class Sampling:
     norm_scale: Array
     rows_per_leverage: float
     least_chance: float
+    key: Hashable = field(default_factory=new_key)
 
 
 class Position(NamedTuple):
@@ -40,12 +51,13 @@ def loss_and_gradient(block: Block, at: Position, norm_scale: Array | None = Non
     if isinstance(matrix, LargeDenseMatrix):
         from ..kernels.dense import evaluate
 
-        scale = EMPTY if norm_scale is None or block.holds("norms", id(norm_scale)) else norm_scale[1:]
+        key = None if norm_scale is None else norm_scale.tobytes()
+        scale = EMPTY if norm_scale is None or block.holds("norms", key) else norm_scale[1:]
         norms = block.space(1)
         rows = block.labels, or_empty(block.weights), or_empty(block.offset)
         result[0] = evaluate(matrix.layout, at.theta, *rows, scale, result[1:], curvature, norms)
         if scale.size:
-            block.cache["norms"] = id(norm_scale), norms[: matrix.n_rows]
+            block.cache["norms"] = key, norms[: matrix.n_rows]
     else:
         scores = block.scores(at.theta)
         result[0], residuals = likelihood.derivatives(scores, block.labels, block.weights, curvature, matrix.compiled)
@@ -78,17 +90,20 @@ def hessian_rows(block: Block, at: Position, sampling: Sampling | None) -> tuple
         from ..kernels.sampling import choose_rows
 
         scale = sampling.norm_scale
-        norms = block.cached("norms", id(scale), lambda: block.matrix.times(scale[1:], squared=True))
+        norms = block.cached("norms", scale.tobytes(), lambda: block.matrix.times(scale[1:], squared=True))
         rate = sampling.rows_per_leverage
         return choose_rows(weights, norms, rate * scale[0], rate, sampling.least_chance, block.first_row)
 
-    return block.cached("hessian rows", (at.key, sampling), choose)
+    return block.cached("hessian rows", (at.key, sampling and sampling.key), choose)
 
 
 def add_hessian(block: Block, total: Array, at: Position, sampling: Sampling | None, rough: bool) -> None:
     """Add to `total`, whose last column is the diagonal and whose others hold what lies under the diagonal."""
     rows, weights = hessian_rows(block, at, sampling)
-    matrix = block.matrix if rows is None else block.matrix.take(rows)
+    add_gram(block.matrix if rows is None else block.matrix.take(rows), weights, total, rough)
+
+
+def add_gram(matrix: Matrix, weights: Array, total: Array, rough: bool) -> None:
     total[0, -1] += weights.sum()
     total[1:, 0] += matrix.transposed_times(weights)
     matrix.add_gram(weights, total[1:, 1:-1], total[1:, -1], rough)
@@ -131,3 +146,8 @@ def dual_terms(
     with np.errstate(over="ignore", invalid="ignore"):
         relative = change / np.maximum(current, 1e-300)
         return float(relative @ change), float(np.abs(relative).max(initial=0))
+
+
+def curvature_fall(block: Block, earlier: Position, at: Position) -> float:
+    before = hessian_rows(block, earlier, None)[1]
+    return float((before / np.maximum(curvature(block, at), 1e-300)).max(initial=1))

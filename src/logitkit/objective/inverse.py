@@ -29,6 +29,13 @@ class Gram(NamedTuple):
     lower: Array
     diagonal: Array
 
+    def whole(self) -> Array:
+        matrix = np.zeros((self.diagonal.size,) * 2)
+        matrix[:, : self.lower.shape[1]] = np.tril(self.lower, -1)
+        matrix += matrix.T
+        np.fill_diagonal(matrix, self.diagonal)
+        return matrix
+
 
 class Inverse(NamedTuple):
     """The inverse on the `core` and `exclusive` coefficients. It maps all others to zero.
@@ -180,11 +187,16 @@ def _inverse_root(inner: Array, cross: Array) -> Array:
     if not inner.size:
         return inner
     upper = blas.dsyrk(-1.0, cross.T, 1.0, inner.T) if cross.size else inner.T
+    root: Array = lapack.dtrtri(shifted_cholesky(upper), overwrite_c=True)[0]
+    return root
+
+
+def shifted_cholesky(upper: Array) -> Array:
+    """The upper factor of a matrix with a unit diagonal."""
     factor, failed = lapack.dpotrf(upper)
     # A shift lets the factorisation pass a dependent column, which then shows as a huge inflation.
     shift = 1e-13
     while failed or (shift == 1e-13 and factor.diagonal().min() < 1e-6):
         factor, failed = lapack.dpotrf(upper + shift * np.eye(len(upper)))
         shift *= 30
-    root: Array = lapack.dtrtri(factor, overwrite_c=True)[0]
-    return root
+    return factor

@@ -27,7 +27,7 @@ class ColumnStatistics(NamedTuple):
 
 def column_moments(objective: Objective) -> tuple[Array, Array]:
     """Each centred column's mean and variance."""
-    first, second = objective.source.sum(Block.moments)
+    first, second = objective.source.sum(Block.moments).repeat(objective.width, axis=1)
     mean, mean_square = first / first[0], second / first[0]
     variance = np.maximum(mean_square - mean**2, 0)
     variance[variance < 1e-14 * mean_square] = 0  # An uncentred constant, but for rounding.
@@ -39,7 +39,7 @@ def column_statistics(objective: Objective) -> ColumnStatistics:
     # Within [0, 1], only a column of zeros and ones has the greatest variance that its mean allows.
     share = mean + objective.center
     binary = np.abs(variance - share * (1 - share)) <= 1e-9 * variance
-    binary[0] = False
+    binary[: objective.width] = False
     if (binary & (variance > 0)).any():
         low, high = column_range(objective)
         binary &= (low == 0) & (high == 1)
@@ -50,9 +50,9 @@ def column_range(objective: Objective, label: int | None = None) -> tuple[Array,
     """Each uncentred column's least and greatest value over the rows that count, or over one class's rows."""
 
     def block_range(block: Block) -> tuple[Array, Array]:
-        share = 1 if label is None else block.labels if label else 1 - block.labels
-        return block.matrix.column_range(np.flatnonzero(block.row_weights * share))
+        weights = block.row_weights if label is None else objective.class_shares(block)[:, label]
+        return block.matrix.column_range(np.flatnonzero(weights))
 
     lows, highs = zip(*objective.source.collect(block_range))
     low, high = np.append(1, np.min(lows, axis=0)), np.append(1, np.max(highs, axis=0))
-    return low + objective.center, high + objective.center
+    return low.repeat(objective.width) + objective.center, high.repeat(objective.width) + objective.center

@@ -14,7 +14,6 @@ from ..arrays import Array
 from ..objective.block_terms import Position, Sampling
 from ..objective.inverse import TRUSTED_INFLATION, Inverse
 from ..objective.objective import Certificate, Objective, Point
-from ..source.base import Source
 from .bfgs import Bfgs
 from .quadratic import Step
 
@@ -28,36 +27,36 @@ _ROUGH_INFLATION = 1e4
 _FAR = 0.02
 
 
-def fits_in_memory(source: Source) -> bool:
-    return (source.n_columns + 1) * (source.n_columns + 1 - source.n_exclusive) <= MAX_CELLS
+def fits_in_memory(objective: Objective) -> bool:
+    return objective.size * (objective.size - objective.n_exclusive) <= MAX_CELLS
 
 
-def factor_cost(source: Source) -> float:
+def factor_cost(objective: Objective) -> float:
     """The time to invert the Hessian, in entries that a pass reads in that time."""
-    core = source.n_columns + 1 - source.n_exclusive
-    return core**2 * (2 * core / 3 + source.n_exclusive) / 12 + 20.0 * core * source.n_columns
+    core = objective.size - objective.n_exclusive
+    return core**2 * (2 * core / 3 + objective.n_exclusive) / 12 + 20.0 * core * objective.size
 
 
-def may_sample(source: Source) -> bool:
-    return source.compiled and source.n_rows > 40 * (source.n_columns + 1)
+def may_sample(objective: Objective) -> bool:
+    return objective.source.compiled and objective.source.n_rows > 40 * objective.size
 
 
-def planned_sample_size(source: Source, gap: float, goal: float) -> int | None:
+def planned_sample_size(objective: Objective, gap: float, goal: float) -> int | None:
     """The rows for a Hessian that makes the way from one relative gap to another cheapest; `None` for all.
 
     A step on m of n rows leaves about p/m of the gap, and its certificate overstates the gap about n/m times.
     """
-    rows, size = source.n_rows, source.n_columns + 1
-    row_cost = (source.gram_cost + source.n_entries) / rows
-    if source.gram_cost < factor_cost(source):
+    rows, size = objective.source.n_rows, objective.size
+    row_cost = (objective.gram_cost + objective.pass_cost) / rows
+    if objective.gram_cost < factor_cost(objective):
         return None
     if gap > _FAR:  # The Hessian may change, so a rough one does.
-        best = max(24 * size, 0.5 * source.n_entries / row_cost)
+        best = max(24 * size, 0.5 * objective.pass_cost / row_cost)
     else:
         steps = np.arange(1, 20)
         needed = np.exp((math.log(4 * rows * max(gap / goal, 1)) + steps * math.log(1.5 * size)) / (steps + 1))
         needed = np.clip(needed, max(12 * size, rows / 64), None)
-        best = needed[np.argmin(steps * source.n_entries + needed * row_cost)]
+        best = needed[np.argmin(steps * objective.pass_cost + needed * row_cost)]
     return int(best) if 2 * best < rows else None
 
 
@@ -78,7 +77,7 @@ class Cholesky:
         self._objective, self._source = objective, objective.source
         self._gap = expected_gap
         self._sample_size: int | None = None if objective.norm_scale is None else 0
-        self._always_refresh = self._source.gram_cost + factor_cost(self._source) <= _TRIVIAL_COST
+        self._always_refresh = objective.gram_cost + factor_cost(objective) <= _TRIVIAL_COST
         self._rough = True
         self._last: Point | None = None
         #: What each step under the current Hessian promised.
@@ -94,14 +93,14 @@ class Cholesky:
             step = self._step(point)
             self.exact, self._gap = False, step.decrease / point.loss
             if self._refresh_pays(point, step, goal):
-                step = (
-                    self._step(point) if self._solve and not (self._last or refresh or self._always_refresh) else None
-                )
+                step = None
         if step is None:
             self._sample_size = self._next_sample_size(goal / point.loss, refresh)
             self._refresh(point)
             step = self._step(point)
-            self._taken_near_optimum = _expected_drift(point, step) < _sampling_error(self._source, self._sample_size)
+            self._taken_near_optimum = _expected_drift(point, step) < _sampling_error(
+                self._objective, self._sample_size
+            )
         self._last = point
         self._decreases.append(step.decrease)
         return step
@@ -111,7 +110,7 @@ class Cholesky:
         return self._objective.certify(point.at, self._hessian_at, self._sampling, step)
 
     def _next_sample_size(self, goal: float, fell_short: bool) -> int | None:
-        if self._sample_size is None or not (planned := planned_sample_size(self._source, self._gap, goal)):
+        if self._sample_size is None or not (planned := planned_sample_size(self._objective, self._gap, goal)):
             return None
         # If a Hessian from near the optimum was not good enough, its sample was too small. And since samples always
         # grow, one that misses the few rows with any curvature left cannot hold the solver up for long.
@@ -152,17 +151,17 @@ class Cholesky:
             return True
         if step.provable_gap <= goal:
             return False
-        source, size = self._source, self._next_sample_size(goal / point.loss, False)
+        objective, size = self._objective, self._next_sample_size(goal / point.loss, False)
         to_go = math.log(goal / step.provable_gap)
-        fresh_rate = min(1.5 * _sampling_error(source, size) + _expected_drift(point, step), 0.5)
+        fresh_rate = min(1.5 * _sampling_error(objective, size) + _expected_drift(point, step), 0.5)
         passes_saved = to_go * len(recent) / math.log(step.decrease / recent[0]) - to_go / math.log(fresh_rate)
-        cost = (size or source.n_rows) / source.n_rows * source.gram_cost + factor_cost(source)
-        return passes_saved * source.n_entries > 1.3 * cost
+        cost = (size / self._source.n_rows if size else 1) * objective.gram_cost + factor_cost(objective)
+        return passes_saved * objective.pass_cost > 1.3 * cost
 
 
-def _sampling_error(source: Source, sample_size: int | None) -> float:
+def _sampling_error(objective: Objective, sample_size: int | None) -> float:
     """Roughly the squared relative error of a Hessian from this many rows."""
-    return (source.n_columns + 1) / sample_size if sample_size else 1e-4
+    return objective.size / sample_size if sample_size else 1e-4
 
 
 def _expected_drift(point: Point, step: Step) -> float:

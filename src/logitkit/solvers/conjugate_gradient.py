@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays import Array
 from ..objective.objective import Certificate, Objective, Point
 from . import cholesky
+from .centering import Centering
 from .quadratic import Quadratic, Step
 
 _MAX_PRODUCTS = 2000
@@ -27,71 +28,71 @@ class ConjugateGradient:
         self.exact = True
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
-        objective, source = self._objective, self._objective.source
+        objective, width = self._objective, self._objective.width
         # Badly conditioned columns can need any number of products. Once they have cost as much as factorising
         # would, factorise.
-        spent = self._products * source.n_entries
-        if not self._factorised and cholesky.fits_in_memory(source) and spent > 3 * factorising_cost(objective):
+        spent = self._products * objective.pass_cost
+        if not self._factorised and cholesky.fits_in_memory(objective) and spent > 3 * factorising_cost(objective):
             self._factorised = cholesky.Cholesky(objective)
         if self._factorised:
             step = self._factorised.step(point, goal, refresh)
             self.exact = self._factorised.exact
             return step
-
-        # Solving for the intercept exactly centres the columns at their weighted means, without touching them.
-        if self._last_loss - point.loss > 0.01 * point.loss or not self._rough:
-            first_row, diagonal = objective.hessian_edges(point.at)
-            self._spread = np.maximum(diagonal - first_row**2 * objective.free[0] / max(first_row[0], 1e-300), 0)[1:]
-            ridge = objective.ridge[1:]
-            self._rough = bool(
-                (diagonal[1:] < _ROUGH_CONDITION * ridge).all() and 1e-12 < ridge.min() <= ridge.max() < 1e12
-            )
-        else:  # The diagonal has settled, and the means need few digits.
-            first_row = objective.hessian_times(point.at, np.eye(1, objective.size, dtype=np.float32)[0]).astype(float)
-        self._last_loss = point.loss
-        intercept_inverse = 1 / first_row[0] if objective.free[0] and first_row[0] > 0 else 0.0
-        means, intercept_step = first_row[1:] * intercept_inverse, -point.gradient[0] * intercept_inverse
-        residual = -point.gradient[1:] - intercept_step * first_row[1:]
+        centering = self._centering(point)
+        residual = centering.gradient(-point.gradient) * objective.free
         # The duality gap, with the intercept's step as the only change in the residuals.
         # A column of huge values never has a gradient that its penalty could absorb, but its own curvature can.
-        stiffness = np.maximum(objective.ridge[1:], 1e-11 * self._spread)
-        gap = float(residual @ (residual / stiffness) / 2 - intercept_step * point.gradient[0])
-        self._certificate = Certificate(gap if abs(intercept_step) < 0.5 else np.inf, 0)
+        stiffness = np.maximum(objective.ridge, centering.spread * np.where(objective.ridge, 1e-11, 1e-4)) + 1e-300
+        stiffness[:width] = centering.spread[:width] / (2 * width**2) + 1e-300
+        gap = float(residual @ (residual / stiffness) / 2)
+        settled = np.abs(residual[:width]).max() <= centering.spread[0] / 2
+        self._certificate = Certificate(gap if settled else np.inf, 0)
+        self._first_gap = self._first_gap or gap
         direction = np.zeros(objective.size)
-        if gap > goal:
-            self._first_gap = self._first_gap or gap
+        if gap > goal or not settled:
             # Solve loosely while the quadratic model is poor, and never far beyond what the goal needs.
-            reduction = max(min(0.05, (gap / self._first_gap) ** 0.35), 0.1 * goal / gap)
-            direction[1:] = self._solve(point, residual, means, reduction)
-        direction[0] = intercept_step - means @ direction[1:]
+            reduction = max(min(0.05, (gap / self._first_gap) ** 0.35), 0.1 * min(goal / gap, 1))
+            direction = self._solve(point, centering, reduction)
         return Step(direction, -float(point.gradient @ direction) / 2, gap)
+
+    def _centering(self, point: Point) -> Centering:
+        objective = self._objective
+        if self._last_loss - point.loss > 0.01 * point.loss or not self._rough:
+            first_row, self._diagonal = objective.hessian_edges(point.at)
+            ridge, diagonal = objective.ridge[objective.width :], self._diagonal[objective.width :]
+            self._rough = bool(
+                (diagonal < _ROUGH_CONDITION * ridge).all() and 1e-12 < ridge.min() <= ridge.max() < 1e12
+            )
+        else:  # The diagonal has settled, and the means need few digits.
+            first_row = objective.first_row(point.at)
+        self._last_loss = point.loss
+        return Centering.of(objective, first_row, self._diagonal)
 
     def certify(self, point: Point) -> Certificate:
         return self._factorised.certify(point) if self._factorised else self._certificate
 
-    def _solve(self, point: Point, right_side: Array, means: Array, reduction: float) -> Array:
+    def _solve(self, point: Point, centering: Centering, reduction: float) -> Array:
         """Preconditioned conjugate gradients, until the squared residual has fallen by `reduction`."""
-        ridge = self._objective.ridge[1:]
+        objective = self._objective
         dtype: type = np.float32 if self._rough else np.float64
-        length = float(np.abs(right_side).max())
-        if not length:
-            return right_side
-        scaling = (1 / (ridge + _DIAGONAL_SHARE * self._spread)).astype(dtype)
-        ridge, means = ridge.astype(dtype), means.astype(dtype)
-        residual: Array = (right_side / length).astype(dtype)
-        with_intercept: Array = np.zeros(ridge.size + 1, dtype)
-        search, solution, scratch = with_intercept[1:], np.zeros_like(residual), np.empty_like(residual)
+        length, diagonal = float(np.abs(point.gradient).max()), objective.ridge + _DIAGONAL_SHARE * centering.spread
+        scaling: Array = np.divide(objective.free, diagonal, out=np.zeros(objective.size), where=diagonal > 0).astype(
+            dtype
+        )
+        ridge: Array = objective.ridge.astype(dtype)
+        centering = centering._replace(means=centering.means.astype(dtype))
+        residual: Array = (point.gradient / -length).astype(dtype)
+        search, solution, scratch = np.zeros_like(residual), np.zeros_like(residual), np.empty_like(residual)
         size = first_size = np.inf
         for count in range(_MAX_PRODUCTS):
-            np.multiply(residual, scaling, out=scratch)
+            centering.step(np.multiply(centering.gradient(residual), scaling, out=scratch))
             size, earlier_size = float(residual @ scratch), size
             first_size = first_size if count else size
             if size <= reduction * first_size:
                 break
             search *= size / earlier_size
             search += scratch
-            with_intercept[0] = -(means @ search)
-            product = self._objective.hessian_times(point.at, with_intercept)[1:]
+            product = objective.hessian_times(point.at, search)
             product += np.multiply(ridge, search, out=scratch)
             self._products += 1
             if (curvature := float(search @ product)) <= 0:
@@ -102,14 +103,14 @@ class ConjugateGradient:
 
 
 def factorising_cost(objective: Objective) -> float:
-    source = objective.source
-    share = min(30 * objective.size / source.n_rows, 1) if cholesky.may_sample(source) else 1
-    return share * source.gram_cost + cholesky.factor_cost(source)
+    share = min(30 * objective.size / objective.source.n_rows, 1) if cholesky.may_sample(objective) else 1
+    return share * objective.gram_cost + cholesky.factor_cost(objective)
 
 
 def suits(objective: Objective) -> bool:
-    """Whether every coefficient is penalised, and about a hundred products are quicker than a few factorisations."""
-    source = objective.source
-    if source.n_columns < 100 or not (objective.ridge[1:] > 0).all() or not objective.free[1:].all():
+    """Whether nearly all is penalised, and about a hundred products are quicker than a few factorisations."""
+    if objective.size <= 100 or (penalized := np.mean(objective.ridge[objective.width :] > 0)) < 0.5:
         return False
-    return not cholesky.fits_in_memory(source) or factorising_cost(objective) > 60 * source.n_entries
+    if not cholesky.fits_in_memory(objective):
+        return True
+    return penalized == 1 and factorising_cost(objective) > 60 * objective.pass_cost

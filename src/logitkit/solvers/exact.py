@@ -31,6 +31,10 @@ class Accuracy(NamedTuple):
     #: Go on, past `tol`, until a step promises less than this share of the loss.
     polish: float = np.inf
 
+    def suited_to(self, objective: Objective, share: float = 1e-4) -> "Accuracy":
+        """Where another step is cheap, take it."""
+        return self._replace(polish=min(self.polish, share * self.tol)) if objective.source.pass_is_cheap else self
+
 
 def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = None, watch: bool = False) -> Result:
     """Run Newton's method. With `watch`, it may stop early at signs of dependence or separation."""
@@ -38,18 +42,23 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
     theta = objective.null_start() if start is None else start
     if conjugate_gradient.suits(objective):
         quadratic = conjugate_gradient.ConjugateGradient(objective)
-    elif cholesky.fits_in_memory(objective.source):
+    elif cholesky.fits_in_memory(objective):
         gap = 1.0
-        if cholesky.may_sample(objective.source):
+        if cholesky.may_sample(objective):
             objective, theta, gap = start_from_sample(objective, theta, fit=start is None)
         quadratic = cholesky.Cholesky(objective, gap)
-        if objective.source.pass_is_cheap:
-            accuracy = accuracy._replace(polish=min(accuracy.polish, 1e-4 * accuracy.tol))
+        accuracy = accuracy.suited_to(objective)
     else:
         raise DataError(
-            f"{objective.size - 1:,} columns are too many for a fit without a penalty, which takes up to 10,000, or "
-            "more if most are the levels of one factor. Add a ridge penalty, for example alpha=0.001."
+            f"{objective.size - 1:,} coefficients are too many for a fit without a penalty, which takes up to 10,000, "
+            "or for two classes more if most are the levels of one factor. Add a penalty, for example alpha=0.001."
         )
+    return iterate(objective, quadratic, theta, accuracy, watch)
+
+
+def iterate(
+    objective: Objective, quadratic: Quadratic, theta: Array, accuracy: Accuracy, watch: bool = False
+) -> Result:
     point = finite_point(objective, theta)
     tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.
     return run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
@@ -65,12 +74,11 @@ def finite_point(objective: Objective, theta: Array) -> Point:
 
 def expected_cost(objective: Objective) -> float:
     """Roughly the time that `minimize` takes, in entries read; infinite if it would refuse."""
-    source = objective.source
     if conjugate_gradient.suits(objective):
-        return 100.0 * source.n_entries
-    if not cholesky.fits_in_memory(source):
+        return 100.0 * objective.pass_cost
+    if not cholesky.fits_in_memory(objective):
         return np.inf
-    return 6 * source.n_entries + 2 * conjugate_gradient.factorising_cost(objective)
+    return 6 * objective.pass_cost + 2 * conjugate_gradient.factorising_cost(objective)
 
 
 def converged(result: Result) -> Result:

@@ -14,7 +14,12 @@ def first_length(objective: Objective, point: Point, decrease: float) -> float:
 
     That step is a least-squares fit. For normal columns, the optimum lies 1 / (1 - R^2) times as far.
     """
-    if point.theta[1:].any() or abs(point.gradient[0]) > 1e-6 * objective.total_weight:
+    if (
+        objective.kinks
+        or objective.width > 1
+        or point.theta[1:].any()
+        or abs(point.gradient[0]) > 1e-6 * objective.total_weight
+    ):
         return 1.0
     explained = 2 * decrease / objective.total_weight - objective.size / objective.source.n_rows  # Adjusted R^2.
     return 1 / min(max(1 - explained, 0.4), 1)
@@ -22,13 +27,13 @@ def first_length(objective: Objective, point: Point, decrease: float) -> float:
 
 def line_search(objective: Objective, point: Point, direction: Array, length: float = 1.0) -> Point | None:
     """The first acceptable point along the direction, trying the given length first; `None` if there is none."""
-    slope = float(point.gradient @ direction)
+    slope = objective.slope(point, direction)
     for _ in range(100 if slope < 0 else 0):
         theta = point.theta + length * direction
         if theta.tobytes() == point.theta.tobytes():
             break
-        trial = objective.evaluate(theta)
-        rise, end_slope = trial.loss - point.loss, float(trial.gradient @ direction)
+        trial = objective.evaluate(objective.kinks.snapped(theta) if objective.kinks else theta)
+        rise, end_slope = trial.loss - point.loss, -objective.slope(trial, -direction)
         # Where even slopes are rounding error, only rows far out in the tails are still moving. Let them.
         looks_lower = end_slope < -slope / 2 or -slope < 1e-20 * abs(point.loss)
         if rise <= 1e-4 * length * slope or (rise <= _LOSS_NOISE * abs(point.loss) and looks_lower):

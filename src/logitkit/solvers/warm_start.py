@@ -23,7 +23,7 @@ def start_from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Ob
     if fit and size > _ROWS_PER_COEFFICIENT * objective.size:
         # A sample can be separated where the data is not, so a weak prior keeps its fit finite.
         prior = (column_statistics(sample).natural_unit / PRIOR_SD) ** 2 * objective.total_weight / size
-        prior[0] = 0
+        prior[: objective.width] = 0
         if not np.isfinite(prior).all():
             return objective, theta, gap
         gap = objective.size / size
@@ -33,15 +33,15 @@ def start_from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Ob
 
 
 def balanced_sample(objective: Objective, size: int) -> Objective:
-    """About `size` rows, half of them events, weighted to stand for all."""
+    """About `size` rows, as many of each class, weighted to stand for all."""
     from ..kernels.sampling import choose_rows
 
-    classes = objective.event_weight, objective.total_weight - objective.event_weight
-    event_rate, other_rate = (size / 2 / weight if weight > 0 else 0.0 for weight in classes)
+    totals = objective.class_weights
+    rates = np.divide(size / totals.size, totals, out=np.zeros(totals.size), where=totals > 0)
 
     def thin(block: Block) -> Block:
-        rates = other_rate, event_rate - other_rate, 0.0
-        rows, weights = choose_rows(or_empty(block.weights), block.labels, *rates, block.first_row + (1 << 48))
+        chances = objective.class_values(block, rates)
+        rows, weights = choose_rows(or_empty(block.weights), *chances, 0.0, block.first_row + (1 << 48))
         return replace(block.take(rows), weights=weights)
 
     return replace(objective, source=objective.source.map(thin), norm_scale=None)

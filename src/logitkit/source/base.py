@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..arrays import Array
+from ..threads import Workers
 from .block import Block
 
 Value = TypeVar("Value")
@@ -17,6 +18,9 @@ class Source(ABC):
     #: The work of one pass, and of one Gram matrix, in the same unit.
     n_entries: int
     compiled: bool
+    workers: Workers
+    #: Whether the blocks lie in this process's memory, so that a method may walk down whole columns.
+    in_memory: bool = False
 
     @property
     @abstractmethod
@@ -50,3 +54,11 @@ class Source(ABC):
     @abstractmethod
     def map(self, function: Callable[[Block], Block]) -> "Source":
         """The source of the changed blocks."""
+
+    def map_rows(self, function: Callable[[Block], Block]) -> "Source":
+        """As `map`, for a change that keeps every row and does not depend on where the blocks are cut."""
+        return self.map(function)
+
+    def reweighted(self, function: Callable[[Block], Block]) -> "Source":
+        """As `map`, for a change of weights and labels alone."""
+        return self.map(function)

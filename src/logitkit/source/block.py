@@ -1,7 +1,7 @@
 """Consecutive rows of the data."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 
 @dataclass(slots=True)
 class Block:
-    """`labels` are shares of events, from 0 to 1. `weights` include the number of trials."""
+    """`labels` are shares of events, from 0 to 1, or the numbers of classes. `weights` include the number of trials."""
 
     matrix: Matrix
     labels: Array
@@ -65,7 +65,7 @@ class Block:
     def scores(self, theta: Array) -> Array:
         result = self.times(theta)
         if self.offset is not None:
-            result += self.offset
+            np.add(result.T, self.offset, out=result.T)
         return result
 
     def slice(self, start: int, stop: int) -> "Block":
@@ -79,6 +79,9 @@ class Block:
 
     def take(self, rows: Array) -> "Block":
         return self._with_rows(self.matrix.take(rows), rows, self.first_row)
+
+    def select(self, columns: Array) -> "Block":
+        return replace(self, matrix=self.matrix.select(columns))
 
     def _with_rows(self, matrix: Matrix, rows: Any, first_row: int) -> "Block":
         weights, offset = (None if values is None else values[rows] for values in (self.weights, self.offset))

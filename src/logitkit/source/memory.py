@@ -1,6 +1,7 @@
 """Blocks in memory, visited by threads."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import pairwise
 from operator import iadd
@@ -20,6 +21,8 @@ THREAD_ENTRIES = 1 << 17
 
 
 class MemorySource(Source):
+    in_memory = True
+
     def __init__(self, blocks: Sequence[Block], workers: Workers, whole: Block | None = None) -> None:
         self.blocks, self.workers, self._whole = blocks, workers, whole
         first = blocks[0].matrix
@@ -85,3 +88,13 @@ class MemorySource(Source):
 
     def map(self, function: Callable[[Block], Block]) -> "MemorySource":
         return MemorySource(self.collect(function), self.workers)
+
+    def map_rows(self, function: Callable[[Block], Block]) -> "MemorySource":
+        return self.map(function) if self._whole is None else self.of_block(function(self._whole))
+
+    def reweighted(self, function: Callable[[Block], Block]) -> "MemorySource":
+        blocks, whole = self.collect(function), self._whole
+        if whole is not None:
+            labels, weights = ([getattr(block, name) for block in blocks] for name in ("labels", "row_weights"))
+            whole = replace(whole, labels=np.concatenate(labels), weights=np.concatenate(weights))
+        return MemorySource(blocks, self.workers) if whole is None else self.of_block(whole)

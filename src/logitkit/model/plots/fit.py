@@ -52,6 +52,7 @@ def plot_boundary(model: Fitted, data: Any, y: Any, path: FilePath | None, ax: "
 
 def _points(model: Fitted, data: Any, y: Any, count: int) -> tuple[list[str], list[Array], Array]:
     """The columns' names and values, and each row's share of events, for a readable number of rows."""
+    model.require_two_classes("This plot")
     encoder, names = model.encoder, model.encoder.variable_names()
     numeric = isinstance(encoder, ArrayEncoder) or all(variable.levels is None for variable in encoder.variables)
     if len(names) != count or not numeric or "offset" in model.roles:

@@ -7,6 +7,7 @@ import numpy as np
 from ...arrays import Array, or_empty
 from ...matrix.dense import DenseMatrix, LargeDenseMatrix
 from ...objective.objective import Objective
+from ..centering import Centering
 from ..line_search import line_search
 from .stretch import Settings, Stretch
 
@@ -24,7 +25,8 @@ def gradient_descent(objective: Objective, settings: Settings) -> Iterator[Stret
 
 def _at_fixed_rate(objective: Objective, rates: Array) -> Iterator[Stretch]:
     point, count = objective.evaluate(np.zeros(objective.size)), 0
-    while count < PLAIN_STEPS or objective.source.compiled or objective.source.n_entries > _TINY_CELLS:
+    is_tiny = objective.width == 1 and not objective.source.compiled and objective.source.n_entries <= _TINY_CELLS
+    while count < PLAIN_STEPS or not is_tiny:
         point, count = objective.evaluate(point.theta - rates * point.gradient), count + 1
         yield Stretch.to(point)
 
@@ -44,16 +46,12 @@ def _at_fixed_rate(objective: Objective, rates: Array) -> Iterator[Stretch]:
 def _with_line_search(objective: Objective) -> Iterator[Stretch]:
     """Descend on standardised columns. Each search starts from the length that the last step's curvature suggests."""
     point = objective.evaluate(objective.null_start())
-    first_row, diagonal = objective.hessian_edges(point.at)
-    means = first_row / first_row[0] * objective.free[0]
-    means[0] = 0
-    spread = diagonal - means * first_row + objective.ridge
+    centering = Centering.of(objective, *objective.hessian_edges(point.at))
+    spread = centering.spread + objective.ridge
     scale = np.divide(objective.free, spread, out=np.zeros(objective.size), where=spread > 0)
 
     def standardized(gradient: Array) -> Array:
-        step = scale * (gradient - means * gradient[0])
-        step[0] -= means @ step
-        return step
+        return centering.step(scale * centering.gradient(gradient))
 
     length = 1.0
     while following := line_search(objective, point, -length * standardized(point.gradient)):

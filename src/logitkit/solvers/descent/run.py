@@ -55,7 +55,7 @@ def _limits(
     elif settings.rate is None and objective.source.pass_is_cheap:
         goal = 1e-5 * tol  # Coefficients need about twice the loss's digits.
     if not max_iter:
-        affordable = int(2e9 / (objective.source.n_entries + 20_000))
+        affordable = int(2e9 / (objective.pass_cost + 20_000))
         if is_sgd:
             max_iter = 20 if minimum is None or settings.rate else min(max(affordable // 2, 100), 10_000)
         else:
@@ -105,11 +105,11 @@ def safe_rate(objective: Objective, solver: str) -> float:
     """A rate at which the loss cannot diverge: one over a bound on the curvature that a step meets."""
     unshifted, at = objective.without_offset(), position(np.zeros(objective.size))
     if solver == "sgd":
-        ones, unit = np.ones(objective.size - 1), objective.source.n_rows / objective.total_weight
+        ones, unit = np.ones(objective.source.n_columns), objective.source.n_rows / objective.total_weight
         lengths = objective.source.collect(
             lambda block: (block.row_weights * (1 + block.matrix.times(ones, True))).max()
         )
-        curvature = max(lengths) * unit / 4 * objective.total_weight
+        curvature = max(lengths) * unit / (4 if objective.width == 1 else 2) * objective.total_weight
     elif solver == "coordinate":
         curvature = unshifted.hessian_edges(at)[1].max()
     else:

@@ -39,7 +39,7 @@ class Learner:
         #: The latest iterate, and the average of the iterates with the weight behind it.
         self.coef, self._average, self._average_weight = np.zeros(size), np.zeros(size), 0.0
         self._mean, self._variance = np.zeros(size), np.zeros(size)
-        self._n_rows, self._weight, self._events, self._visits = 0, 0.0, 0.0, 0
+        self._n_rows, self._weight, self._classes, self._visits = 0, 0.0, np.zeros(1), 0
         self._curvature, self._boldness = 0.25, 1.0
 
     def copy(self, settings: Settings) -> "Learner":
@@ -58,7 +58,7 @@ class Learner:
         is_first, share = not self._n_rows, objective.total_weight / (self._weight + objective.total_weight)
         self._n_rows += objective.source.n_rows
         self._weight += objective.total_weight
-        self._events += objective.event_weight
+        self._classes = self._classes + objective.class_weights
         if self._settings.rate is not None:
             return
         mean, variance = _rough_moments(objective)
@@ -66,8 +66,9 @@ class Learner:
         self._variance += share * (objective.in_user_order(variance) - self._variance + (1 - share) * distance**2)
         self._mean += share * distance
         if is_first and objective.free[0]:
-            rate = (self._events / self._weight * self._n_rows + 0.5) / (self._n_rows + 1)
-            self.coef[0], self._curvature = np.log(rate / (1 - rate)), rate * (1 - rate)
+            shares = (self._classes / self._weight * self._n_rows + 0.5) / (self._n_rows + self._classes.size / 2)
+            self.coef[: objective.width] = np.log(shares / shares[0])[-objective.width :]
+            self._curvature = float(shares @ (1 - shares)) / shares.size
 
     def scale_steps(self, factor: float) -> None:
         self._boldness = max(self._boldness * factor, 1)
@@ -78,25 +79,26 @@ class Learner:
         order = shuffled(rows.matrix.n_rows, self._random) if settings.shuffle else np.arange(rows.matrix.n_rows)
         ridge = objective.ridge / objective.total_weight
         dense, _ = rows.matrix.parts()
-        split = 1 + (dense.n_columns if dense else 0)
+        width = objective.width
+        split = width * (1 + (dense.n_columns if dense else 0))
         theta, center = objective.centered(self.coef), np.zeros(objective.size)
         if settings.rate is not None:
             rates = settings.rate * objective.free
             decay = -np.log1p(-rates * ridge) if ridge.any() else EMPTY
-            visit(rows, order, self._rule(rates, decay, center[1:split]), theta)
+            visit(rows, order, self._rule(rates, decay, center[width:split:width], width), theta)
             self.coef = objective.uncentered(theta)
             return theta
 
         # Dense columns are centred at their running means. Sparse ones are not, or every step would touch them all.
         mean = self._mean[objective.order] - objective.center
-        center[1:split] = mean[1:split] * objective.free[0]
+        center[width:split] = mean[width:split] * objective.free[0]
         spread = self._variance[objective.order] + (mean - center) ** 2
         average = objective.centered(self._average)
         for vector in (theta, average):
-            vector[0] += center @ vector
-        self._adaptive_epoch(objective, order, center[1:split], spread, ridge, theta, average)
+            vector[:width] += center[::width] @ vector.reshape(-1, width)
+        self._adaptive_epoch(objective, order, center[width:split:width], spread, ridge, theta, average)
         for vector in (theta, average):
-            vector[0] -= center @ vector
+            vector[:width] -= center[::width] @ vector.reshape(-1, width)
         self.coef, self._average = objective.uncentered(theta), objective.uncentered(average)
         return average
 
@@ -111,9 +113,9 @@ class Learner:
         average: Array,
     ) -> None:
         """Steps are renewed after each stretch of rows. Only then are sparse coefficients shrunk and averaged."""
-        rows, batch, split = objective.source.all_rows(), self._settings.batch_size, center.size + 1
+        rows, batch, split = objective.source.all_rows(), self._settings.batch_size, (center.size + 1) * objective.width
         # A stretch is long enough to outweigh the work on all columns between two stretches.
-        shortest = max(32, 4 * objective.size * order.size // max(objective.source.n_entries, 1))
+        shortest = max(32, 4 * objective.size * order.size // max(objective.source.n_entries * objective.width, 1))
         start = 0
         while start < order.size:
             length = min(max(shortest, self._visits // 4), max(shortest, order.size // 8, 1024))
@@ -126,7 +128,7 @@ class Learner:
             # Half of the stretch's shrinkage before it and half after it leaves no bias of the first order.
             shrinkage = np.exp(steps[split:] * ridge[split:] * (-n_steps / 2))
             theta[split:] *= shrinkage
-            curvature, dense_mean = visit(rows, part, self._rule(steps, decay, center), theta)
+            curvature, dense_mean = visit(rows, part, self._rule(steps, decay, center, objective.width), theta)
             theta[split:] *= shrinkage
             self._curvature += min(part.size / 2000, 0.5) * (curvature - self._curvature)
             # Later iterates count more, so that the average forgets the start.
@@ -135,13 +137,15 @@ class Learner:
             latest = np.concatenate([dense_mean, theta[split:]])
             average += weight / self._average_weight * (latest - average)
 
-    def _rule(self, steps: Array, decay: Array, center: Array) -> Rule:
+    def _rule(self, steps: Array, decay: Array, center: Array, width: int) -> Rule:
         settings = self._settings
-        return Rule(steps, decay, center, settings.batch_size, self._n_rows / self._weight, settings.rate is None)
+        return Rule(
+            steps, decay, center, width, settings.batch_size, self._n_rows / self._weight, settings.rate is None
+        )
 
     def _row_steps(self, spread: Array, ridge: Array, visits: float) -> Array:
         """Each column's step: one over the curvature that some recent rows give it."""
-        rate = max(self._curvature, 0.01 * min(self._events, self._weight - self._events) / self._weight, 1e-6)
+        rate = max(self._curvature, 0.01 * self._classes.min() / self._weight, 1e-6)
         curvature, prior = rate * spread, ridge * self._n_rows
         information = curvature * self._n_rows
         degrees_of_freedom = np.sum(information / np.maximum(information + prior, 1e-300))
@@ -159,6 +163,6 @@ def _rough_moments(objective: Objective) -> tuple[Array, Array]:
     source = objective.source
     if not source.pass_is_cheap and source.n_entries > 0.5 * source.n_rows * source.n_columns:
         mean, variance = column_moments(balanced_sample(objective, source.n_rows // 32))
-        if variance[1:].all():
+        if variance[objective.width :].all():
             return mean, variance
     return column_moments(objective)

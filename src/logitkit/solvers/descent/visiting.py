@@ -22,6 +22,8 @@ class Rule(NamedTuple):
     decay: Array
     #: Subtracted from the dense columns.
     center: Array
+    #: The coefficients of each column.
+    width: int
     batch_size: int
     #: What makes the rows' weights 1 on average.
     weight_unit: float
@@ -42,30 +44,33 @@ def visit(rows: Block, order: Array, rule: Rule, theta: Array) -> tuple[float, A
 
     Returns the rows' mean curvature and, for an adaptive rule, the mean iterate of the intercept and dense columns.
     """
-    from ...kernels.stochastic import stochastic_steps
+    from ...kernels.stochastic import class_steps, stochastic_steps
 
-    (dense, sparse), split = rows.matrix.parts(), rule.center.size + 1
+    (dense, sparse), split = rows.matrix.parts(), (rule.center.size + 1) * rule.width
+    take_steps, n_dense = stochastic_steps if rule.width == 1 else class_steps, rule.center.size
     row_starts, indices, values = (sparse.row_starts, sparse.indices, sparse.values) if sparse else _NO_SPARSE_ROWS
     # Adaptive steps need few digits, and half the memory stays in the cache.
     state = np.empty(2 * (theta.size - split), np.float32 if rule.adaptive and sparse else float)
     state[::2], state[1::2] = theta[split:], rule.steps[split:]
     in_place = dense is None or (dense.compiled and dense.layout.by_rows)
-    length = _CALL_ENTRIES * rows.matrix.n_rows // max(rows.matrix.n_entries, 1) if in_place else _TILE_ENTRIES // split
+    length = (
+        _CALL_ENTRIES * rows.matrix.n_rows // max(rows.matrix.n_entries, 1)
+        if in_place
+        else _TILE_ENTRIES // (n_dense + 1)
+    )
     batch, sums, curvature = min(rule.batch_size, order.size), np.zeros(split * rule.adaptive), 0.0
-    length = max(length // batch, 1) * batch
+    length = max(length // rule.width // batch, 1) * batch
     for start in range(0, order.size, length):
         part = order[start : start + length]
         if dense and in_place:
             layout, dense_rows = dense.layout._replace(center=dense.center + rule.center), part
         else:
             tile = read_only(dense.take(part).values.ravel() if dense else EMPTY)
-            layout, dense_rows = Layout(tile, rule.center, part.size, split - 1, split - 1, True), np.arange(part.size)
+            layout, dense_rows = Layout(tile, rule.center, part.size, n_dense, n_dense, True), np.arange(part.size)
         labels = rows.labels[part].astype(float)
         weights = np.ones(part.size) if rows.weights is None else rows.weights[part] * rule.weight_unit
         offset = np.zeros(part.size) if rows.offset is None else rows.offset[part]
         data = layout, dense_rows, row_starts, indices, values, part, labels, weights, offset
-        curvature += stochastic_steps(
-            *data, batch, rule.steps[:split], rule.decay, rule.adaptive, theta[:split], state, sums
-        )
+        curvature += take_steps(*data, batch, rule.steps[:split], rule.decay, rule.adaptive, theta[:split], state, sums)
     theta[split:] = state[::2]
     return curvature / order.size, sums / -(-order.size // batch)

@@ -12,11 +12,17 @@ from ..cholesky import exact_inverse
 
 def is_affordable(objective: Objective) -> bool:
     """Whitening makes a dense copy of the data, here of at most 64 MB."""
-    return objective.size <= 300 and objective.source.n_rows * objective.size <= 1 << 23
+    source = objective.source
+    return source.in_memory and source.n_columns < 300 and source.n_rows * (source.n_columns + 1) <= 1 << 23
 
 
 def whitened(objective: Objective) -> tuple[Objective, Array]:
     """The same objective in new coefficients, and the matrix that turns those into the given objective's."""
+    single, basis = _whitened_columns(objective.one_class())
+    return objective.all_classes(single), np.kron(basis, np.eye(objective.width))
+
+
+def _whitened_columns(objective: Objective) -> tuple[Objective, Array]:
     unshifted, at = objective.without_offset(), position(np.zeros(objective.size))
     root, diagonal = exact_inverse(unshifted, at).square_root()
     root = np.hstack([root, np.diag(np.sqrt(diagonal))])

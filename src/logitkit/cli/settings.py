@@ -1,0 +1,45 @@
+"""Turn options that are written as text into the values that the library takes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+_COMMANDS_OWN = {"data", "target", "save", "json", "penalty_factor", "bound"}
+
+
+def pairs(settings: list[str] | None, convert: Callable[[str], Any], option: str, form: str) -> dict[str, Any]:
+    """From `COLUMN=VALUE`. A number's column may itself hold an equals sign, and so may a level."""
+    split = str.split if convert is str else str.rsplit
+    try:
+        return {name: convert(value) for name, value in (split(setting, "=", 1) for setting in settings or [])}
+    except ValueError:
+        raise typer.BadParameter(f"write {form}", param_hint=option) from None
+
+
+def fit_keywords(given: dict[str, Any]) -> dict[str, Any]:
+    try:
+        alpha = "cv" if given["alpha"] == "cv" else float(given["alpha"])
+    except ValueError:
+        raise typer.BadParameter("write a number, or cv", param_hint="--alpha") from None
+    reference = "most_frequent"
+    if given["reference"] != [reference]:
+        reference = pairs(given["reference"], str, "--reference", "COLUMN=LEVEL, or most_frequent alone")  # type: ignore[assignment]
+    passed = {
+        name: value for name, value in given.items() if name not in _COMMANDS_OWN and not name.startswith("plot_")
+    }
+    return passed | {
+        "alpha": alpha,
+        "reference": reference,
+        "cov": None if given["cov"] == "none" else given["cov"],
+        "standardize": "auto" if given["standardize"] is None else given["standardize"],
+        "penalty_factors": pairs(given["penalty_factor"], float, "--penalty-factor", "COLUMN=FACTOR") or None,
+        "bounds": pairs(given["bound"], _bound, "--bound", "COLUMN=LOWER:UPPER, such as age=0: or age=-1:1") or None,
+    }
+
+
+def _bound(text: str) -> Any:
+    if text in ("positive", "negative"):
+        return text
+    lower, upper = (float(side) if side else None for side in text.split(":"))
+    return lower, upper

@@ -1,0 +1,190 @@
+"""`LogisticRegressionCV`: scikit-learn's class, solved exactly along paths."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing
+
+from ..arrays import Array
+from ..fitting.options import choose, require_count, require_number
+from ..fitting.penalized import Fits
+from ..fitting.pipeline import engine, model_of
+from ..inference.estimate import Estimate
+from ..inference.folds import Fold
+from ..inference.validation import Scores, cross_validate
+from ..model.records import Validation
+from ..objective.objective import Objective
+from .base import LinearClassifier, seed_of
+from .logistic import LogisticRegression, l1_ratio_of, shared_options
+
+
+class LogisticRegressionCV(LinearClassifier):
+    """A replacement for scikit-learn's class. The objective and the shared parameters are `LogisticRegression`'s.
+
+    By default it scores by log loss, in five shuffled, stratified folds. `cv_rule="1se"` takes the smallest `C`
+    within one standard error of the best. `model_` is the refitted `Model`, which can plot its path.
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 10,
+        l1_ratios: Any = None,
+        fit_intercept: bool = True,
+        cv: Any = None,
+        dual: bool = False,
+        penalty: str = "deprecated",
+        scoring: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        refit: bool = True,
+        intercept_scaling: float = 1.0,
+        random_state: Any = 0,
+        use_legacy_attributes: bool = True,
+        cv_rule: str = "min",
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.dual = dual
+        self.penalty = penalty
+        self.scoring = scoring
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.refit = refit
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+        self.use_legacy_attributes = use_legacy_attributes
+        self.cv_rule = cv_rule
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows of one of the `groups` stay in one fold."""
+        self._set_grid()
+        cv = 5 if self.cv is None else self.cv
+        options = shared_options(
+            self, alpha="cv", cov=None, cv=cv, cv_rule=self.cv_rule, seed=seed_of(self.random_state)
+        )
+        training, self.classes_ = self._training(self._columns(X, reset=True), y, sample_weight, groups=groups)
+        if hasattr(cv, "split"):
+            options = replace(options, cv=list(cv.split(X, y, **({} if groups is None else {"groups": groups}))))
+        fits, order = Fits(training, options), np.argsort(self.Cs_, kind="stable")
+        with engine(training, options) as objective:
+            folds = fits.folds(objective)
+            runs = [self._validate(fits, objective, folds, order, ratio) for ratio in self._ratios]
+            # Each is of shape (folds, ratios, Cs, ...).
+            losses, paths, counts = (np.stack([run[part] for run in runs], axis=1) for part in (1, 2, 3))
+            if self.scoring not in (None, "neg_log_loss"):
+                losses = -self._custom_scores(
+                    paths, [folds[number] for number in runs[0][4]], objective, X, y, sample_weight
+                )
+            scores = [Scores(own, runs[0][0]) for own in losses.swapaxes(0, 1)]
+            C, ratio = (
+                self._refit(fits, objective, scores, order) if self.refit else self._average(losses, paths, order)
+            )
+        places = np.argsort(order)
+        self._set_attributes(C, ratio, -losses[:, :, places], paths[:, :, places], counts[:, :, places])
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """By `scoring`, or without it the accuracy."""
+        if self.scoring is None:
+            return float(super().score(X, y, sample_weight))
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(check_scoring(self, self.scoring)(self, X, y, **weights))
+
+    def _set_grid(self) -> None:
+        choose("penalty", self.penalty, "deprecated", "l1", "l2", "elasticnet")
+        if isinstance(self.Cs, Integral):
+            require_count("Cs", self.Cs)
+        self.Cs_ = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.ravel(self.Cs).astype(float)
+        for C in self.Cs_[self.Cs_ != np.inf].tolist() if self.Cs_.size else [None]:
+            require_number("Each of Cs", C, positive=True)
+        given = self.l1_ratios if self.penalty in ("deprecated", "elasticnet") else None
+        self.l1_ratios_ = np.ravel([None] if given is None else given)
+        self._ratios = [l1_ratio_of(self.penalty, ratio) for ratio in self.l1_ratios_.tolist()]
+        for ratio in self._ratios or [None]:
+            require_number("Each of l1_ratios", ratio, most=1)
+
+    def _alphas(self, order: Array, objective: Objective) -> list[float]:
+        return (1 / (self.Cs_[order] * objective.total_weight)).tolist()
+
+    def _validate(
+        self, fits: Fits, objective: Objective, folds: list[Fold], order: Array, ratio: float
+    ) -> tuple[Array, Array, Array, Array, list[int]]:
+        """By fold: its weight, its losses, its estimates and its iterations; and the folds' numbers."""
+        paths: dict[int, list[tuple[Array, int]]] = {}
+
+        def fit_path(number: int, rows: Objective) -> Iterator[Estimate]:
+            for found in fits.along(rows, self._alphas(order, rows), l1_ratio=ratio):
+                paths.setdefault(number, []).append((found.user_estimates(centered=True), len(found.result.losses)))
+                yield found
+
+        scores, used = cross_validate(objective, folds, fit_path)
+        estimates, counts = (np.array([[step[part] for step in paths[number]] for number in used]) for part in (0, 1))
+        return scores.weights, scores.losses, estimates, counts, used
+
+    def _custom_scores(
+        self, paths: Array, folds: list[Fold], objective: Objective, X: Any, y: Any, weights: Any
+    ) -> Array:
+        plain = LogisticRegression()
+        plain.__dict__.update({name: value for name, value in vars(self).items() if name.endswith(("in_", "classes_"))})
+        scorer, scores = check_scoring(plain, self.scoring), np.empty(paths.shape[:3])
+        for number, fold in enumerate(folds):
+            rows = np.flatnonzero(np.concatenate([block.row_weights for block in objective.source.collect(fold.test)]))
+            test = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows), np.ravel(y)[rows]
+            weighted = {} if weights is None else {"sample_weight": np.asarray(weights)[rows]}
+            for place in np.ndindex(paths.shape[1:3]):
+                plain._set_estimates(paths[number][place])
+                scores[number][place] = scorer(plain, *test, **weighted)
+        return scores
+
+    def _refit(self, fits: Fits, objective: Objective, scores: list[Scores], order: Array) -> tuple[float, float]:
+        which = int(np.argmin([own.mean.min() for own in scores]))
+        own, fits = scores[which], Fits(fits.training, replace(fits.options, l1_ratio=self._ratios[which]))
+        best, simplest = own.choices()
+        chosen = simplest if self.cv_rule == "1se" else best
+        path, found = fits.path(objective, self._alphas(order, objective), chosen)
+        record = Validation(own.mean, own.se, own.weights.size, fits.options.cv_rule, best, simplest, path.trace())
+        self.model_ = model_of(fits.solution(found)._replace(validation=record), objective, fits)
+        self._set_estimates(self.model_.estimates)
+        return self.Cs_[order[chosen]], self._ratios[which]
+
+    def _average(self, losses: Array, paths: Array, order: Array) -> tuple[float, float]:
+        """Each fold's best fit, averaged."""
+        self.__dict__.pop("model_", None)
+        which, chosen = np.unravel_index(losses.reshape(len(losses), -1).argmin(axis=1), losses.shape[1:])
+        self._set_estimates(paths[np.arange(len(paths)), which, chosen].mean(axis=0))
+        return self.Cs_[order[chosen]].mean(), np.take(self._ratios, which).mean()
+
+    def _set_attributes(self, C: float, ratio: float, scores: Array, paths: Array, counts: Array) -> None:
+        """In scikit-learn's shapes, where the intercept comes last."""
+        paths = np.roll(paths.reshape(*paths.shape[:4], -1).swapaxes(3, 4), -1, axis=4)
+        paths = paths if self.fit_intercept else paths[..., :-1]
+        self.C_: Any = float(C)
+        self.l1_ratio_: Any = float(ratio)
+        self.scores_: Any = scores
+        self.coefs_paths_: Any = paths
+        self.n_iter_ = counts
+        if not self.use_legacy_attributes:
+            return
+
+        def legacy(values: Array) -> Array:
+            return values[:, 0] if self.l1_ratios_[0] is None else values.swapaxes(1, 2)
+
+        keys = self.classes_[len(self.classes_) == 2 :]
+        self.C_, self.l1_ratio_, self.n_iter_ = np.full(len(keys), C), np.full(len(keys), ratio), legacy(counts)[None]
+        self.scores_ = {key: legacy(scores) for key in keys}
+        self.coefs_paths_ = {key: legacy(paths[:, :, :, index]) for index, key in enumerate(keys)}

@@ -1,0 +1,116 @@
+"""The exact fit under a penalty or bounds, with alpha given or chosen by cross-validation."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from .. import progress
+from ..arrays import Array
+from ..design.training import Training
+from ..errors import OptionError
+from ..inference import folds
+from ..inference.estimate import Estimate
+from ..inference.penalized import Family
+from ..inference.validation import cross_validate
+from ..model.path import Path
+from ..model.records import Validation
+from ..objective.objective import Objective
+from ..objective.statistics import column_statistics
+from .exact import SHRUNK, accuracy_of, solution_of
+from .findings import describe_findings
+from .options import Options
+from .penalty import PenaltyPlan
+from .solution import Solution
+from .uncertainty import why_no_errors
+
+_AT_BOUND = (
+    "Standard errors do not hold where a coefficient rests on its bound. To get them, fit without bounds, and leave "
+    "out the columns that are held at 0."
+)
+
+
+class Fits:
+    """The fits of some training rows under any alpha."""
+
+    def __init__(self, training: Training, options: Options) -> None:
+        self.training, self.options, self.plan = training, options, PenaltyPlan(training, options)
+
+    def family(self, objective: Objective, is_on: bool = True, l1_ratio: float | None = None) -> Family:
+        shape = self.plan.shape(objective, self.options.l1_ratio if l1_ratio is None else l1_ratio, is_on)
+        return Family(objective, shape, accuracy_of(self.options))
+
+    def along(
+        self, objective: Objective, alphas: Sequence[float], start: Array | None = None, l1_ratio: float | None = None
+    ) -> Iterator[Estimate]:
+        """`alphas` fall. At 0, dependence and separation concern all the columns."""
+        for is_on, run in groupby(alphas, bool):
+            yield from self.family(objective, is_on, l1_ratio).estimates(list(run), start)
+
+    def solution(self, found: Estimate) -> Solution:
+        options, findings = self.options, describe_findings(found, self.training, self.options.separation, SHRUNK)
+        solution = solution_of(found, options, why_no_errors(self.training, options) or _AT_BOUND, findings)
+        if self.plan.bounds is None:
+            return solution
+        estimates = solution.estimates.reshape(-1, found.objective.width)[1:, solution.has_reference :]
+        resting = np.flatnonzero((estimates[..., None] == self.plan.bounds[:, None]).any(axis=(1, 2)))
+        names = self.training.encoder.column_names()
+        return solution._replace(findings=structs.replace(findings, at_bound=[names[column] for column in resting]))
+
+    def path(self, objective: Objective, alphas: list[float], keep: int | None = None) -> tuple[Path, Estimate]:
+        """The path, and the estimate at the position `keep`, or else at its end."""
+        from scipy.sparse import csr_array, vstack
+
+        rows, losses = [], []
+        for position, found in enumerate(self.along(objective, alphas)):
+            progress.report("Following the path", position / len(alphas))
+            rows.append(csr_array(found.user_estimates(centered=self.options.is_penalized).reshape(1, -1)))
+            losses.append(
+                (found.result.last.loss - found.objective.penalty_of(found.result.theta)) / objective.total_weight
+            )
+            if keep is None or position == keep:
+                kept = found
+        units = objective.in_user_order(column_statistics(objective).natural_unit)
+        training = self.training
+        return Path(
+            np.array(alphas), vstack(rows, format="csr"), np.array(losses), training.encoder, training.response.outcome,
+            training.intercept, units,
+        ), kept  # fmt: skip
+
+    def folds(self, objective: Objective) -> list[folds.Fold]:
+        options, training = self.options, self.training
+        if isinstance(options.cv, int | np.integer):
+            if training.n_clusters:
+                return folds.grouped_folds(training.n_clusters, int(options.cv), options.seed)
+            counts_rows = options.weight_type == "frequency" or "trials" in training.roles
+            return folds.stratified_folds(
+                objective, int(options.cv), options.seed, counts_rows and not training.is_sampled
+            )
+        return list(folds.given_folds(_splits(options.cv, objective), objective.source.n_rows))
+
+
+def solve_penalized(objective: Objective, fits: Fits, start: Array | None) -> Solution:
+    options = fits.options
+    if options.alpha != "cv":
+        start = None if start is None else objective.centered(start)
+        return fits.solution(next(fits.along(objective, [float(options.alpha)], start)))
+    alphas, all_folds = fits.plan.grid(objective, fits.family(objective)), fits.folds(objective)
+    scores, used = cross_validate(objective, all_folds, lambda _, rows: fits.along(rows, alphas))
+    best, simplest = scores.choices()
+    chosen = simplest if options.cv_rule == "1se" else best
+    path, found = fits.path(objective, alphas, chosen)
+    validation = Validation(scores.mean, scores.se, len(used), options.cv_rule, best, simplest, path.trace())
+    return fits.solution(found)._replace(validation=validation)
+
+
+def _splits(cv: Any, objective: Objective) -> Any:
+    if not hasattr(cv, "split"):
+        return cv
+    rows = objective.source.all_rows()
+    try:
+        groups = {"groups": rows.extras["cluster"]} if "cluster" in rows.extras else {}
+        return list(cv.split(np.empty((rows.labels.size, 0)), np.rint(rows.labels).astype(int), **groups))
+    except ValueError as error:
+        raise OptionError(f"cv cannot split these rows: {error}") from None

@@ -1,0 +1,91 @@
+"""Folds for cross-validation. A fold is a new weight for each row, so the data is never copied."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import DataError
+from ..objective.objective import Objective
+from ..source.block import Block
+
+
+class Fold(NamedTuple):
+    """Each gives a block with the weights, and for counted trials the labels, of one side."""
+
+    training: Callable[[Block], Block]
+    test: Callable[[Block], Block]
+
+
+def stratified_folds(objective: Objective, count: int, seed: int, split_weights: bool) -> list[Fold]:
+    """Each run of `count` rows of one class is dealt out to the folds, starting at a random one.
+
+    With `split_weights`, a row of weight 3 is dealt out as three rows.
+    """
+    units = partial(_units, objective=objective, split_weights=split_weights)
+    firsts, totals = zip(*objective.source.collect(lambda block: (block.first_row, units(block).sum(axis=0))))
+    earlier = dict(zip(firsts, np.cumsum(totals, axis=0) - totals))
+
+    def dealt(block: Block, fold: int, is_test: bool) -> Block:
+        own, shares = units(block), objective.class_shares(block)
+        ends = earlier[block.first_row] + own.cumsum(axis=0)
+        rows, classes = own.nonzero()
+        size, end = own[rows, classes], ends[rows, classes]
+        held = _held_out(end, classes, fold, count, seed) - _held_out(end - size, classes, fold, count, seed)
+        shares[rows, classes] *= (held if is_test else size - held) / size
+        weights = shares.sum(axis=1)
+        labels = shares[:, 1] / np.maximum(weights, 1e-300) if block.labels.dtype.kind == "f" else block.labels
+        return replace(block, weights=weights, labels=labels)
+
+    return [Fold(*(partial(dealt, fold=fold, is_test=side) for side in (False, True))) for fold in range(count)]
+
+
+def _units(block: Block, objective: Objective, split_weights: bool) -> Array:
+    """Shape (rows, classes): how many rows of each class a row stands for."""
+    shares = objective.class_shares(block)
+    return (np.ceil(shares - 1e-6) if split_weights else np.zeros(1)).clip(shares > 0, None).astype(np.int64)
+
+
+def _held_out(n_units: Array, classes: Array, fold: int, count: int, seed: int) -> Array:
+    """How many of a class's first so many units the fold gets."""
+    runs, rest = np.divmod(n_units, count)
+    bits = (runs * 1021 + classes).astype(np.uint64) + np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(factor)
+    return runs + (((bits >> np.uint64(32)).astype(np.int64) + fold) % count < rest)
+
+
+def grouped_folds(n_groups: int, count: int, seed: int) -> list[Fold]:
+    """The rows of one cluster stay together."""
+    if n_groups < 2:
+        raise DataError("Cross-validation by groups needs at least two, and all rows are in one. Check the groups.")
+    folds = np.random.default_rng(seed).permutation(n_groups) % count
+
+    def side(block: Block, fold: int, is_test: bool) -> Block:
+        is_held_out = folds[block.extras["cluster"].astype(np.intp)] == fold
+        return replace(block, weights=block.row_weights * (is_held_out == is_test))
+
+    return [
+        Fold(*(partial(side, fold=fold, is_test=each) for each in (False, True))) for fold in range(folds.max() + 1)
+    ]
+
+
+def given_folds(splits: Iterable[tuple[Array, Array]], n_rows: int) -> Iterator[Fold]:
+    """From pairs of training and test rows, as scikit-learn's splitters give them."""
+
+    def side(block: Block, counts: Array) -> Block:
+        return replace(block, weights=block.row_weights * counts[block.first_row :][: block.labels.size])
+
+    for split in splits:
+        try:
+            training, test = (np.bincount(np.arange(n_rows)[np.asarray(rows)], minlength=n_rows) for rows in split)
+        except (IndexError, TypeError, ValueError) as error:
+            raise DataError(
+                f"cv must give pairs of training and test rows among the {n_rows:,} used: {error}."
+            ) from None
+        yield Fold(
+            *(partial(side, counts=counts.astype(np.min_scalar_type(counts.max()))) for counts in (training, test))
+        )

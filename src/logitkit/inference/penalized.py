@@ -1,0 +1,89 @@
+"""Fits under a penalty or bounds. Columns that neither holds can still be dependent, or separate the classes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..objective.kinks import Kinks
+from ..objective.objective import Objective
+from ..solvers.driver import Iterate, Result, Status
+from ..solvers.exact import Accuracy, finite_point
+from ..solvers.path import follow
+from .estimate import Estimate, estimate, weak_prior
+
+
+class Shape(NamedTuple):
+    """By coefficient: the penalty on `abs(theta)` and on `theta**2 / 2` that alpha = 1 gives, and the bounds."""
+
+    lasso: Array
+    ridge: Array
+    bounds: tuple[Array, Array] | None = None
+
+
+class Family:
+    """The objectives that differ only by alpha."""
+
+    def __init__(self, objective: Objective, shape: Shape, accuracy: Accuracy) -> None:
+        self._shape, self._accuracy, self._kinks = shape, accuracy, None
+        if shape.bounds or shape.lasso.any():
+            unbounded = np.full(objective.size, np.inf)
+            self._kinks = Kinks(shape.lasso, *(shape.bounds or (-unbounded, unbounded)))
+        self._penalized = (shape.lasso > 0) | (shape.ridge > 0)
+        self._found = self._settle_unpenalized(objective)
+        if self._kinks:  # A reference class or a dropped column stays at zero, whatever its bounds.
+            free = self._found.objective.free
+            self._kinks = Kinks(shape.lasso, *(np.where(free, bound, 0) for bound in self._kinks[1:]))
+
+    def at(self, alpha: float) -> Objective:
+        base, kinks = self._found.objective, self._kinks
+        kinks = kinks and kinks._replace(lasso=alpha * kinks.lasso)
+        return replace(base, ridge=base.ridge + alpha * self._shape.ridge, kinks=kinks)
+
+    def estimates(self, alphas: Sequence[float], start: Array | None = None) -> Iterator[Estimate]:
+        """`alphas` fall."""
+        objective = self.at(alphas[0])
+        if start is not None:
+            start = objective.canonical(np.where(objective.free, start, 0))
+        if self._kinks:
+            start = np.clip(self._found.result.theta if start is None else start, self._kinks.lower, self._kinks.upper)
+        for alpha, result in zip(alphas, follow(self.at, alphas, start, self._accuracy)):
+            yield replace(self._found, objective=self.at(alpha), result=result)
+
+    def null_gradient(self) -> Array:
+        """How strongly the loss pulls each penalised coefficient, within its bounds, while all of them are at rest."""
+        objective, theta, kinks = self.at(0), self._found.result.theta, self._kinks
+        if kinks and kinks.bounded.any():
+            held, theta = objective.fixing(np.flatnonzero(self._penalized)), np.clip(theta, kinks.lower, kinks.upper)
+            theta = next(follow(lambda _: held, [0], theta, self._accuracy)).theta
+        gradient = finite_point(objective, theta).gradient * self._penalized
+        return np.abs(objective.kinks.violation(theta, gradient) if objective.kinks else gradient)
+
+    def _settle_unpenalized(self, objective: Objective) -> Estimate:
+        """The estimate with only the unpenalised columns, in the numbering of the whole objective."""
+        width, theta = objective.width, objective.null_start()
+        columns = np.flatnonzero(~self._penalized[::width])
+        found = Estimate(objective, Result(Iterate(theta, np.nan, np.nan), Status.CONVERGED, []))
+        has_offset = any(objective.source.collect(lambda block: block.offset is not None)) if self._kinks else False
+        if columns.size == 1 and not (has_offset and objective.free[0]):
+            return found
+        kept = objective.coefficients_of(columns)
+        part = (objective if kept.size == objective.size else objective.restricted(columns)).with_reference()
+        if self._kinks and self._kinks.bounded[kept].any():
+            from .bounded import estimate_within
+
+            own = estimate_within(part, self._kinks.take(kept), self._accuracy)
+        else:
+            own = estimate(part, self._accuracy)
+        free, ridge, separation = objective.free.copy(), np.zeros(objective.size), own.separation
+        free[kept[width:]], theta[kept] = own.objective.free[width:], own.result.theta
+        if not self._penalized.any():
+            free[:width] = own.objective.free[:width]
+        if separation:
+            separation = separation.among(kept, objective.size)
+            ridge = weak_prior(objective, separation.infinite)
+        copies = {int(kept[copy]): int(kept[original]) for copy, original in own.copies.items()}
+        whole = replace(objective, free=free, ridge=ridge)
+        return Estimate(whole, found.result, kept[own.redundant].tolist(), copies, separation)

@@ -1,0 +1,153 @@
+"""One block's share of the multinomial loss and its derivatives.
+
+A row's curvature is a sum over pairs of classes: `weight * p[k] * p[l]` on the difference of their scores.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from .. import likelihood
+from ..arrays import Array
+from ..matrix.base import Matrix
+from ..source.block import Block
+from .block_terms import Position, Sampling, add_gram
+
+
+def _by_column(block: Block, vector: Array) -> Array:
+    return vector.reshape(block.matrix.n_columns + 1, -1)
+
+
+def loss_and_gradient(block: Block, at: Position) -> Array:
+    """The loss followed by the gradient. Leaves the probabilities in the block's cache."""
+    theta, result = _by_column(block, at.theta), np.zeros(at.theta.size + 1)
+    gradient = _by_column(block, result[1:])
+    shares = block.cached("room for shares", theta.shape[1], lambda: np.empty((block.labels.size, theta.shape[1])))
+    for rows, tile in block.matrix.tiles():
+        scores, weights = tile.times(theta[1:]), None if block.weights is None else block.weights[rows]
+        scores += theta[0]
+        loss, residuals = likelihood.class_derivatives(
+            scores, block.labels[rows], weights, shares[rows], block.matrix.compiled
+        )
+        result[0] += loss
+        gradient[0] += np.ones(len(residuals)) @ residuals
+        gradient[1:] += tile.transposed_times(residuals)
+    block.cache["shares"] = at.key, shares
+    return result
+
+
+def probabilities(block: Block, at: Position) -> Array:
+    """Valid until the block is evaluated at another position."""
+    if not block.holds("shares", at.key):
+        loss_and_gradient(block, at)
+    values: Array = block.cache["shares"][1]
+    return values
+
+
+def _curvature_times(shares: Array, weights: Array, moves: Array) -> Array:
+    """Overwrites `moves`."""
+    moves -= np.einsum("ik,ik->i", shares, moves)[:, None]
+    moves *= shares
+    moves *= weights[:, None]
+    return moves
+
+
+def _own_curvature(block: Block, at: Position) -> Array:
+    shares = probabilities(block, at)
+    others = shares @ (1 - np.eye(shares.shape[1]))
+    return others * shares * block.row_weights[:, None]
+
+
+def hessian_rows(block: Block, at: Position, sampling: Sampling | None) -> tuple[Array | None, Array, Array]:
+    """The rows that a Hessian is taken from (`None` for all), their weights in it, and their probabilities."""
+
+    def choose() -> tuple[Array | None, Array, Array]:
+        shares = probabilities(block, at)
+        if sampling is None:
+            return None, block.row_weights, shares.copy()
+        from ..kernels.sampling import choose_rows
+
+        scale, rate = _by_column(block, sampling.norm_scale), sampling.rows_per_leverage
+        class_scale = np.maximum(scale[0], np.median(scale[0][scale[0] > 0]) if scale[0].any() else 1e-100)
+        column_scale = (scale[1:] / class_scale).mean(axis=1)
+        norms = block.cached("norms", scale.tobytes(), lambda: block.matrix.times(column_scale, squared=True))
+        leverage = _own_curvature(block, at) @ class_scale + 1e-300
+        rows, inflated = choose_rows(leverage, norms, rate, rate, sampling.least_chance, block.first_row)
+        return rows, block.row_weights[rows] * (inflated / leverage[rows]), shares[rows]
+
+    return block.cached("hessian rows", (at.key, sampling and sampling.key), choose)
+
+
+def add_pair_grams(block: Block, totals: Array, at: Position, sampling: Sampling | None, rough: bool) -> None:
+    rows, weights, shares = hessian_rows(block, at, sampling)
+    matrix = block.matrix if rows is None else block.matrix.take(rows)
+    by_class = np.ascontiguousarray(shares.T)
+    for total, (first, second) in zip(totals, combinations(by_class, 2)):
+        add_gram(matrix, weights * first * second, total, rough)
+
+
+def pair_totals(matrix_shape: tuple[int, int], width: int) -> Array:
+    """Room for a Gram matrix for each pair of classes, given the numbers of columns and of exclusive ones."""
+    size = matrix_shape[0] + 1
+    return np.zeros((width * (width - 1) // 2, size, size - matrix_shape[1] + 1))
+
+
+def joined_pairs(totals: Array, width: int) -> Array:
+    """The whole Hessian, of shape (columns, classes, columns, classes), from the pairs' Gram matrices."""
+    size, grams = totals.shape[1], np.zeros((len(totals), totals.shape[1], totals.shape[1]))
+    grams[:, :, : totals.shape[2] - 1] = np.tril(totals[:, :, :-1], -1)
+    grams += grams.swapaxes(1, 2)
+    grams[:, np.arange(size), np.arange(size)] = totals[:, :, -1]
+    hessian, (first, second), each = np.zeros((size, width, size, width)), np.triu_indices(width, 1), np.arange(width)
+    hessian[:, first, :, second] = hessian[:, second, :, first] = np.negative(grams, out=grams)
+    hessian[:, each, :, each] = -hessian.sum(axis=1).transpose(2, 0, 1)
+    return hessian
+
+
+def hessian_edges(block: Block, at: Position) -> Array:
+    by_class = np.ascontiguousarray(_own_curvature(block, at).T)
+    return np.stack([block.moments(curvature) for curvature in by_class], axis=2).reshape(2, -1)
+
+
+def hessian_times(block: Block, at: Position, vector: Array) -> Array:
+    matrix: Matrix = block.matrix.rough() if vector.dtype == np.float32 else block.matrix
+    shares, weights, vector = probabilities(block, at), block.row_weights, _by_column(block, vector)
+    product = np.zeros_like(vector)
+    for rows, tile in matrix.tiles():
+        moves = tile.times(vector[1:])
+        moves += vector[0]
+        moves = _curvature_times(shares[rows], weights[rows], moves)
+        product[0] += np.ones(len(moves)) @ moves
+        product[1:] += tile.transposed_times(moves)
+    return product.ravel()
+
+
+def hessian_in_basis(block: Block, at: Position, vectors: Array) -> Array:
+    """H V above V'H V, both from the rows."""
+    shares, weights, by_column = probabilities(block, at), block.row_weights, _by_column(block, vectors)
+    total = np.zeros((sum(vectors.shape), vectors.shape[1]))
+    for rows, part in block.parts_for(by_column):
+        moves = part.times(by_column).reshape(-1, shares.shape[1], vectors.shape[1])
+        moves -= np.einsum("ik,ikv->iv", shares[rows], moves)[:, None]
+        weighted = moves * (shares[rows] * weights[rows, None])[..., None]
+        total[: len(vectors)] += part.transposed_times(weighted.reshape(len(moves), -1)).reshape(vectors.shape)
+        total[len(vectors) :] += np.tensordot(moves, weighted, ([0, 1], [0, 1]))
+    return total
+
+
+def dual_terms(
+    block: Block, at: Position, hessian_at: Position, sampling: Sampling | None, step: Array
+) -> tuple[float, float]:
+    """As for two classes, with each class's weighted probability in place of the curvature."""
+    rows, weights, shares = hessian_rows(block, hessian_at, sampling)
+    chosen, part = (slice(None), block) if rows is None else (rows, block.take(rows))
+    current = probabilities(block, at)[chosen] * part.row_weights[:, None]
+    change = _curvature_times(shares, weights, part.times(_by_column(block, step)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        relative = change / np.maximum(current, 1e-300)
+        return float(np.vdot(relative, change)), float(np.abs(relative).max(initial=0))
+
+
+def curvature_fall(block: Block, earlier: Position, at: Position) -> float:
+    before = hessian_rows(block, earlier, None)[2]
+    return float((before / np.maximum(probabilities(block, at), 1e-300))[block.row_weights > 0].max(initial=1))

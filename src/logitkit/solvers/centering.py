@@ -1,0 +1,36 @@
+"""Coordinates in which the columns are centred at their means by curvature, so that the intercept stands apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..objective.objective import Objective
+
+
+class Centering(NamedTuple):
+    #: By column, with 0 for the intercept.
+    means: Array
+    #: By coefficient: the Hessian's diagonal in these coordinates, without the penalty.
+    spread: Array
+
+    @classmethod
+    def of(cls, objective: Objective, first_row: Array, diagonal: Array) -> "Centering":
+        """All classes share their values, so that no step moves a column's coefficients together."""
+        width = objective.width
+        if width > 1:
+            first_row, diagonal = (part.reshape(-1, width).mean(axis=1) for part in (first_row, diagonal))
+        means = first_row * (objective.free[width - 1] / max(first_row[0], 1e-300))
+        means[0] = 0
+        return cls(means, np.maximum(diagonal - means * first_row, 0).repeat(width))
+
+    def gradient(self, plain: Array) -> Array:
+        """From a gradient by the objective's own coefficients."""
+        by_column = plain.reshape(self.means.size, -1)
+        return (by_column - self.means[:, None] * by_column[0]).ravel()
+
+    def step(self, centered: Array) -> Array:
+        """Turn a step, in place, into one of the objective's own coefficients."""
+        by_column = centered.reshape(self.means.size, -1)
+        by_column[0] -= self.means @ by_column
+        return centered
