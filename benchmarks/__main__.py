@@ -1,7 +1,7 @@
 import argparse
 from importlib import import_module
 
-SUITES = ["exact", "descent", "inference", "checks"]
+SUITES = ["exact", "descent", "inference", "penalties", "checks"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Time logitkit beside its peers.")
 parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of {', '.join(SUITES)}; by default all")

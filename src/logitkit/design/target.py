@@ -43,7 +43,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
 
 
 class Response(NamedTuple):
-    """The rows as the engine takes them: `labels` are shares of events or class numbers, and `weights` include the trials."""
+    """The engine's rows: `labels` are shares of events or class numbers, and `weights` include the trials."""
 
     outcome: Outcome
     labels: Array
