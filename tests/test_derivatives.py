@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from logitkit import likelihood
-from logitkit.design.learning import table_training
-from logitkit.design.training import Roles, TableOptions
+from logitkit.fitting.request import read_request
 from logitkit.objective.objective import position
 from logitkit.problem import unpenalized_objective
 from logitkit.solvers.cholesky import exact_inverse
@@ -40,7 +39,8 @@ def test_gradient_and_hessian(terms):
     data = data.assign(
         g=random.choice([*"pqrstuvw"], 500), h=random.choice([*"ijklm"], 500), k=random.integers(0, 4, 500), n=3
     )
-    training = table_training(Table.of(data), f"k ~ {terms}", Roles("w", "n", "o"), TableOptions())
+    with read_request(data, f"k ~ {terms}", {"weights": "w", "trials": "n", "offset": "o"}) as request:
+        training = request[0]
     with Workers(2) as workers:
         objective = unpenalized_objective(training, workers)
         objective = replace(objective, ridge=random.random(objective.size))

@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import logitkit as lk
 from logitkit.design.checks import as_columns
-from logitkit.design.training import Roles, array_training
+from logitkit.fitting.request import read_request
 from logitkit.inference.folds import grouped_folds, stratified_folds
 from logitkit.problem import unpenalized_objective
 from logitkit.threads import Workers
@@ -65,8 +65,8 @@ def test_validation_equals_separate_fits_to_each_fold(classes):
 
 
 def held_out(make_folds, y, **roles):
-    with Workers() as workers:
-        objective = unpenalized_objective(array_training(as_columns(np.arange(len(y))), y, Roles(**roles)), workers)
+    with Workers() as workers, read_request(np.arange(len(y)), y, roles) as (training, _):
+        objective = unpenalized_objective(training, workers)
         sides = [[objective.source.collect(side) for side in fold] for fold in make_folds(objective)]
     weights = np.array([[np.concatenate([block.weights for block in blocks]) for blocks in fold] for fold in sides])
     assert_allclose(weights.sum(axis=1), 1)
@@ -85,7 +85,7 @@ def test_folds_are_stratified_seeded_and_the_same_for_any_blocks():
 
 def test_groups_stay_together():
     (X, y), groups = simulate(120, 3), np.arange(120) // 10
-    folds = held_out(lambda _: grouped_folds(12, 4, 0), y, cluster=groups).reshape(4, 12, 10)
+    folds = held_out(lambda _: grouped_folds(np.ones(12), 4, 0), y, cluster=groups).reshape(4, 12, 10)
     assert (folds == folds[..., :1]).all()
     assert lk.fit(X, y, alpha="cv", alphas=3, groups=groups, cv=GroupKFold(3)).validation.n_folds == 3
     assert lk.fit(X, y, alpha="cv", alphas=3, groups=groups % 4).validation.n_folds == 4

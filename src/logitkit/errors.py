@@ -62,3 +62,7 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     by_folded = {other.casefold(): other for other in known}
     nearest = difflib.get_close_matches(name.casefold(), list(by_folded), n=1)
     return f"Did you mean {by_folded[nearest[0]]!r}?" if nearest else f"Choose from {listing(known, 12)}."
+
+
+def row_number(row: int) -> str:
+    return f"row {row} (counting from 0)"

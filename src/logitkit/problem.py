@@ -1,38 +1,78 @@
 """From training rows to the objective that solvers and statistics work on. Of several classes, all are free."""
 
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from .design.training import Training
+from .arrays import Array
+from .design.training import PartedRows, Training, TrainingRows
 from .matrix.arrange import arrange
+from .matrix.base import Matrix
 from .objective.objective import Objective
+from .source.base import Source
 from .source.block import Block
 from .source.memory import MemorySource
 from .threads import Workers
 
+if TYPE_CHECKING:
+    from .matrix.blueprint import Blueprint
+
 
 def unpenalized_objective(training: Training, workers: Workers, centered: bool = True) -> Objective:
-    columns, response = training.columns, training.response
-    centered = centered and training.intercept
-    matrix, order, center = arrange(columns.dense, columns.sparse, response.weights, centered, workers)
-    if columns.positions is not None:
-        order = columns.positions[order]
-    values = training.row_values
-    extras = {"cluster": values["cluster"]} if "cluster" in values else {}
-    extras |= {"copies": values["weights"]} if "weights" in values and not training.is_sampled else {}
-    block = Block(matrix, response.labels, response.weights, values.get("offset"), extras=extras)
+    rows, outcome, centered = training.rows, training.outcome, centered and training.intercept
+    source: Source
+    if isinstance(rows, TrainingRows):
+        matrix, order, center = arrange(rows.columns.dense, rows.columns.sparse, rows.weights, centered, workers)
+        source, positions = MemorySource.cut(_block(rows, matrix, training.weight_unit), workers), rows.columns.positions
+    else:
+        source, order, center, positions = _parted(rows, training.weight_unit, centered, workers)
     free = np.ones(order.size + 1, bool)
     free[0] = training.intercept
     single = Objective(
-        MemorySource.cut(block, workers),
-        order=np.concatenate([[0], order + 1]),
+        source,
+        order=np.concatenate([[0], (order if positions is None else positions[order]) + 1]),
         center=np.concatenate([[0.0], center]),
-        total_weight=response.total_weight,
-        event_weight=response.event_weight,
+        total_weight=training.total_weight,
+        event_weight=outcome.event_count,
         ridge=np.zeros(free.size),
         free=free,
     )
-    if not response.outcome.multinomial:
+    if not outcome.multinomial:
         return single
     from .objective.multinomial import MultinomialObjective
 
-    return MultinomialObjective.of(single, np.array(response.outcome.counts))
+    return MultinomialObjective.of(single, np.array(outcome.counts))
+
+
+def _block(rows: TrainingRows, matrix: Matrix, weight_unit: float | None) -> Block:
+    values, weights = rows.values, rows.weights
+    extras = {"cluster": values["cluster"]} if "cluster" in values else {}
+    if weight_unit is None and "weights" in values:
+        extras["copies"] = values["weights"]
+    elif weight_unit and weights is not None:
+        weights = weights * weight_unit
+    return Block(matrix, rows.labels, weights, values.get("offset"), extras=extras)
+
+
+def _parted(
+    rows: PartedRows, weight_unit: float | None, centered: bool, workers: Workers
+) -> tuple[Source, Array, Array, Array | None]:
+    from .matrix.blueprint import Blueprint, Sighting
+    from .source.parted import PartedSource
+
+    sighting, sizes, positions = rows.parts.fold(
+        lambda part: (Sighting.of(*part.columns[:2], part.weights), [part.labels.size], part.columns.positions),
+        lambda one, other: (one[0].merged(other[0]), one[1] + other[1], one[2]),
+    )
+    blueprint = Blueprint.of(sighting, centered)
+    firsts = [end - size if size else None for size, end in zip(sizes, accumulate(sizes))]
+    blocks = rows.parts.zipped(partial(_placed_block, blueprint=blueprint, weight_unit=weight_unit), firsts)
+    source = PartedSource(blocks.kept(rows.is_cheap and not blueprint.plan), workers)
+    return source, blueprint.order, blueprint.center, positions
+
+
+def _placed_block(rows: TrainingRows, first_row: int, blueprint: "Blueprint", weight_unit: float | None) -> Block:
+    return replace(_block(rows, blueprint.matrix(*rows.columns[:2]), weight_unit), first_row=first_row)

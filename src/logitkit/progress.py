@@ -9,10 +9,21 @@ Listener = Callable[[str, float | None], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
+_latest: ContextVar[tuple[str, float | None]] = ContextVar("latest", default=("Working", None))
+
+
 def report(activity: str, done: float | None = None) -> None:
     """Name the current activity and, where it is known, the share of it that is done."""
     if listener := _listener.get():
+        _latest.set((activity, done))
         listener(activity, done)
+
+
+def note(detail: str) -> None:
+    """Add a detail to the current activity."""
+    if listener := _listener.get():
+        activity, done = _latest.get()
+        listener(f"{activity}, {detail}", done)
 
 
 @contextmanager

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache, cached_property
 from typing import Any, Self, TypeVar
@@ -96,6 +97,20 @@ class Workers:
 
         futures = [pool.submit(copy_context().run, work, share) for share in others]
         return work(first) + [result for future in futures for result in future.result()]
+
+    def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """As `map`, for items that are made as they are needed: only a few are alive at a time."""
+        if self.count == 1:
+            yield from map(function, items)
+            return
+        with ThreadPoolExecutor(self.count, thread_name_prefix="logitkit") as pool:
+            running: deque[Future[Result]] = deque()
+            for item in items:
+                running.append(pool.submit(copy_context().run, function, item))
+                if len(running) > self.count:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
 
     def shares(self, items: Sequence[Item]) -> list[Sequence[Item]]:
         """Consecutive runs of items, one for each thread. A fixed split keeps sums the same to the last bit."""

@@ -110,7 +110,7 @@ def fit(
         from ..files.options import FileOptions
         from ..files.reading import find_files
         from ..fitting.fit import fit as fit_model
-        from ..inputs import open_data
+        from ..inputs.whole import open_data
         from ..model.plots.canvas import picture_format
 
         pictures = [plot_loss, plot_fit, plot_path, plot_validation]

@@ -42,7 +42,7 @@ def infer(
         from ..files.options import FileOptions
         from ..files.reading import find_files
         from ..files.writing import write_table
-        from ..inputs import open_data
+        from ..inputs.whole import open_data
         from ..model.storage import load
 
         if not (profile or lr_tests or against or wald or margins or vif or influence):

@@ -46,13 +46,13 @@ def predict(
         from ..files.options import FileOptions
         from ..files.reading import find_files
         from ..files.writing import write_delimited, write_table
-        from ..inputs import open_data
+        from ..inputs.whole import open_data
         from ..model.prediction import score, with_limits
         from ..model.storage import load
 
         check_outputs([output], [model, *find_files(data)])
         fitted = load(model)
-        opened = open_data(data, FileOptions(encoding, delimiter, decimal, header), keep_empty_rows=True)
+        opened = open_data(data, FileOptions(encoding, delimiter, decimal, header), verbatim=True)
         progress.report("Scoring")
         scores = score(fitted, opened, offset, unseen)
         added = _probabilities(fitted, scores)

@@ -6,7 +6,7 @@ from ..errors import warn
 from ..text import aligned, number
 
 if TYPE_CHECKING:
-    from ..inputs import Opened
+    from ..design.piece import Opened
     from ..model.model import Model
 
 

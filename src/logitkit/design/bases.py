@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..source.parts import Whole
+from .quantiles import Sample
 
 MAX_COLUMNS = 100
+_BOUNDS = "lower_bound", "upper_bound"
 Settings = dict[str, Any]
 
 
 class Basis(NamedTuple):
-    learn: Callable[[Array, Array, Settings], list[float]]
+    learn: Callable[[Sample, Settings], list[float]]
     apply: Callable[[Array, list[float], Settings], Array]
 
 
@@ -26,60 +29,62 @@ def _whole_number(settings: Settings, name: str, least: int) -> int:
     return value
 
 
-def _learn_scale(x: Array, weights: Array, settings: Settings) -> list[float]:
-    mean = float(np.average(x, weights=weights))
+def _learn_scale(sample: Sample, settings: Settings) -> list[float]:
+    total, weight = sample.total(lambda x, weights: (float((x * weights).sum()), float(weights.sum())))
+    mean = total / weight
     if "ddof" not in settings:
         return [mean, 1.0]
-    count = weights.sum() - _whole_number(settings, "ddof", 0)
-    if count <= 0 or x.min() == x.max():
+    count, (low, high) = weight - _whole_number(settings, "ddof", 0), sample.extent()
+    if count <= 0 or low == high:
         raise ValueError("the column is constant, or its weights add up to less than two rows")
-    return [mean, float(np.sqrt(weights @ (x - mean) ** 2 / count))]
+    return [mean, float(np.sqrt(sample.total(lambda x, weights: weights @ (x - mean) ** 2) / count))]
 
 
 def _apply_scale(x: Array, learnt: list[float], settings: Settings) -> Array:
     return (x - learnt[0]) / learnt[1]
 
 
-def _learn_poly(x: Array, weights: Array, settings: Settings) -> list[float]:
+def _learn_poly(sample: Sample, settings: Settings) -> list[float]:
     """The three-term recurrence of the orthonormal polynomials: a norm, then a shift and a norm for each degree."""
     degree = _whole_number(settings, "degree", 1)
     if settings["raw"]:
         return []
-    if np.unique(x).size <= degree:
+    if sample.distinct().size <= degree:
         raise ValueError("the degree must be less than the number of distinct values")
-    learnt = [float(np.sqrt(weights.sum()))]
-    earlier, current = np.zeros_like(x), np.full_like(x, 1 / learnt[0])
+    learnt = [float(np.sqrt(sample.total(lambda _, weights: weights.sum())))]
     for _ in range(degree):
-        shift = float(weights @ (x * current**2))
-        following = (x - shift) * current - learnt[-1] * earlier
-        learnt += [shift, float(np.sqrt(weights @ following**2))]
-        earlier, current = current, following / learnt[-1]
+        learnt += [float(sample.total(lambda x, weights: weights @ (x * _polynomials(x, learnt)[-1] ** 2))), 1.0]
+        learnt[-1] = float(np.sqrt(sample.total(lambda x, weights: weights @ _polynomials(x, learnt)[-1] ** 2)))
     return learnt
+
+
+def _polynomials(x: Array, learnt: list[float]) -> list[Array]:
+    columns = [np.zeros_like(x), np.full_like(x, 1 / learnt[0])]
+    for earlier_norm, shift, norm in zip(learnt[::2], learnt[1::2], learnt[2::2]):
+        columns.append(((x - shift) * columns[-1] - earlier_norm * columns[-2]) / norm)
+    return columns[1:]
 
 
 def _apply_poly(x: Array, learnt: list[float], settings: Settings) -> Array:
     if settings["raw"]:
         return x[:, None] ** np.arange(1, _whole_number(settings, "degree", 1) + 1)
-    columns = [np.zeros_like(x), np.full_like(x, 1 / learnt[0])]
-    for earlier_norm, shift, norm in zip(learnt[::2], learnt[1::2], learnt[2::2]):
-        columns.append(((x - shift) * columns[-1] - earlier_norm * columns[-2]) / norm)
-    return np.stack(columns[2:]).T
+    return np.stack(_polynomials(x, learnt)[1:]).T
 
 
-def _knots(x: Array, weights: Array, settings: Settings, columns_without_inner_knots: int) -> list[float]:
+def _knots(sample: Sample, extent: Any, settings: Settings, columns_without_inner_knots: int) -> list[float]:
     """The lower bound, the inner knots and the upper bound."""
-    low = x.min() if settings["lower_bound"] is None else float(settings["lower_bound"])
-    high = x.max() if settings["upper_bound"] is None else float(settings["upper_bound"])
+    low, high = (own if settings[side] is None else float(settings[side]) for own, side in zip(extent, _BOUNDS))
     if settings["knots"] is not None:
         inner = np.sort(np.array(settings["knots"], float).reshape(-1))
     else:
         count = 0
         if settings["df"] is not None:
             count = _whole_number(settings, "df", columns_without_inner_knots) - columns_without_inner_knots
-        order = np.argsort(x)
-        ends = np.cumsum(weights[order] / min(weights.mean(), 1))
-        positions = np.linspace(0, ends[-1] - 1, count + 2)[1:-1]
-        below, above = (x[order[ends[:-1].searchsorted(side(positions), "right")]] for side in (np.floor, np.ceil))
+        weight, n_rows = sample.total(lambda x, weights: (float(weights.sum()), x.size))
+        unit = min(weight / n_rows, 1)
+        positions = np.linspace(0, weight / unit - 1, count + 2)[1:-1]
+        ranks = np.concatenate([np.floor(positions), np.ceil(positions)])
+        below, above = sample.at_ranks((ranks + 1e-6) * unit).reshape(2, -1)
         inner = below + positions % 1 * (above - below)
     if not low < high or inner.size > MAX_COLUMNS or not ((low <= inner) & (inner <= high)).all():
         raise ValueError(
@@ -88,8 +93,8 @@ def _knots(x: Array, weights: Array, settings: Settings, columns_without_inner_k
     return [float(low), *inner.tolist(), float(high)]
 
 
-def _learn_b_spline(x: Array, weights: Array, settings: Settings) -> list[float]:
-    return _knots(x, weights, settings, _whole_number(settings, "degree", 1))
+def _learn_b_spline(sample: Sample, settings: Settings) -> list[float]:
+    return _knots(sample, sample.extent(), settings, _whole_number(settings, "degree", 1))
 
 
 def _apply_b_spline(x: Array, knots: list[float], settings: Settings) -> Array:
@@ -104,11 +109,11 @@ def _apply_b_spline(x: Array, knots: list[float], settings: Settings) -> Array:
     return basis
 
 
-def _learn_natural_spline(x: Array, weights: Array, settings: Settings) -> list[float]:
-    distinct = np.unique(x)
+def _learn_natural_spline(sample: Sample, settings: Settings) -> list[float]:
     if settings["df"] is None and settings["knots"] is None:
         raise ValueError("it needs df or knots")
-    return np.unique(_knots(distinct, np.ones(distinct.size), settings, 2)).tolist()
+    distinct = sample.distinct()
+    return np.unique(_knots(Sample(Whole((distinct, np.ones(distinct.size)))), sample.extent(), settings, 2)).tolist()
 
 
 def _apply_natural_spline(x: Array, knots: list[float], settings: Settings) -> Array:

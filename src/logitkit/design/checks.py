@@ -7,14 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..errors import DataError
+from ..errors import DataError, row_number
 from .encoder import Columns
 
 Locate = Callable[[int], str]
-
-
-def row_number(row: int) -> str:
-    return f"row {row} (counting from 0)"
 
 
 def as_numbers(values: Any, name: str) -> Array:
@@ -102,8 +98,6 @@ def check_row_values(values: dict[str, Array], names: dict[str, str], where: Loc
         require(
             weights >= 0, weights, names["weights"], "Weights cannot be negative: correct or remove the row.", where
         )
-        if not weights.any():
-            raise DataError(f"{names['weights']} is zero in every row. Give at least two rows a positive weight.")
     if (trials := values.get("trials")) is not None:
         successes = values["successes"]
         require((trials >= 0) & (trials % 1 == 0), trials, names["trials"], "Trials must be a whole number.", where)
@@ -124,7 +118,7 @@ def first_not_finite(columns: Columns) -> tuple[int, int, float] | None:
     return None
 
 
-def not_finite_error(columns: Columns, names: list[str]) -> DataError | None:
+def not_finite_error(columns: Columns, names: list[str], where: Locate = row_number) -> DataError | None:
     found = first_not_finite(columns)
     if found is None:
         return None
@@ -132,4 +126,4 @@ def not_finite_error(columns: Columns, names: list[str]) -> DataError | None:
     advice = (
         "Remove or fill it, or pass a table, whose incomplete rows are left out" if np.isnan(value) else "Correct it"
     )
-    return DataError(f"Column {names[column]!r} is {describe(value)} in {row_number(row)}. {advice}.")
+    return DataError(f"Column {names[column]!r} is {describe(value)} in {where(row)}. {advice}.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ..arrays import Array
+from ..arrays import Array, stacked
 from ..tables.categories import Level
 from .expression import Expression
 from .frame import Frame
@@ -28,6 +28,14 @@ class Columns(NamedTuple):
     def shape(self) -> tuple[int, int]:
         parts = [part for part in (self.dense, self.sparse) if part is not None]
         return parts[0].shape[0], sum(part.shape[1] for part in parts)
+
+
+    def take(self, rows: Array) -> "Columns":
+        return Columns(*(None if part is None else part[rows] for part in (self.dense, self.sparse)), self.positions)  # type: ignore[arg-type, call-arg]
+
+    @property
+    def n_bytes(self) -> int:
+        return (0 if self.dense is None else self.dense.nbytes) + (0 if self.sparse is None else 12 * self.sparse.nnz)
 
 
 class ArrayEncoder(Struct, frozen=True, omit_defaults=True, tag="array", tag_field="kind"):
@@ -54,6 +62,8 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     #: The other spellings that were merged into a level, and whether case is ignored.
     spellings: dict[str, str] = {}
     fold_case: bool = False
+    #: Whether it is read as the hashes of its cells.
+    hashed: bool = False
 
 
 class Factor(Struct, frozen=True, omit_defaults=True):
@@ -66,7 +76,24 @@ class Factor(Struct, frozen=True, omit_defaults=True):
     counts: list[float] = []
     width: int | None = None
 
+    @property
+    def n_buckets(self) -> int:
+        return 1 << int(self.expression.settings["bits"]) if self.expression.operation == "hash" else 0
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether its values are codes, with -1 for none, and not numbers."""
+        return self.levels is not None or self.n_buckets > 0
+
+    def fails(self, value: Array) -> Array:
+        """The rows that have no usable value."""
+        if self.is_coded:
+            return value < 0
+        return ~np.isfinite(value) if value.ndim == 1 else ~np.isfinite(value).all(axis=1)
+
     def labels(self, name: str, reduced: bool) -> list[str]:
+        if self.n_buckets:
+            return [f"{name}[{bucket}]" for bucket in range(self.n_buckets)]
         if self.levels is None:
             return [name] if self.width is None else [f"{name}[{index + 1}]" for index in range(self.width)]
         if reduced:
@@ -74,7 +101,7 @@ class Factor(Struct, frozen=True, omit_defaults=True):
         return [f"{name}[{level}]" for level in self.levels]
 
     def size(self, reduced: bool) -> int:
-        return (self.width or 1) if self.levels is None else len(self.levels) - reduced
+        return (self.width or self.n_buckets or 1) if self.levels is None else len(self.levels) - reduced
 
 
 class Term(Struct, frozen=True):
@@ -120,33 +147,32 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
         for name, factor in self.factors.items():
             if only is not None and name not in only:
                 continue
-            if factor.levels is None:
+            if factor.n_buckets:
+                hashes = frame.numbers(factor.expression.arguments[0])
+                values[name] = np.where(np.isnan(hashes), -1, np.nan_to_num(hashes).astype(np.int64) % factor.n_buckets)
+            elif factor.levels is None:
                 values[name] = frame.numbers(factor.expression)
-                continue
-            found = frame.categories(factor.expression)
-            values[name] = (
-                found.codes if found.levels == factor.levels else found.recoded(found.levels, factor.levels).codes
-            )
+            else:
+                values[name] = frame.categories(factor.expression).among(factor.levels).codes
         return values
 
     def encode(self, values: dict[str, Array], n_rows: int) -> Columns:
         """The model's columns. A product with a category stays one code, and at most one number, a row."""
         dense: list[Array] = []
         entries: list[tuple[Array, Array | None]] = []
-        dense_positions: list[int] = []
-        sparse_positions: list[int] = []
+        places: tuple[list[Array], list[Array]] = [np.empty(0, np.intp)], []
+        start = n_sparse = 0
         for coding in (coding for term in self.terms for coding in term.products):
-            start = len(dense_positions) + len(sparse_positions)
-            codes, numbers = self._product(coding, values)
+            size, (codes, numbers) = self.size_of(coding), self._product(coding, values)
+            places[codes is not None].append(np.arange(start, start := start + size))
             if codes is None:
                 dense += [column for _, column in numbers if column is not None]
-                dense_positions += range(start, start + self.size_of(coding))
-            elif self.size_of(coding):
-                entries += [(codes + np.int32(len(sparse_positions) + shift), column) for shift, column in numbers]
-                sparse_positions += range(start, start + self.size_of(coding))
-        stacked = np.stack(dense).T if dense else np.empty((n_rows, 0))
-        sparse = _compress(entries, len(sparse_positions)) if entries else None
-        return Columns(stacked, sparse, np.array(dense_positions + sparse_positions, np.intp))
+            elif size:
+                entries += [(codes + np.int32(n_sparse + shift), column) for shift, column in numbers]
+                n_sparse += size
+        together = stacked(dense) if dense else np.empty((n_rows, 0))
+        sparse = _compress(entries, n_sparse) if entries else None
+        return Columns(together, sparse, np.concatenate(places[0] + places[1]))
 
     def size_of(self, coding: dict[str, bool]) -> int:
         return math.prod(self.factors[name].size(reduced) for name, reduced in coding.items())
@@ -159,7 +185,7 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
         numbers: list[tuple[int, Array | None]] = [(0, None)]
         for name, reduced in coding.items():
             factor, value = self.factors[name], values[name]
-            if factor.levels is None:
+            if not factor.is_coded:
                 numbers = [
                     (shift + index * stride, column if earlier is None else np.multiply(earlier, column, dtype=float))
                     for index, column in enumerate(value.T if value.ndim == 2 else [value])

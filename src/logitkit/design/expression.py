@@ -61,6 +61,7 @@ FUNCTIONS: dict[str, np.ufunc] = {
 #: Operations with settings: their names and defaults, in the order that they may be given without names.
 SETTINGS: dict[str, dict[str, Any]] = {
     "C": {"reference": None},
+    "hash": {"bits": 18},
     "center": {},
     "scale": {"ddof": 1},
     "poly": {"degree": 1, "raw": False},
@@ -68,7 +69,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "cr": {"df": None, "knots": None, "lower_bound": None, "upper_bound": None},
 }
 #: These give categories or several columns, so they cannot stand inside another operation.
-OUTERMOST = ("C", "poly", "bs", "cr")
+OUTERMOST = ("C", "hash", "poly", "bs", "cr")
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -76,6 +77,7 @@ _OPERATORS: dict[type, str] = {
     **{ast.And: "and", ast.Or: "or", ast.Not: "not", ast.Invert: "not"},
 }
 _MAX_NODES = 200
+MAX_BITS = 23
 _FROM_R = dict.fromkeys(["factor", "as.factor"], "write C(name) for a category") | {
     "offset": "give the offset's column as offset= (--offset)",
     "ns": "write cr(name, df=4) for a natural spline",
@@ -162,7 +164,10 @@ def _convert_call(call: ast.Call) -> Expression:
     if len(call.args) > len(SETTINGS[name]) + 1 or not given.keys() <= SETTINGS[name].keys():
         raise _Unsupported(f"{name}() takes a column and the settings {listing(SETTINGS[name]) or 'none'}")
     settings = SETTINGS[name] | {str(key): _setting(value) for key, value in given.items()}
-    return Expression(name, [_convert(call.args[0])], settings=settings)
+    argument = _convert(call.args[0])
+    if name == "hash" and (argument.operation != "column" or settings["bits"] not in range(1, MAX_BITS + 1)):
+        raise _Unsupported(f"hash() takes a column, and from 1 to {MAX_BITS} bits")
+    return Expression(name, [argument], settings=settings)
 
 
 def _setting(node: ast.expr) -> Any:

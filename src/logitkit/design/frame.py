@@ -1,6 +1,7 @@
 """The variables of a model for some rows, and the value of an expression on them."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from msgspec import structs
 
 from ..arrays import Array
 from ..errors import DataError
+from ..source.parts import Parts, Whole
 from ..tables.categories import Categories, as_level_of
 from .bases import BASES
 from .expression import ARITHMETIC, FUNCTIONS, TESTS, Expression
+from .quantiles import Sample
 
 
 @dataclass
@@ -25,10 +28,7 @@ class Frame:
         return values.codes < 0 if isinstance(values, Categories) else np.isnan(values)
 
     def take(self, rows: Array) -> "Frame":
-        values = {
-            name: column._replace(codes=column.codes[rows]) if isinstance(column, Categories) else column[rows]
-            for name, column in self.values.items()
-        }
+        values = {name: column.take(rows) for name, column in self.values.items()}
         return Frame(rows.size, values, {name: mask[rows] for name, mask in self.filled.items()})
 
     def fill(self, name: str, filler: float | str) -> None:
@@ -78,20 +78,29 @@ class Frame:
                 result = np.where(np.isnan(inputs[0]) | np.isnan(inputs[-1]), np.nan, result)
             return result
 
-    def learn(self, expression: Expression, weights: Array | None, name: str) -> Expression:
-        """The expression with its constants learnt from these rows."""
-        arguments = [self.learn(argument, weights, name) for argument in expression.arguments]
-        learnt: list[float] = []
-        if basis := BASES.get(expression.operation):
-            x = np.broadcast_to(self.numbers(arguments[0]).astype(float), self.n_rows)
-            usable = np.isfinite(x)  # The caller reports the other rows.
-            try:
-                learnt = basis.learn(
-                    x[usable], np.ones(usable.sum()) if weights is None else weights[usable], expression.settings
-                )
-            except (ValueError, TypeError, ZeroDivisionError) as error:
-                raise DataError(f"The formula cannot use {name!r}: {error}.") from None
-        return structs.replace(expression, arguments=arguments, learnt=learnt)
+    def learnt_here(self, expression: Expression, name: str) -> Expression:
+        return learnt(Whole((self, None)), expression, name)
+
+
+def learnt(frames: Parts[tuple[Frame, Array | None]], expression: Expression, name: str) -> Expression:
+    """The expression with its constants learnt from these rows and their weights."""
+    arguments = [learnt(frames, argument, name) for argument in expression.arguments]
+    constants: list[float] = []
+    if basis := BASES.get(expression.operation):
+        try:
+            constants = basis.learn(Sample(frames.map(partial(_finite, expression=arguments[0]))), expression.settings)
+        except DataError:
+            raise
+        except (ValueError, TypeError, ZeroDivisionError) as error:
+            raise DataError(f"The formula cannot use {name!r}: {error}.") from None
+    return structs.replace(expression, arguments=arguments, learnt=constants)
+
+
+def _finite(part: tuple[Frame, Array | None], expression: Expression) -> tuple[Array, Array]:
+    frame, weights = part
+    x = np.broadcast_to(frame.numbers(expression).astype(float), frame.n_rows)
+    usable = np.isfinite(x)  # The caller reports the other rows.
+    return x[usable], np.ones(usable.sum()) if weights is None else weights[usable]
 
 
 def text_comparison(expression: Expression) -> tuple[Expression, Any] | None:

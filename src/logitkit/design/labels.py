@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..errors import DataError, listing, warn
 from ..tables.categories import Categories
 from ..tables.number_text import is_number
-from ..tables.table import Table, date_error, in_formula
+from ..tables.table import Table, date_error, if_category, left_out
 from .checks import Locate
 from .encoder import MISSING_LEVEL
 
@@ -21,9 +23,12 @@ _AMOUNT = re.compile(r"[-+(<>]?([$€£¥] ?[-+]?\d[\d., ]*|\d[\d., ]*([%$€£�
 _FEW_LABELS = 10
 
 
-def check_labels(table: Table, name: str, column: Categories, n_observations: float, where: Locate) -> None:
-    levels, ways_out = [str(level) for level in column.levels], f"write C({in_formula(name)}) if it is a category"
-    if not table.is_declared_category(name) and len(levels) > _FEW_LABELS:
+def check_labels(
+    name: str, values: list[Any], is_declared: bool, n_observations: float, locate: Callable[[list[int]], Any]
+) -> None:
+    """`locate` gives the place and the code of the first row that has one of some codes."""
+    levels, ways_out = [str(level) for level in values], if_category(name)
+    if not is_declared and len(levels) > _FEW_LABELS:
         probe = levels[:: 1 + len(levels) // 1000]
         if sum(bool(_DATE.fullmatch(level)) for level in probe) > max(len(probe) / 2, _FEW_LABELS):
             raise date_error(name)
@@ -33,17 +38,17 @@ def check_labels(table: Table, name: str, column: Categories, n_observations: fl
             level.isdecimal() or level == MISSING_LEVEL for level in levels
         ):
             words = [code for code, level in enumerate(levels) if not is_number(level) and level != MISSING_LEVEL]
-            row = int(np.isin(column.codes, words).argmax())
+            where, code = locate(words or list(range(len(levels))))
             raise DataError(
-                f"Column {name!r} should hold numbers, but {where(row)} has {'' if words else 'the text '}"
-                f"{levels[column.codes[row]]!r}. Correct or convert it, or {ways_out}."
+                f"Column {name!r} should hold numbers, but {where} has {'' if words else 'the text '}"
+                f"{levels[code]!r}. Correct or convert it, or {ways_out}."
             )
     if len(levels) >= 5 and len(levels) > 0.9 * n_observations:
         raise DataError(
             f"Column {name!r} looks like an ID or free text: it has {len(levels):,} different values in "
-            f"{n_observations:,.0f} rows, such as {listing(levels[:2])}. Leave it out with '~ . - {in_formula(name)}', "
+            f"{n_observations:,.0f} rows, such as {listing(levels[:2])}. Leave it out with {left_out(name)}, "
             f"convert it if it holds numbers, or {ways_out}."
         )
     folded = Counter(level.casefold() for level in levels)
     if alike := [level for level in levels if folded[level.casefold()] > 1]:
-        warn(f"Column {name!r} has levels that differ only by case, and are kept apart: {listing(alike)}.")
+        warn(f"Column {name!r} has levels that differ only by case, and are kept apart: {listing(alike)}. To merge them, pass fold_case=True (--fold-case).")

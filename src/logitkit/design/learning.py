@@ -1,135 +1,153 @@
-"""Learn a table's encoder from its training rows."""
+"""Learn a table's variables and factors from its training rows."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..errors import DataError, listing, suggestion, warn
-from ..tables.categories import Categories, Level, as_level_of
-from ..tables.table import Table, in_formula
+from ..errors import DataError, suggestion, warn
+from ..source.parts import Extent, Parts
+from ..tables.categories import Categories, Level, as_level_of, comparable
+from ..tables.table import left_out
 from . import checks
-from .encoder import MISSING_LEVEL, Factor, TableEncoder, Term, Variable
+from .encoder import MISSING_LEVEL, Factor, TableEncoder, Variable
 from .expression import Expression
-from .formula import code_terms, parse_formula
-from .frame import Frame
+from .frame import Frame, learnt
 from .labels import check_labels
-from .table_rows import TableRows, training_rows
-from .training import Roles, TableOptions, Training
+from .table_rows import Rows, Schema
+from .variables import hash_of
 
-MAX_COLUMNS = 10_000_000
 Reference = Mapping[str, Any] | str | None
+_ROW_NUMBER = re.compile(r"(?i)id|.*[_ .]id|row_?names?|index|unnamed: \d+")
 
 
-def table_training(table: Table, target: Any, roles: Roles, options: TableOptions) -> Training:
-    """`target` is a formula, a column's name, or the target's values."""
-    if isinstance(target, int):
-        target = str(target)
-    if target is None:
-        raise DataError(f"Name the target column, or give a formula. The columns are {listing(table.names, 12)}.")
-    reserved = [given for given in roles.given().values() if isinstance(given, str)]
-    formula = parse_formula(target if isinstance(target, str) else None, table, reserved)
-    roles, reference = roles.with_reference_class(formula.target_name, options.reference)
-    rows = training_rows(table, formula, target, roles, options.missing)
-    frame, weights = rows.frame, rows.response.weights
+def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> list[Variable]:
+    """Each variable's levels, and its rule for missing values."""
+    census = parts.fold(lambda rows: {name: _census(name, rows) for name in rows.frame.values})
+    to_fill = [name for name, (n_missing, _) in census.items() if n_missing and "number" in schema.kinds[name]]
+    sums = parts.fold(lambda rows: {name: _known_sums(name, rows) for name in to_fill}) if to_fill else {}
+    variables = []
+    for name, (n_missing, seen) in census.items():
+        if schema.kinds[name] == "category":
+            variables.append(_category(name, seen, MISSING_LEVEL if n_missing else None, fold_case))
+        elif schema.kinds[name] == "hashed":
+            variables.append(Variable(name, filler=hash_of(MISSING_LEVEL) if n_missing else None, hashed=True))
+        else:
+            if not seen:
+                warn(f"Column {name!r} looks like a row number, and is used as a predictor. Leave it out with {left_out(name)}.")
+            variables.append(Variable(name, filler=sums[name][0] / (sums[name][1] or 1) if n_missing else None))
+    return variables
 
-    variables = [_learn_variable(name, rows) for name in frame.values]
-    flags = {f"{name}[missing]": Expression("missing", value=name) for name in frame.filled}
-    factors = {
-        name: _learn_factor(name, frame.learn(expression, weights, name), rows, reference)
-        for name, expression in (formula.factors | flags).items()
-    }
+
+def _census(name: str, rows: Rows) -> tuple[int, Any]:
+    """How many values are missing; and a category's rows by level, or how often a number is unlike a row number."""
+    values = rows.frame.values[name]
+    if isinstance(values, Categories):
+        totals = values.totals()
+        return int(values.codes.size - totals.sum()), {values.levels[code]: int(totals[code]) for code in totals.nonzero()[0]}
+    n_falls = int(np.count_nonzero(~(np.diff(values) > 0))) if _ROW_NUMBER.fullmatch(name) else 1
+    if np.isfinite(values).all():
+        return 0, n_falls
+    checks.require(~np.isinf(values), values, f"Column {name!r}", "Correct it, or leave the cell empty.", rows.where)
+    return int(np.count_nonzero(np.isnan(values))), n_falls
+
+
+def _known_sums(name: str, rows: Rows) -> tuple[float, float]:
+    values, known = np.asarray(rows.frame.values[name], float), ~rows.frame.is_missing(name)
+    weights = known if rows.weights is None else rows.weights * known
+    return float((np.where(known, values, 0) * weights).sum()), float(weights.sum())
+
+
+def _category(name: str, counts: dict[Any, int], filler: str | None, fold_case: bool) -> Variable:
+    if any(isinstance(level, float) and np.isinf(level) for level in counts):
+        raise DataError(f"Column {name!r} holds infinity. Correct it, or leave the cell empty.")
+    if not fold_case or not all(isinstance(level, str) for level in counts):
+        return Variable(name, sorted(counts), filler)
+    commonest = {level.casefold(): level for level in sorted(sorted(counts, reverse=True), key=counts.__getitem__)}
+    spellings = {level: commonest[level.casefold()] for level in sorted(counts.keys() - commonest.values())}
+    return Variable(name, sorted(commonest.values()), filler, spellings, fold_case=True)
+
+
+def settled(rows: Rows, variables: list[Variable]) -> Rows:
+    """With each category's own levels, and missing values filled."""
+    changed, categories = {}, rows.categories
+    for variable in (variable for variable in variables if variable.levels is not None):
+        own = categories[variable.name]
+        changed[variable.name] = own.recoded([variable.spellings.get(level, level) for level in own.levels], variable.levels or [])
+    rows = rows.with_categories(changed)
+    for variable in variables:
+        if variable.filler is not None:
+            rows.frame.fill(variable.name, variable.filler)
+    return rows
+
+
+def learn_factors(
+    parts: Parts[Rows], expressions: dict[str, Expression], schema: Schema, reference: Reference, n_observations: float
+) -> dict[str, Factor]:
+    frames = parts.map(lambda rows: (rows.frame, rows.weights))
+    expressions = {name: learnt(frames, expression, name) for name, expression in expressions.items()}
+    shaped = {name: own for name, own in expressions.items() if own.operation in ("C", "poly", "bs", "cr") or _is_bare_category(own, schema)}
+    found = frames.fold(lambda part: {name: _shape(own, *part) for name, own in shaped.items()}) if shaped else {}
+    factors = {}
+    for name, expression in expressions.items():
+        if expression.operation != "C" and not _is_bare_category(expression, schema):
+            factors[name] = Factor(expression, width=int(found[name].low) if name in found else None)
+            continue
+        inner, by_level = expression.arguments[0] if expression.operation == "C" else expression, found[name]
+        levels = list(by_level) if _is_bare_category(inner, schema) else sorted(comparable(list(by_level), name))
+        counts = [by_level[level] for level in levels]
+        position = _reference_position(name, _wanted_reference(name, expression, reference), levels, np.array(counts))
+        factors[name] = Factor(expression, levels, position, counts)
     _check_references(reference, factors)
-    for factor in factors.values():
+    for name, factor in factors.items():
         if factor.levels is not None and factor.expression.operation == "column":
-            name = str(factor.expression.value)
-            check_labels(
-                table,
-                name,
-                frame.categories(factor.expression),
-                max(rows.response.total_weight, frame.n_rows),
-                rows.where,
-            )
-    terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
-    codings = code_terms(terms, {name for name, factor in factors.items() if factor.levels is not None}, intercept)
-    encoder = TableEncoder(variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)])
-    if encoder.n_columns > MAX_COLUMNS:
-        raise DataError(
-            f"The formula makes {encoder.n_columns:,} columns, past the limit of {MAX_COLUMNS:,}. Use fewer."
-        )
-    for name, count in Counter(["Intercept"] * intercept + encoder.column_names()).most_common(1):
-        if count > 1:
-            raise DataError(f"Two of the model's columns would be named {name!r}. Rename the table's column.")
-    columns = encoder.encode(checked_factor_values(encoder, frame, rows.where), frame.n_rows)
-    return Training(
-        columns, encoder, rows.response, rows.row_values, rows.n_rows, roles.names(), intercept, rows.dropped
-    )
+            size = np.inf if name in schema.named_categories else n_observations
+            check_labels(name, factor.levels, name in schema.declared, size, partial(_locate, parts, name))
+    return factors
+
+
+def _is_bare_category(expression: Expression, schema: Schema) -> bool:
+    return expression.operation == "column" and schema.kinds[str(expression.value)] == "category"
+
+
+def _shape(expression: Expression, frame: Frame, weights: Array | None) -> Any:
+    """A category's summed weight by level, or a basis's width."""
+    if expression.operation in ("C", "column"):
+        categories = frame.categories(expression)
+        return dict(zip(categories.levels, categories.totals(weights).astype(float).tolist()))
+    width = frame.take(np.arange(min(frame.n_rows, 1))).numbers(expression).shape[1]
+    return Extent(width, width)
+
+
+def _locate(parts: Parts[Rows], name: str, codes: list[int]) -> Any:
+    def first_in(rows: Rows) -> tuple[str, int] | None:
+        own = rows.categories[name].codes
+        return next(((rows.where(row), own[row]) for row in np.flatnonzero(np.isin(own, codes))[:1].tolist()), None)
+
+    return parts.first(first_in)
 
 
 def checked_factor_values(encoder: TableEncoder, frame: Frame, where: checks.Locate) -> dict[str, Array]:
     values = encoder.factor_values(frame)
     for name, factor in encoder.factors.items():
-        value = values[name] if values[name].ndim == 1 else values[name].sum(axis=1)
-        valid = np.isfinite(value) if factor.levels is None else value >= 0
-        if not valid.all():
-            row = int(valid.argmin())
+        # A bare number was checked when it was read.
+        is_bare = factor.expression.operation == "column" and not factor.is_coded
+        if not is_bare and (failed := factor.fails(values[name])).any():
+            row = int(failed.argmax())
             inputs = [(variable, frame.values[variable]) for variable in factor.expression.variables]
             cells = ", ".join(f"{variable!r} is {x[row]:g}" for variable, x in inputs if not isinstance(x, Categories))
             raise DataError(f"{name!r} is undefined in {where(row)}, where {cells}. Change the term or the row.")
     return values
 
 
-def _learn_variable(name: str, rows: TableRows) -> Variable:
-    """Settle a variable's levels and its rule for missing values, and apply them to the frame."""
-    frame, weights = rows.frame, rows.response.weights
-    values, missing = frame.values[name], frame.is_missing(name)
-    filler: float | str | None = None
-    levels = None
-    if isinstance(values, Categories):
-        levels = sorted(level for level, count in zip(values.levels, values.totals()) if count)
-        if any(isinstance(level, float) and np.isinf(level) for level in levels):
-            raise DataError(f"Column {name!r} holds infinity. Correct it, or leave the cell empty.")
-        frame.values[name] = values.recoded(values.levels, levels)
-        filler = MISSING_LEVEL if missing.any() else None
-    else:
-        checks.require(
-            ~np.isinf(values), values, f"Column {name!r}", "Correct it, or leave the cell empty.", rows.where
-        )
-        if re.fullmatch(r"(?i)id|.*[_ .]id|row_?names?|index|unnamed: \d+", name) and (np.diff(values) > 0).all():
-            warn(
-                f"Column {name!r} looks like a row number, and is used as a predictor. To leave it out, write "
-                f"'~ . - {in_formula(name)}'."
-            )
-        if missing.all():
-            filler = 0.0
-        elif missing.any():
-            filler = float(
-                np.average(values[~missing].astype(float), weights=None if weights is None else weights[~missing])
-            )
-    if filler is not None:
-        frame.fill(name, filler)
-    return Variable(name, levels, filler)
-
-
-def _learn_factor(name: str, expression: Expression, rows: TableRows, reference: Reference) -> Factor:
-    frame = rows.frame
-    is_bare_category = expression.operation == "column" and isinstance(frame.values[str(expression.value)], Categories)
-    if expression.operation != "C" and not is_bare_category:
-        example: Array = (
-            frame.take(np.arange(1)).numbers(expression) if expression.operation != "column" else np.empty(0)
-        )
-        return Factor(expression, width=example.shape[1] if example.ndim == 2 else None)
-    categories = frame.categories(expression)
-    levels, counts = categories.levels, categories.totals(rows.response.weights).astype(float)
+def _wanted_reference(name: str, expression: Expression, reference: Reference) -> Any:
     wanted = expression.settings.get("reference")
     if isinstance(reference, Mapping):
-        wanted = next((reference[key] for key in _reference_keys(name, expression) if key in reference), wanted)
-    elif wanted is None:
-        wanted = reference
-    return Factor(expression, levels, _reference_position(name, wanted, levels, counts), counts.tolist())
+        return next((reference[key] for key in _reference_keys(name, expression) if key in reference), wanted)
+    return reference if wanted is None else wanted
 
 
 def _reference_keys(name: str, expression: Expression) -> list[str]:

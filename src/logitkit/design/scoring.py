@@ -12,6 +12,7 @@ from ..errors import DataError, counted
 from ..tables.categories import Categories, as_level_of
 from .encoder import Columns, TableEncoder, Variable
 from .frame import Frame
+from .variables import hashes
 
 if TYPE_CHECKING:
     from ..tables.table import Table
@@ -41,7 +42,7 @@ UNSEEN = "has the unseen level"
 
 def read_frame(encoder: TableEncoder, table: "Table") -> Frame:
     """The model's variables, read as they were in training, with its rules for missing values applied."""
-    table.prepare([variable.name for variable in encoder.variables if variable.levels is None])
+    table.prepare([variable.name for variable in encoder.variables if variable.levels is None and not variable.hashed])
     frame = Frame(table.n_rows, {variable.name: _read_variable(variable, table) for variable in encoder.variables})
     for variable in encoder.variables:
         if variable.filler is not None:
@@ -51,10 +52,13 @@ def read_frame(encoder: TableEncoder, table: "Table") -> Frame:
 
 def _read_variable(variable: Variable, table: "Table") -> Array | Categories:
     if variable.levels is None:
-        return table.numbers(variable.name)
+        return hashes(table, variable.name) if variable.hashed else table.numbers(variable.name)
     found, known = table.categories(variable.name, variable.levels), set(variable.levels)
     if not known:
         return found
+    if variable.fold_case:
+        spelled = {str(level).casefold(): level for level in known}
+        found = found.renamed([spelled.get(level.casefold(), level) if isinstance(level, str) else level for level in found.levels])
     # Another reader may have turned the code 01 into the number 1.
     codes = [level for level in known if isinstance(level, str) and level.isdecimal()]
     shared = Counter(map(int, codes))
@@ -75,9 +79,7 @@ def find_problems(encoder: TableEncoder, frame: Frame, values: dict[str, Array])
         explained[name] = missing | infinite
     for name, factor in encoder.factors.items():
         value, variables = values[name], factor.expression.variables
-        failed = (
-            value < 0 if factor.levels is not None else ~np.isfinite(value if value.ndim == 1 else value.sum(axis=1))
-        )
+        failed = factor.fails(value)
         if not failed.any():
             continue
         failed &= ~np.any([explained[variable] for variable in variables], axis=0)

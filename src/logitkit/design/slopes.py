@@ -30,7 +30,7 @@ _PARTIALS: dict[str, Callable[..., tuple[Array | float, ...]]] = {
     "minimum": lambda a, b: (1.0 * (a < b), 1.0 * (a >= b)),
     "maximum": lambda a, b: (1.0 * (a > b), 1.0 * (a <= b)),
 }
-_STEPS = (*TESTS, "C", "floor", "//", "missing", "constant")
+_STEPS = (*TESTS, "C", "hash", "floor", "//", "missing", "constant")
 
 
 def slope(frame: Frame, expression: Expression, variable: str) -> Array | None:

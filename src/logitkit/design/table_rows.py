@@ -1,139 +1,140 @@
-"""Read a table's training rows, and leave out the incomplete ones."""
+"""Read a table's training rows, part by part."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from ..arrays import Array
-from ..errors import DataError, counted, listing, warn
-from ..tables.categories import Categories
-from ..tables.table import Table
+from ..errors import DataError
+from ..source.parts import Parts
+from ..tables.categories import Categories, comparable
+from ..tables.table import Table, if_category
 from . import checks
-from .event import same_value
-from .expression import Expression
+from .bases import BASES
 from .formula import Formula
-from .frame import Frame, text_comparison
-from .target import Response, merge_spellings
-from .training import Dropped, Roles, make_response, read_row_value, read_separate_target
+from .frame import Frame
+from .piece import Piece
+from .row_values import cluster_numbers, read_clusters, read_row_value
+from .target import merge_spellings
+from .variables import Kind, read_target, read_variables, variable_kinds
+
+#: The keys of the target and of the clusters among the categories, whose other keys are the variables' names.
+TARGET, CLUSTER = 0, 1
 
 
-class TableRows(NamedTuple):
+class Schema(NamedTuple):
+    """What the table's first rows settle."""
+
+    formula: Formula
+    kinds: dict[str, Kind]
+    #: The columns that are categories by their own type or by the user's word.
+    declared: set[str]
+    named_categories: list[str]
+    #: Given a column's name and all its distinct cells, gives the level that each stands for.
+    type_cells: Callable[[str, list[Any]], list[Any]]
+
+    @classmethod
+    def of(cls, table: Table, formula: Formula, categorical: list[str]) -> "Schema":
+        kinds = variable_kinds(table, formula.factors.values(), categorical)
+        declared = {name for name, kind in kinds.items() if kind == "category" and table.is_declared_category(name)}
+        return cls(formula, kinds, declared.union(categorical), categorical, table.type_cells)
+
+
+class Rows(NamedTuple):
     frame: Frame
-    response: Response
-    row_values: dict[str, Array]
-    #: Complete rows, with those of weight zero, which are not in the frame.
-    n_rows: int
-    dropped: Dropped | None
+    classes: Categories | None
+    values: dict[str, Array]
+    clusters: Categories | None
     where: checks.Locate
 
+    @property
+    def categories(self) -> dict[Any, Categories]:
+        every = {**self.frame.values, TARGET: self.classes, CLUSTER: self.clusters}  # type: ignore[dict-item]
+        return {key: column for key, column in every.items() if isinstance(column, Categories)}
 
-def read_variables(table: Table, expressions: Collection[Expression]) -> Frame:
-    """Read each variable as numbers or as categories, by its type and by what the expressions do with it."""
-    computed: set[object] = set()
-    bare = set()
-    for expression in expressions:
-        if expression.operation == "column":
-            bare.add(expression.value)
-        for node in expression.walk():
-            if node.operation != "C" and not text_comparison(node):
-                computed.update(argument.value for argument in node.arguments if argument.operation == "column")
-    values: dict[str, Array | Categories] = {}
-    names = list(dict.fromkeys(name for expression in expressions for name in expression.variables))
-    table.prepare(names)
-    for name in names:
-        is_number = name in computed or (name in bare and table.is_numeric(name))
-        values[name] = table.numbers(name) if is_number else table.categories(name)
-    return Frame(table.n_rows, values)
+    @property
+    def all_values(self) -> dict[str, Array]:
+        return self.values | ({"cluster": cluster_numbers(self.clusters)} if self.clusters else {})
 
+    @property
+    def weights(self) -> Array | None:
+        """With the trials."""
+        weights, trials = self.values.get("weights"), self.values.get("trials")
+        return weights if trials is None else trials if weights is None else weights * trials
 
-def read_target(table: Table, target: Any, values: dict[str, Array], known: Sequence[Any] = ()) -> Categories | None:
-    """As `read_separate_target`, but the target may be an expression in the table's columns."""
-    if isinstance(target, Expression):
-        if "trials" in values:
-            frame = read_variables(table, [Expression("negative", [target])])
-            target = frame.numbers(target)
-        elif known and target.operation == "column":
-            target = table.categories(str(target.value), known)
-        else:
-            frame = read_variables(table, [Expression("C", [target])])
-            target = frame.categories(frame.learn(target, None, "the target"))
-    categories = read_separate_target(target, table.n_rows, values)
-    return None if categories is None else merge_spellings(categories)
+    def with_categories(self, changed: dict[Any, Categories]) -> "Rows":
+        values = {name: changed.get(name, column) for name, column in self.frame.values.items()}
+        frame = Frame(self.frame.n_rows, values, dict(self.frame.filled))
+        return self._replace(frame=frame, classes=changed.get(TARGET, self.classes), clusters=changed.get(CLUSTER, self.clusters))
+
+    def take(self, rows: Array) -> "Rows":
+        if rows.size == self.frame.n_rows:
+            return self
+        classes, clusters = (own and own.take(rows) for own in (self.classes, self.clusters))
+        values = {role: column[rows] for role, column in self.values.items()}
+        where = self.where
+        return Rows(self.frame.take(rows), classes, values, clusters, lambda row: where(int(rows[row])))
+
+    def __sizeof__(self) -> int:
+        return 8 * self.frame.n_rows * (len(self.frame.values) + len(self.values) + 1)
 
 
-def training_rows(table: Table, formula: Formula, target: Any, roles: Roles, missing: str) -> TableRows:
-    if not table.n_rows:
-        raise DataError("The data has no rows.")
-    values = {role: read_row_value(role, given, table.n_rows, table) for role, given in roles.given().items()}
-    classes = read_target(table, formula.target or target, values)
-    frame = read_variables(table, formula.factors.values())
-    names = {role: given if isinstance(given, str) else role for role, given in roles.given().items()}
-    names["successes"] = formula.target_name
+def read_rows(pieces: Parts[Piece], schema: Schema, cluster_name: Any) -> Parts[Rows]:
+    """Every part's categories have the same levels."""
+    target = schema.formula.target
+    if not pieces.is_whole and target and any(node.operation in BASES for node in target.walk()):
+        raise DataError("For data in parts, the target cannot be centred or scaled. Write the number into the formula.")
+    parts = pieces.map(partial(_read, schema=schema, is_part=not pieces.is_whole)).kept()
+    pieces.release()
+    if pieces.is_whole:
+        return parts
+    seen = parts.fold(lambda rows: {key: dict.fromkeys(own.levels) for key, own in rows.categories.items()}, _united)
+    columns = {TARGET: target and target.operation == "column" and target.value, CLUSTER: cluster_name}
+    books = {}
+    for key, cells in seen.items():
+        name, levels = columns.get(key, key), list(cells)
+        levels = comparable(schema.type_cells(name, levels) if isinstance(name, str) else levels, str(name))
+        book = Categories(np.arange(len(levels)), levels).renamed(levels)
+        book = merge_spellings(book) if key == TARGET else book
+        books[key] = dict(zip(cells, book.codes.tolist())), book.levels
+    return parts.map(partial(_with_common_levels, books=books)).kept(is_cheap=True)
 
-    gaps = {names[role]: np.isnan(column) for role, column in values.items()}
-    gaps |= {} if classes is None else {formula.target_name: classes.codes < 0}
-    gaps |= {} if missing == "indicator" else {name: frame.is_missing(name) for name in frame.values}
-    gaps = {name: mask for name, mask in gaps.items() if mask.any()}
-    rows = np.flatnonzero(~np.any(list(gaps.values()), axis=0)) if gaps else np.arange(table.n_rows)
-    n_rows = rows.size
-    _check_gaps(gaps, table, n_rows, missing)
 
-    def where(row: int) -> str:
-        return table.where(int(rows[row]))
+def _united(one: dict[Any, dict[Any, None]], other: dict[Any, dict[Any, None]]) -> dict[Any, dict[Any, None]]:
+    return {key: own if other[key].keys() <= own.keys() else own | other[key] for key, own in one.items()}
 
-    complete = {role: column[rows] for role, column in values.items()}
-    checks.check_row_values(complete, {role: f"Column {name!r}" for role, name in names.items()}, where)
-    # A level that only weightless rows have is as unknown as one that no row has.
-    for role in {"weights", "trials"} & values.keys():
-        if (values[role][rows] > 0).any():
-            rows = rows[values[role][rows] > 0]
-    kept_values, kept_classes = values, classes
-    if rows.size < table.n_rows:
-        frame, kept_values = frame.take(rows), {role: column[rows] for role, column in values.items()}
-        kept_classes = None if classes is None else classes._replace(codes=classes.codes[rows])
+
+def _with_common_levels(rows: Rows, books: dict[Any, tuple[dict[Any, int], list[Any]]]) -> Rows:
+    changed = {}
+    for key, own in rows.categories.items():
+        codes, levels = books[key]
+        changed[key] = Categories(np.array([*map(codes.get, own.levels), -1], np.int32)[own.codes], levels)
+    return rows.with_categories(changed)
+
+
+def _read(piece: Piece, schema: Schema, is_part: bool) -> Rows:
+    (opened, target, roles), table = piece, piece.opened.table
+    assert table is not None
+    for name in (name for name, kind in schema.kinds.items() if is_part and kind == "plain number"):
+        _require_same_type(table, name)
+    given = roles.given()
+    clusters = given.pop("cluster", None)
+    if clusters is not None:
+        clusters = table.cells(clusters) if is_part and isinstance(clusters, str) else read_clusters(clusters, table.n_rows, table)
+    values = {role: read_row_value(role, source, table.n_rows, table) for role, source in given.items()}
+    classes = read_target(table, schema.formula.target or target, values, as_written=is_part)
+    return Rows(read_variables(table, schema.kinds, is_part), classes, values, clusters, opened.where)
+
+
+def _require_same_type(table: Table, name: str) -> None:
+    advice = f"Or, {if_category(name)}."
     try:
-        response = make_response(kept_classes, kept_values, roles.choice, formula.target_name)
+        table.numbers(name)
     except DataError as error:
-        cause = f" Rows with missing values in {listing(gaps)} were left out first." * bool(gaps)
-        raise DataError(f"{error}{cause}") from None
-    response = response._replace(outcome=structs.replace(response.outcome, expression=formula.target))
-
-    dropped = None
-    if gaps:
-        rate = _event_rate(np.any(list(gaps.values()), axis=0), classes, values, response.outcome.event)
-        rate = None if response.outcome.multinomial else rate
-        dropped = Dropped(table.n_rows - n_rows, {name: int(mask.sum()) for name, mask in gaps.items()}, rate)
-        warn(dropped.describe(n_rows, response.event_weight / response.total_weight))
-    return TableRows(frame, response, kept_values, n_rows, dropped, where)
+        raise DataError(f"{error} {advice} Its type changes there: the first rows have only numbers.") from None
+    if table.n_rows and not table.is_numeric(name):
+        raise DataError(f"Column {name!r} starts as numbers, but has codes or text from {table.where(0)} on. Correct it. {advice}")
 
 
-def _check_gaps(gaps: dict[str, Array], table: Table, n_complete: int, missing: str) -> None:
-    if gaps and missing == "raise":
-        name, mask = next(iter(gaps.items()))
-        raise DataError(
-            f"Column {name!r} is missing in {counted(int(mask.sum()), 'row')}, first in "
-            f"{table.where(int(mask.argmax()))}. Fill them, or pass missing='drop' or missing='indicator'."
-        )
-    if 2 * n_complete < table.n_rows:
-        worst = sorted(gaps, key=lambda name: -int(gaps[name].sum()))[:5]
-        advice = "Remove those rows first."
-        if missing == "drop":
-            advice = "Leave those columns out, or pass missing='indicator' (--missing indicator) to keep the rows."
-        raise DataError(
-            f"{table.n_rows - n_complete:,} of {table.n_rows:,} rows have missing values, which is over half: "
-            f"{', '.join(f'{name!r} in {gaps[name].sum():,}' for name in worst)}. {advice}"
-        )
-
-
-def _event_rate(rows: Array, classes: Categories | None, values: dict[str, Array], event: Any) -> float | None:
-    if classes is None:
-        events, trials = values["successes"][rows], values["trials"][rows]
-    else:
-        is_event = [same_value(event, level) for level in classes.levels]
-        events, trials = np.append(is_event, np.nan)[classes.codes[rows]], np.ones(rows.sum())
-    weights = values["weights"][rows] if "weights" in values else np.ones(events.size)
-    known = np.isfinite(events + trials + weights)
-    total = weights[known] @ trials[known]
-    return float(weights[known] @ events[known] / total) if total > 0 else None

@@ -36,20 +36,14 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
         return (target.codes == (target.levels.index(self.event) if self.event in target.levels else -2)).view(np.uint8)
 
     @property
+    def event_count(self) -> float:
+        return self.counts[1 if self.event is None else self.values.index(self.event)]
+
+    @property
     def other(self) -> Level:
         """What to call a row without the event."""
         others = [value for value in self.values if value != self.event]
         return others[0] if len(others) == 1 else f"not {self.event}"
-
-
-class Response(NamedTuple):
-    """The engine's rows: `labels` are shares of events or class numbers, and `weights` include the trials."""
-
-    outcome: Outcome
-    labels: Array
-    weights: Array | None
-    total_weight: float
-    event_weight: float
 
 
 def target_categories(values: Any) -> Categories:
@@ -81,17 +75,6 @@ def merge_spellings(target: Categories) -> Categories:
     return target.renamed([spelling.get(level.casefold()) for level in target.levels])
 
 
-def class_response(target: Categories, weights: Array | None, choice: "Choice", name: str) -> Response:
-    if len(target.levels) == 2 and weights is None:
-        second = np.count_nonzero(target.codes)
-        totals = [float(target.codes.size - second), float(second)]
-    else:
-        totals = target.totals(weights).astype(float).tolist()
-    counts = {level: total for level, total in zip(target.levels, totals) if total > 0}
-    outcome = choose_outcome(counts, choice, name, weights is not None)
-    return Response(outcome, outcome.labels_of(target), weights, sum(totals), counts.get(outcome.event, 0.0))
-
-
 class Choice(NamedTuple):
     """What the user said about the target's values."""
 
@@ -120,23 +103,11 @@ def choose_outcome(counts: dict[Any, float], choice: Choice, name: str, is_weigh
     return Outcome(name, chosen, listed, [counts[level] for level in listed], complete=len(listed) == len(counts))
 
 
-def batch_response(target: Categories, weights: Array | None, classes: list[Level]) -> Response:
-    """For rows that need not show all the classes, which are known."""
-    codes = target.recoded(target.levels, classes).codes
-    counts, several = np.bincount(codes, weights, len(classes)).astype(float).tolist(), len(classes) > 2
-    outcome = Outcome("y", None if several else classes[1], classes, counts, multinomial=several)
-    return Response(outcome, outcome.labels_of(target), weights, sum(counts), counts[1])
-
-
-def counted_response(successes: Array, trials: Array, weights: Array | None, name: str) -> Response:
-    weights = trials if weights is None else weights * trials
-    labels = successes / np.maximum(trials, 1)
-    events, others = float(weights @ labels), float(weights @ (1 - labels))
+def counted_outcome(counts: dict[Any, float], name: str) -> Outcome:
+    events, others = counts["success"], counts["failure"]
     if not events or not others:
         raise DataError(f"The target {name!r} has only one class: {'every' if events else 'no'} trial is a success.")
-    return Response(
-        Outcome(name, None, ["failure", "success"], [others, events]), labels, weights, events + others, events
-    )
+    return Outcome(name, None, ["failure", "success"], [others, events])
 
 
 def grouped_constants(values: dict[str, Array]) -> tuple[float, float]:

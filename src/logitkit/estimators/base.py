@@ -14,7 +14,11 @@ from ..arrays import Array
 from ..design import checks
 from ..design.encoder import ArrayEncoder, Columns
 from ..design.target import target_categories
-from ..design.training import Roles, Training, array_training
+from ..design.matrix_rows import matrix_training
+from ..design.piece import Opened, Piece
+from ..design.row_values import Roles
+from ..design.training import Training
+from ..source.parts import Whole
 from ..errors import DataError, listing
 from ..likelihood import class_probabilities, probability
 from ..model.prediction import linear_scores
@@ -118,12 +122,12 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         several = len(classes) > 2
         event = None if several or not len(classes) else classes[-1:].tolist()[0]
         roles = Roles(weights, cluster=groups, event=event, multinomial=several, batch_classes=known)
-        training = array_training(columns, target, roles, self._encoder())
-        if several and len(seen := training.response.outcome.values) < len(classes):
+        training = matrix_training(Whole(Piece(Opened(None, columns), target, roles)), roles, self._encoder())
+        if several and len(seen := training.outcome.values) < len(classes):
             # A class whose rows all have weight zero is as unknown as one that no row has.
             classes = np.array(seen, y.dtype)
             roles = roles._replace(event=seen[1], multinomial=False) if len(seen) == 2 else roles
-            training = array_training(columns, target, roles, self._encoder())
+            training = matrix_training(Whole(Piece(Opened(None, columns), target, roles)), roles, self._encoder())
         return training._replace(intercept=bool(self.fit_intercept)), classes
 
 

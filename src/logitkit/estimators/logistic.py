@@ -66,7 +66,7 @@ class LogisticRegression(LinearClassifier):
         training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
         options = shared_options(
             self,
-            alpha=0.0 if self.penalty is None else 1 / (self.C * training.response.total_weight),
+            alpha=0.0 if self.penalty is None else 1 / (self.C * training.total_weight),
             l1_ratio=l1_ratio,
             cov="model" if self.inference else None,
         )

@@ -1,106 +1,126 @@
-"""CSV and its relatives. Every cell is read as text, and typed only when a model uses its column."""
+"""CSV and its relatives. A cell is text until a model uses its column, unless the column is plainly numbers."""
 
-import csv
-import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import islice
-from pathlib import Path
-from typing import TextIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ..arrays import Array
 from ..errors import DataError, counted
-from ..tables.text_table import Style, TextTable
+from ..tables.text_table import Cells, Style, TextTable
+from ..threads import Workers
 from .dialect import Dialect, Record, records, sniff
 from .options import FileOptions, require_same_columns
+from .text import LARGE_BYTES, Segment, TextFile
 
 _HEAD_CHARACTERS = 1 << 16
+_SEGMENT_BYTES = 1 << 22
 
 
-def read_delimited(
-    paths: Sequence[Path], options: FileOptions, threads: int | None, keep_empty_rows: bool
-) -> TextTable:
-    parts = [_Part(path, options) for path in paths]
-    require_same_columns(paths, [part.dialect.names for part in parts])
-    tables = [part.read() for part in parts]
-    names = tables[0].column_names
-    cells = pa.concat_tables([table if table.column_names == names else table.select(names) for table in tables])
-    starts = np.cumsum([0] + [table.num_rows for table in tables])
-    kept = None
-    if not keep_empty_rows and all(column.null_count for column in cells.columns):
-        kept = np.flatnonzero(np.asarray(reduce(pc.or_, map(pc.is_valid, cells.columns))))
-        cells = cells.take(kept)
+class Delimited:
+    """One or more files of one table. With `verbatim`, empty rows are kept."""
 
-    def where(row: int) -> str:
-        row = row if kept is None else int(kept[row])
-        index = int(starts.searchsorted(row, side="right")) - 1
-        line = next(islice(parts[index].rows(), row - starts[index], None)).first_line
-        return f"line {line}" + (f" of {str(paths[index])!r}" if len(paths) > 1 else "")
+    def __init__(self, files: Sequence[TextFile], options: FileOptions, verbatim: bool) -> None:
+        self._parts, self._verbatim = [_Part(file, options) for file in files], verbatim
+        require_same_columns([file.path for file in files], [part.dialect.names for part in self._parts])
+        self._dialect = dialect = self._parts[0].dialect
+        self._style = Style(dialect.delimiter, dialect.has_header, options.decimal, dialect.decimal)
+        # The compiled parser takes a point for the decimal mark, which among semicolons needs proof.
+        mark = options.decimal or dialect.decimal or ("." if dialect.delimiter == "," else None)
+        self._is_plain = mark == "." and len(dialect.names) > 1 and all(part.dialect.names == dialect.names for part in self._parts)
 
-    dialect = parts[0].dialect
-    return TextTable(
-        cells, Style(dialect.delimiter, dialect.has_header, options.decimal, dialect.decimal), where, threads
-    )
+    def read(self, workers: Workers, only: int | None = None) -> TextTable:
+        """All the files, or the one at a position."""
+        parts = self._parts if only is None else self._parts[only : only + 1]
+        is_large = sum(part.file.path.stat().st_size * (1 + 4 * part.file.is_compressed) for part in parts) > LARGE_BYTES
+
+        def segments() -> Iterator[tuple[_Part, Segment]]:
+            return ((part, segment) for part in parts for segment in part.segments(_SEGMENT_BYTES))
+
+        return self._table(segments, is_large, workers)
+
+    def loaders(self, size: int) -> Iterator[Callable[[], TextTable]]:
+        for part in self._parts:
+            for segment in part.segments(size):
+                yield partial(self._table, partial(iter, [(part, segment)]), True, Workers(1))
+
+    def _table(self, segments: Callable[[], Iterator[tuple["_Part", Segment]]], is_large: bool, workers: Workers) -> TextTable:
+        def read_all(parse: Callable[[_Part, Segment], Any]) -> Iterator[tuple[_Part, int, Any]]:
+            own = workers if is_large else Workers(1)
+            return own.stream(lambda pair: (pair[0], pair[1].start, parse(*pair)), segments())
+
+        def as_text() -> tuple[pa.Table, list[tuple[_Part, int, int]]]:
+            found, names = list(read_all(_Part.parse)), self._dialect.names
+            tables = [table if table.column_names == names else table.select(names) for _, _, table in found]
+            empty = pa.table([pa.array([], pa.string())] * len(names), names)
+            return pa.concat_tables([*tables, empty]), [(part, start, table.num_rows) for part, start, table in found]
+
+        plain, kept = self._read_plain(read_all) if is_large and self._is_plain else [], None
+        if plain:
+            from .plain_rows import as_cells
+
+            places = [(part, start, rows.numbers.shape[1]) for part, start, rows in plain]
+            cells = as_cells([plain.pop(0)[2] for _ in places], self._dialect, lambda: as_text()[0], workers)
+        else:
+            table, places = as_text()
+            if not self._verbatim and all(column.null_count for column in table.columns):
+                kept = np.flatnonzero(np.asarray(reduce(pc.or_, map(pc.is_valid, table.columns))))
+            cells = Cells.of(table if kept is None else table.take(kept))
+        return TextTable(cells, self._style, partial(_where, places, kept, len(self._parts) > 1), workers.count)
+
+    def _read_plain(self, read_all: Callable[..., Iterator[Any]]) -> list[Any]:
+        from .plain_rows import parse
+
+        found = []
+        for each in read_all(lambda part, segment: parse(segment.text, self._dialect._replace(delimiter=part.dialect.delimiter))):
+            if each[2] is None:
+                return []
+            found.append(each)
+        return found
 
 
-@contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    """The file as text, decompressed if its name says so."""
-    try:
-        with io.TextIOWrapper(pa.input_stream(str(path)), encoding or "utf-8", newline="") as text:
-            yield text
-    except UnicodeError:
-        raise DataError(
-            f"{str(path)!r} is not {encoding or 'UTF-8'} text. Name its encoding with encoding= (--encoding): "
-            "for example gbk, cp1252 or utf-16."
-        ) from None
-    except csv.Error as error:
-        raise DataError(f"{str(path)!r} is not a delimited text file ({error}). Look for an unclosed quote.") from None
-
-
-def _lines(text: TextIO) -> Iterator[str]:
-    yield text.readline().removeprefix("\ufeff")
-    yield from text
+def _where(places: list[tuple["_Part", int, int]], kept: Array | None, names_file: bool, row: int) -> str:
+    row = row if kept is None else int(kept[row])
+    for part, start, n_rows in places:
+        if row < n_rows:
+            return f"line {next(islice(part.rows(start), row, None)).first_line}" + f" of {part.file.name}" * names_file
+        row -= n_rows
+    raise IndexError(row)
 
 
 class _Part:
     """One file."""
 
-    def __init__(self, path: Path, options: FileOptions) -> None:
-        self._path, self._encoding = path, options.encoding
-        with open_text(path, self._encoding) as text:
-            lines = [*islice(_lines(text), 1), *islice(text, 5), *text.readlines(_HEAD_CHARACTERS)]
+    def __init__(self, file: TextFile, options: FileOptions) -> None:
+        self.file = file
+        with file.open() as text:
+            lines = [text.readline().removeprefix("\ufeff"), *islice(text, 5), *text.readlines(_HEAD_CHARACTERS)]
             dialect = sniff(lines, options.delimiter, options.header)
         if dialect is None:
-            raise DataError(f"{str(path)!r} is empty.")
+            raise DataError(f"{file.name} is empty.")
         self.dialect: Dialect = dialect
-        self._longest_line = max(map(len, lines))
-        self._has_rows = any(line.strip() for line in lines[dialect.skipped_lines :])
 
-    def rows(self) -> Iterator[Record]:
-        """The rows by a slow reader that counts lines, for messages."""
-        with open_text(self._path, self._encoding) as text:
-            rows = records(_lines(text), self.dialect.delimiter)
-            yield from (row for row in rows if row.first_line > self.dialect.skipped_lines)
+    def segments(self, size: int) -> Iterator[Segment]:
+        return self.file.segments(size, self.dialect.skipped_lines)
 
-    def read(self) -> pa.Table:
+    def rows(self, start: int) -> Iterator[Record]:
+        """The rows from a segment's start on, by a slow reader that counts lines, for messages."""
+        before = self.file.lines_before(start)
+        with self.file.open() as text:
+            for row in records(islice(text, before, None), self.dialect.delimiter):
+                yield row._replace(first_line=row.first_line + before)
+
+    def parse(self, segment: Segment) -> pa.Table:
         names, delimiter = self.dialect.names, self.dialect.delimiter
-        if not self._has_rows:
-            return pa.table([pa.array([], pa.string())] * len(names), names)
         try:
             table = pyarrow.csv.read_csv(
-                str(self._path),
-                pyarrow.csv.ReadOptions(
-                    skip_rows=self.dialect.skipped_lines,
-                    column_names=names,
-                    encoding=self._encoding or "utf8",
-                    block_size=max(1 << 22, 64 * self._longest_line),
-                ),
+                pa.BufferReader(pa.py_buffer(segment.text)),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=segment.text.size + 1, use_threads=False),
                 pyarrow.csv.ParseOptions(
                     delimiter=delimiter,
                     newlines_in_values=True,
@@ -111,27 +131,27 @@ class _Part:
                 ),
             )
         except (pa.ArrowInvalid, UnicodeError) as error:
-            raise self._explain(error) from None
+            raise self._explain(error, segment.start) from None
         # A quote left open in the last column swallows the lines after it without upsetting any count.
         for row in np.flatnonzero(np.asarray(pc.fill_null(pc.match_substring(table.columns[-1], "\n"), False))):
-            lines = table.columns[-1][row].as_py().splitlines()[1:]
+            lines = list(filter(None, table.columns[-1][row].as_py().splitlines()[1:]))
             if lines and all(line.count(delimiter) == len(names) - 1 for line in lines):
-                line = next(islice(self.rows(), int(row), None)).first_line
-                raise DataError(f"Line {line} of {str(self._path)!r} opens a quote and does not close it. Close it.")
+                line = next(islice(self.rows(segment.start), int(row), None)).first_line
+                raise DataError(f"Line {line} of {self.file.name} opens a quote and does not close it. Close it.")
         return table
 
-    def _explain(self, error: Exception) -> DataError:
-        width = len(self.dialect.names)
-        if {len(row.cells) for row in islice(self.rows(), 3)} == {width + 1}:
+    def _explain(self, error: Exception, start: int) -> DataError:
+        width, name = len(self.dialect.names), self.file.name
+        if {len(row.cells) for row in islice(self.rows(start), 3)} == {width + 1}:
             return DataError(
-                f"The header of {str(self._path)!r} has one field fewer than its rows, as when R writes row names. "
+                f"The header of {name} has one field fewer than its rows, as when R writes row names. "
                 f"Start the header with {self.dialect.delimiter!r}, or with a name for the first column."
             )
-        for row in self.rows():
+        for row in self.rows(start):
             if len(row.cells) != width:
                 return DataError(
-                    f"Line {row.first_line} of {str(self._path)!r} has {counted(len(row.cells), 'field')}, but the "
+                    f"Line {row.first_line} of {name} has {counted(len(row.cells), 'field')}, but the "
                     f"first row has {width}, so its values cannot be matched to columns. Correct or delete the line. "
                     f"If {self.dialect.delimiter!r} is not the delimiter, pass delimiter= (--delimiter)."
                 )
-        return DataError(f"{str(self._path)!r} cannot be read as a delimited text file: {error}")
+        return DataError(f"{name} cannot be read as a delimited text file: {error}")

@@ -1,6 +1,7 @@
 """Work out from the top of a delimited file how it is laid out."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from ..tables.categories import tidy
 _DELIMITERS = "\t;|,"
 
 
+_PLAIN = re.compile(r"(?:-?(?!0\d)\d*\.?\d+(?:[eE][-+]?\d+)?|NA)?")
+
+
 class Dialect(NamedTuple):
     delimiter: str
     names: list[str]
@@ -19,6 +23,8 @@ class Dialect(NamedTuple):
     #: The lines above the first row of data.
     skipped_lines: int
     decimal: str | None
+    #: Whether each column starts with nothing but numbers and gaps, spelled in the plainest way.
+    numeric: list[bool]
 
 
 class Record(NamedTuple):
@@ -39,7 +45,11 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
 def sniff(lines: list[str], delimiter: str | None, header: bool | None) -> Dialect | None:
     """The dialect, or `None` if there are no rows."""
     delimiter = delimiter or max(_DELIMITERS, key=lambda candidate: _regularity(lines[:100], candidate))
-    rows = [row for row in records(lines, delimiter) if any(row.cells)]
+    return lay_out(list(records(lines, delimiter)), delimiter, header)
+
+
+def lay_out(top_rows: list[Record], delimiter: str, header: bool | None) -> Dialect | None:
+    rows = [row for row in top_rows if any(row.cells)]
     if not rows:
         return None
     width = _usual_width(rows)[0]
@@ -48,12 +58,13 @@ def sniff(lines: list[str], delimiter: str | None, header: bool | None) -> Diale
     if header is None:
         header = _is_header(first.cells, body)
     decimal = number_text.decimal_mark(cell for cells in (body if header else [first.cells, *body]) for cell in cells)
+    numeric = [all(_PLAIN.fullmatch("".join(cells[at : at + 1])) for cells in body[:20]) for at in range(len(first.cells))]
     if header:
-        return Dialect(delimiter, [str(tidy(cell) or "") for cell in first.cells], True, first.last_line, decimal)
+        return Dialect(delimiter, [str(tidy(cell) or "") for cell in first.cells], True, first.last_line, decimal, numeric)
     names = [f"c{position + 1}" for position in range(len(first.cells))]
     if not any(cells[-1] for cells in [first.cells, *body]):  # Each line ends with a delimiter.
         names[-1] = ""
-    return Dialect(delimiter, names, False, first.first_line - 1, decimal)
+    return Dialect(delimiter, names, False, first.first_line - 1, decimal, numeric)
 
 
 def _usual_width(rows: list[Record]) -> tuple[int, int]:

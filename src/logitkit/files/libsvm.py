@@ -1,7 +1,8 @@
 """LIBSVM files: a label, then `index:value` pairs, on each line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +10,16 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError
+from ..threads import Workers
+from .text import LARGE_BYTES, Segment, TextFile
 
 #: The coefficients alone take 8 bytes an index, and a fit keeps about twenty such vectors.
 MAX_INDEX = 100_000_000
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _LINE = re.compile(rf"{_NUMBER}(?:\s+qid:\d+)?(?:\s+\d+:{_NUMBER})*")
-_BATCH_CHARACTERS = 1 << 22
+_SEGMENT_BYTES = 1 << 22
+#: Labels, entries by row, indices and values.
+_Batch = tuple[Array, Array, Array, Array]
 
 
 class LibsvmData(NamedTuple):
@@ -30,33 +35,59 @@ def looks_like_libsvm(lines: Sequence[str]) -> bool:
     return any(":" in row for row in matching) and 2 * len(matching) >= len(rows)
 
 
-def read_libsvm(paths: Sequence[Path], encoding: str | None) -> LibsvmData:
+class Libsvm:
+    def __init__(self, files: Sequence[TextFile]) -> None:
+        self._files = files
+
+    def read(self, workers: Workers, only: int | None = None) -> LibsvmData:
+        """All the files, or the one at a position."""
+        files = self._files if only is None else self._files[only : only + 1]
+        is_large = sum(file.path.stat().st_size for file in files) > LARGE_BYTES
+        segments = ((file, segment) for file in files for segment in file.segments(_SEGMENT_BYTES))
+        return _joined(list(workers.stream(lambda pair: _read_segment(*pair, is_large), segments)) or [_parse([])])
+
+    def loaders(self, size: int) -> Iterator[Callable[[], LibsvmData]]:
+        for file in self._files:
+            for segment in file.segments(size):
+                yield partial(_load, file, segment)
+
+
+def _load(file: TextFile, segment: Segment) -> LibsvmData:
+    return _joined([_read_segment(file, segment, True)])
+
+
+def _joined(batches: list[_Batch]) -> LibsvmData:
     from scipy.sparse import csr_array
 
-    from .delimited import open_text
-
-    batches = []
-    for path in paths:
-        with open_text(path, encoding) as text:
-            first_line = 1
-            while lines := text.readlines(_BATCH_CHARACTERS):
-                try:
-                    batches.append(_parse(lines))
-                except ValueError:
-                    raise _explain(path, lines, first_line) from None
-                first_line += len(lines)
     labels, lengths, indices, values = (np.concatenate(parts) for parts in zip(*batches))
     row_starts = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int32 if values.size < 2**31 else np.int64)
     matrix = csr_array((values, indices, row_starts), shape=(labels.size, int(indices.max(initial=0)) + 1))
     return LibsvmData(matrix, labels.astype(np.int64) if (labels % 1 == 0).all() else labels)
 
 
+def _read_segment(file: TextFile, segment: Segment, compiled: bool) -> _Batch:
+    if compiled:
+        from ..kernels import parsing
+
+        text = segment.text[: None if segment.text[-2] != ord("\n") else -1]
+        n_rows, n_entries = (parsing.count_bytes(text, ord(mark)) for mark in "\n:")
+        batch = np.empty(n_rows), np.empty(n_rows, np.int32), np.empty(n_entries, np.int32), np.empty(n_entries)
+        if parsing.libsvm(text, MAX_INDEX, *batch) == n_rows:
+            return batch
+    with file.lines_of(segment) as text_lines:
+        lines = text_lines.readlines()
+    try:
+        return _parse(lines)
+    except ValueError:
+        raise _explain(file.path, lines, file.lines_before(segment.start) + 1) from None
+
+
 def _content(line: str) -> str:
     return line.partition("#")[0].strip().removeprefix("\ufeff")
 
 
-def _parse(lines: list[str]) -> tuple[Array, Array, Array, Array]:
-    """Labels, entries by row, indices and values. Raises `ValueError` on any fault."""
+def _parse(lines: list[str]) -> _Batch:
+    """Raises `ValueError` on any fault."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -1,10 +1,12 @@
-"""What a user may say about how a file is written."""
+"""What a user may say about how a file is written, and where it is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ..errors import DataError, OptionError, listing
+from .memory import as_bytes
 
 
 @dataclass(frozen=True)
@@ -15,8 +17,19 @@ class FileOptions:
     delimiter: str | None = None
     decimal: str | None = None
     header: bool | None = None
+    #: A spreadsheet's, by name or by position from 1.
+    sheet: str | int | None = None
+    #: Files that need more are read in parts.
+    memory: Any = None
+    #: A Dask client, or its scheduler's address, whose workers read the files.
+    scheduler: Any = None
+
+    def for_workers(self) -> "FileOptions":
+        return replace(self, scheduler=None)
 
     def __post_init__(self) -> None:
+        if self.memory is not None:
+            as_bytes(self.memory)
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or not self.delimiter.isascii()):

@@ -1,20 +1,31 @@
-"""From a path or glob to a table or a LIBSVM matrix."""
+"""From a path or glob to a table or a LIBSVM matrix, whole or in parts."""
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from .. import progress
-from ..errors import DataError, suggestion
+from ..errors import DataError, OptionError, suggestion
 from ..tables.table import Table
-from .delimited import open_text, read_delimited
-from .libsvm import LibsvmData, looks_like_libsvm, read_libsvm
-from .options import FileOptions, require_same_columns
+from ..threads import Workers
+from .delimited import Delimited
+from .libsvm import Libsvm, LibsvmData, looks_like_libsvm
+from .options import FileOptions
+from .text import TextFile
+
+if TYPE_CHECKING:
+    from .parquet import Parquet
+
+Loader = Callable[[], Table | LibsvmData]
+#: Reading and encoding take about this many times the bytes of the data, and text shrinks about so much when packed.
+_COPIES, _COMPRESSION = 3, 5
 
 
 def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
@@ -31,46 +42,93 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     return paths
 
 
-def read(
-    pattern: str | os.PathLike[str], options: FileOptions, threads: int | None = None, keep_empty_rows: bool = False
-) -> Table | LibsvmData:
-    """Read one file, or several parts of one table. The first one's content shows the format."""
-    paths = find_files(pattern)
-    progress.report("Reading")
-    try:
-        with _arrow_threads(threads):
-            with paths[0].open("rb") as file:
-                signature = file.read(4)
-            if signature == b"PAR1":
-                return _read_parquet(paths)
-            if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                raise DataError(f"{str(paths[0])!r} is a spreadsheet or an archive. Save the table as CSV or Parquet.")
-            with open_text(paths[0], options.encoding) as text:
-                is_libsvm = not options.delimiter and looks_like_libsvm(list(islice(text, 200)))
-            return (
-                read_libsvm(paths, options.encoding)
-                if is_libsvm
-                else read_delimited(paths, options, threads, keep_empty_rows)
-            )
-    except (OSError, pa.ArrowException) as error:
-        raise DataError(f"{os.fspath(pattern)!r} cannot be read: {error}") from None
+class Files:
+    """One file, or several parts of one table. The first one's content shows the format."""
 
+    def __init__(self, pattern: str | os.PathLike[str], options: FileOptions, verbatim: bool = False) -> None:
+        """With `verbatim`, empty rows are kept."""
+        self._pattern, self._options, self._verbatim = os.fspath(pattern), options, verbatim
+        self._paths = find_files(pattern)
+        self._reader: Parquet | Delimited | Libsvm | None = None
+        with self._reading(check=False):
+            self._stamps = self._stamps_now()
+            self.needed_bytes = _COPIES * self._choose_reader()
+        if options.sheet is not None and self._reader:
+            raise OptionError(f"{self._pattern!r} is no spreadsheet, so it has no sheets. Leave sheet out.")
 
-def _read_parquet(paths: list[Path]) -> Table:
-    import pyarrow.parquet
+    def _choose_reader(self) -> int:
+        """Returns about how many bytes the data has. A spreadsheet is always read whole."""
+        with self._paths[0].open("rb") as file:
+            signature = file.read(4)
+        if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            if len(self._paths) > 1:
+                raise DataError(f"{self._pattern!r} matches several spreadsheets. Name one, or save them as CSV.")
+            return 0
+        if signature == b"PAR1":
+            from .parquet import Parquet
 
-    tables = [pyarrow.parquet.ParquetFile(path).read() for path in paths]
-    require_same_columns(paths, [table.column_names for table in tables])
-    table = pa.concat_tables(tables, promote_options="permissive")
-    # pandas notes apart which columns were its index, and which numbers were categories.
-    notes = tables[0].schema.pandas_metadata or {"index_columns": [], "columns": []}
-    index = [name for name in notes["index_columns"] if name in table.column_names]
-    for name in (column["field_name"] for column in notes["columns"] if column["pandas_type"] == "categorical"):
-        if name in table.column_names and pa.types.is_primitive(table[name].type):
-            table = table.set_column(table.column_names.index(name), name, table[name].dictionary_encode())
-    result = Table.of(table.drop_columns([name for name in index if name.startswith("__index_level_")]))
-    result.row_labels = index
-    return result
+            self._reader = Parquet(self._paths)
+            return self._reader.n_bytes
+        files = [TextFile(path, self._options.encoding) for path in self._paths]
+        with files[0].open() as text:
+            is_libsvm = not self._options.delimiter and looks_like_libsvm(list(islice(text, 200)))
+        self._reader = Libsvm(files) if is_libsvm else Delimited(files, self._options, self._verbatim)
+        # Short cells such as 0 and 1 take more room as numbers.
+        return 2 * sum(size * (_COMPRESSION if file.is_compressed else 1) for file, (size, _) in zip(files, self._stamps))
+
+    @property
+    def is_table(self) -> bool:
+        return not isinstance(self._reader, Libsvm)
+
+    def read(self, threads: int | None = None, only: int | None = None) -> Table | LibsvmData:
+        progress.report("Reading")
+        with self._reading(), _arrow_threads(threads):
+            if self._reader is None:
+                from .workbook import read_sheet
+
+                return read_sheet(self._paths[0], self._options, self._verbatim)
+            if isinstance(self._reader, Delimited | Libsvm):
+                return self._reader.read(Workers(threads), only)
+            return self._reader.read()
+
+    def loaders(self, size: int, threads: int | None) -> Iterator[Loader]:
+        """For consecutive parts of about `size` bytes. Each does its own parsing, so several can run at once."""
+        assert self._reader is not None
+        with self._reading(), _arrow_threads(threads):
+            for count, load in enumerate(self._reader.loaders(size)):
+                progress.report("Reading", min(count * size * _COPIES * 2 / self.needed_bytes, 1))
+                yield partial(self._load, load)
+
+    def shares(self, size: int) -> list[Loader]:
+        """For parts that other processes can read by themselves: whole text files, or runs of Parquet's row groups."""
+        if self._reader is None or isinstance(self._reader, Delimited | Libsvm):
+            return [partial(self.read, 1, only) for only in range(len(self._paths))]
+        return [partial(self._load, load, check=True) for load in self._reader.shares(size)]
+
+    def _load(self, load: Loader, check: bool = False) -> Table | LibsvmData:
+        with self._reading(check):
+            return load()
+
+    def _stamps_now(self) -> list[tuple[int, int]]:
+        return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, self._paths)]
+
+    def require_unchanged(self) -> None:
+        for path, stamp in zip(self._paths, self._stamps):
+            if not path.exists() or (path.stat().st_size, path.stat().st_mtime_ns) != stamp:
+                raise DataError(f"{str(path)!r} changed while it was in use. Run again once nothing writes to it.")
+
+    @contextmanager
+    def _reading(self, check: bool = True) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException, DataError) as error:
+            if hasattr(self, "_stamps"):
+                self.require_unchanged()
+            if isinstance(error, DataError | MemoryError):
+                raise
+            raise DataError(f"{self._pattern!r} cannot be read: {error}") from None
+        if check:
+            self.require_unchanged()
 
 
 @contextmanager

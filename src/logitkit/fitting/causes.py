@@ -20,7 +20,7 @@ _Group = tuple[str, Array]
 
 
 def describe_separation(found: Estimate, training: Training, user_names: list[str], separated: list[str]) -> str:
-    separation, objective, outcome = found.separation, found.objective, training.response.outcome
+    separation, objective, outcome = found.separation, found.objective, training.outcome
     assert separation is not None
     sums = _class_sums(objective)
     verdict = f"No maximum-likelihood estimate exists: {listing(separated)} can run to infinity."

@@ -13,8 +13,8 @@ from ..source.block import Block
 
 
 def is_too_wide(training: Training, n_copies: int = 0) -> bool:
-    n_rows, n_columns = training.shape
-    return n_columns - n_copies >= max(n_rows, training.response.total_weight)
+    n_rows, n_columns = training.tally.n_rows, training.encoder.n_columns
+    return n_columns - n_copies >= max(n_rows, training.total_weight)
 
 
 def is_far_too_wide(training: Training) -> bool:
@@ -23,7 +23,7 @@ def is_far_too_wide(training: Training) -> bool:
 
 
 def too_wide(training: Training) -> str:
-    n_rows, n_columns = training.shape
+    n_rows, n_columns = training.tally.n_rows, training.encoder.n_columns
     return (
         f"With {counted(n_columns, 'column')} and only {counted(n_rows, 'row')}, the rows can be fitted perfectly, so "
         "there is no maximum-likelihood estimate. Add a penalty, for example alpha=0.01 (--alpha), or a finite C."

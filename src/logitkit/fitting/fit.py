@@ -1,6 +1,6 @@
 """The public `fit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from ..model.model import Model
@@ -36,6 +36,9 @@ def fit(
     cluster: Any = None,
     reference: Mapping[str, Any] | Literal["most_frequent"] | None = None,
     missing: Literal["drop", "indicator", "raise"] = "drop",
+    drop: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    fold_case: bool = False,
     solver: Solver = "auto",
     learning_rate: float | None = None,
     batch_size: int | None = None,
@@ -48,12 +51,15 @@ def fit(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     header: bool | None = None,
+    sheet: str | int | None = None,
+    memory: str | int | None = None,
+    scheduler: Any = None,
 ) -> Model:
     """Fit a logistic regression.
 
     Args:
-        data: A pandas, Polars or Arrow table; the path or glob of CSV, Parquet or LIBSVM files; or a NumPy array
-            or SciPy sparse matrix of shape (rows, columns).
+        data: A pandas, Polars, Arrow or Dask table; the path or glob of CSV, Parquet, xlsx or LIBSVM files; or a
+            NumPy, CuPy or Dask array or SciPy sparse matrix of shape (rows, columns).
         target: With a table, a formula such as `"default ~ balance + student"`, or a column's name, which means
             "on all the others". With an array, one value for each row. A LIBSVM file brings its own.
         event: The target value to model; all others count as 0. By default the greater number, `True` or "yes".
@@ -82,6 +88,9 @@ def fit(
         reference: `{column: level}` or "most_frequent". By default each category's first level in sorted order.
             The target's entry names the reference class.
         missing: "drop" incomplete rows, fill them and add an "indicator", or "raise".
+        drop: Columns to leave out of "all the others".
+        categorical: Columns that are categories, although they may hold numbers.
+        fold_case: Merge the levels that differ only by case, under their commonest spelling.
         solver: "auto" is the exact solver that suits the data. "gd", "coordinate" and "sgd" are gradient, coordinate
             and stochastic gradient descent, for which stopping at `max_iter` is normal.
         learning_rate: With a number, a descent method is its textbook formula, on the columns as given, from zero.
@@ -96,6 +105,9 @@ def fit(
         delimiter: Of a text file, if its first lines do not show it.
         decimal: The decimal mark of a text file, if its numbers do not show it.
         header: Whether a text file's first row names the columns, if that is not evident.
+        sheet: Of a spreadsheet, by name or by position from 1.
+        memory: Such as "500MB". Files that need more are fitted block by block. By default half of what is free.
+        scheduler: A Dask client, or its scheduler's address. Its workers then read the files.
 
     Raises:
         DataError: The input cannot be used. The message names the cause and the way out.

@@ -93,9 +93,17 @@ class Options:
     def is_penalized(self) -> bool:
         return bool(self.alpha)
 
+    def check_for_parts(self) -> None:
+        """Refuse what needs all the rows at once."""
+        where = "and this data is on Dask or larger than memory= (--memory)"
+        if self.solver == "coordinate":
+            raise OptionError(f"Coordinate descent needs whole columns in memory, {where}. Use another solver.")
+        if self.alpha == "cv" and not isinstance(self.cv, Integral):
+            raise OptionError(f"A splitter needs all rows in memory, {where}. Give cv as a number, and any groups.")
+
     def settled_for(self, training: Training) -> tuple[Training, "Options"]:
         """Settle what the weights mean, and refuse what these rows cannot be fitted with."""
-        if training.response.outcome.multinomial:
+        if training.outcome.multinomial:
             refused = {"firth": self.firth, "an offset": "offset" in training.roles}
             for name in (
                 name for name, used in (refused | {"solver='coordinate'": self.solver == "coordinate"}).items() if used
@@ -103,7 +111,7 @@ class Options:
                 raise OptionError(f"A model of several classes cannot have {name}. Leave it out, or name an event.")
         if self.weight_type == "sampling":
             return training.with_unit_mean_weights(), self
-        if self.weight_type is None and training.has_whole_weights:
+        if self.weight_type is None and "weights" in training.roles and not training.tally.n_fractional:
             return training, replace(self, weight_type="frequency")
         return training, self
 

@@ -75,7 +75,7 @@ class Fits:
         units = objective.in_user_order(column_statistics(objective).natural_unit)
         training = self.training
         return Path(
-            np.array(alphas), vstack(rows, format="csr"), np.array(losses), training.encoder, training.response.outcome,
+            np.array(alphas), vstack(rows, format="csr"), np.array(losses), training.encoder, training.outcome,
             training.intercept, units,
         ), kept  # fmt: skip
 
@@ -83,7 +83,7 @@ class Fits:
         options, training = self.options, self.training
         if isinstance(options.cv, int | np.integer):
             if training.n_clusters:
-                return folds.grouped_folds(training.n_clusters, int(options.cv), options.seed)
+                return folds.grouped_folds(training.tally.cluster_weights, int(options.cv), options.seed)
             counts_rows = options.weight_type == "frequency" or "trials" in training.roles
             return folds.stratified_folds(
                 objective, int(options.cv), options.seed, counts_rows and not training.is_sampled

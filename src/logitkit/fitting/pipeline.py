@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from msgspec import structs
 
 from .. import progress
 from ..arrays import Array
@@ -56,9 +57,11 @@ def model_of(solution: Solution, objective: Objective, fits: Fits) -> Model:
         standardize = options.standardize if options.standardize == "auto" else bool(options.standardize)
         alpha = validation.alpha if validation else float(options.alpha)
         penalty = Penalty(alpha, standardize, float(options.l1_ratio), fits.plan.named_factors())
+    goodness = _goodness(solution, objective, training)
+    means = _means(objective) if isinstance(training.encoder, TableEncoder) or options.cov else None
     return Model(
         encoder=training.encoder,
-        outcome=training.response.outcome,
+        outcome=training.outcome,
         roles=training.roles,
         weight_type=options.weight_type,
         intercept=training.intercept,
@@ -67,12 +70,12 @@ def model_of(solution: Solution, objective: Objective, fits: Fits) -> Model:
         method=solution.method,
         penalty=penalty,
         n_rows=training.n_rows,
-        goodness=_goodness(solution, objective, training),
-        run=solution.run,
+        goodness=goodness,
+        run=structs.replace(solution.run, passes=objective.source.n_passes),
         findings=solution.findings,
         bounds=fits.plan.named_bounds(),
         validation=validation,
-        means=_means(objective) if isinstance(training.encoder, TableEncoder) or options.cov else None,
+        means=means,
     )
 
 

@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
-from ..design.encoder import ArrayEncoder
-from ..design.training import Roles, TableOptions, Training, array_training, libsvm_columns
+from ..design.matrix_rows import matrix_training
+from ..design.row_values import Roles
+from ..design.table_options import TableOptions
+from ..design.training import Training
 from ..errors import DataError, OptionError, suggestion
 from ..files.options import FileOptions
-from ..inputs import Opened, open_data
+from ..inputs.parts import Data, Request, open_parts
 from .options import Options, choose
 
 _GROUPS: list[tuple[Any, list[str]]] = [
@@ -37,25 +39,20 @@ def read_request(data: Any, target: Any, keywords: dict[str, Any]) -> Iterator[t
     )
     choose("intercept", shaping.intercept, True, False)
     choose("missing", shaping.missing, "drop", "indicator", "raise")
+    choose("fold_case", shaping.fold_case, True, False)
     choose("multinomial", roles.multinomial, None, True, False)
     if not isinstance(shaping.reference, Mapping) and shaping.reference not in (None, "most_frequent"):
         raise OptionError(f"reference must be {{column: level}} or 'most_frequent', not {shaping.reference!r}.")
-    yield options.settled_for(_training(open_data(data, reading, options.threads), target, roles, shaping))
+    with open_parts(data, Request(reading, target, roles, options.threads, check=options.check_for_parts)) as opened:
+        yield options.settled_for(training_of(opened, roles, shaping))
 
 
-def _training(opened: Opened, target: Any, roles: Roles, shaping: TableOptions) -> Training:
-    if opened.table is not None:
-        from ..design.learning import table_training
+def training_of(data: Data, roles: Roles, shaping: TableOptions) -> Training:
+    if data.is_table:
+        from ..design.table_training import table_training
 
-        return table_training(opened.table, target, roles, shaping)
+        return table_training(data.pieces, roles, shaping)
     roles, reference = roles.with_reference_class("y", shaping.reference)
-    if isinstance(reference, Mapping) and reference:
-        raise DataError("reference names levels of categories, and a matrix has none. Pass a table.")
-    columns, encoder = opened.columns, None
-    if opened.labels is not None:
-        if target is not None:
-            raise DataError("A LIBSVM file has its target at the start of each line, so give no target or formula.")
-        first_index = int(columns.sparse.indices.min(initial=1))
-        encoder = ArrayEncoder(columns.sparse.shape[1] - first_index, first_index=first_index)
-        columns, target = libsvm_columns(columns.sparse, first_index, encoder.n_columns), opened.labels
-    return array_training(columns, target, roles, encoder)._replace(intercept=bool(shaping.intercept))
+    if (isinstance(reference, Mapping) and reference) or shaping.dropped or shaping.declared:
+        raise DataError("reference, drop and categorical name a table's columns, and this is a matrix. Pass a table.")
+    return matrix_training(data.pieces, roles)._replace(intercept=bool(shaping.intercept))

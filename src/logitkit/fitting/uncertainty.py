@@ -59,15 +59,13 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
 
 
 def _robust(kind: str, training: Training, rank: int) -> Robust | None:
-    clusters, rows = training.row_values.get("cluster"), training.n_observations
+    count, rows = training.n_clusters, training.n_observations
     if kind == "HC1" and rows <= rank:
         raise DataError(f"HC1 errors need more rows than coefficients, and there are {rows:g} and {rank}. Use 'HC0'.")
-    if clusters is None:
+    if not count:
         return None if kind == "model" else Robust(kind == "HC3", 0, rows / (rows - rank) if kind == "HC1" else 1)
     if kind == "HC3":
         raise DataError("HC3 errors cannot be clustered. Leave cov at its default, or use 'HC1'.")
-    totals = np.bincount(clusters.astype(np.intp), training.response.weights)
-    count = int(np.count_nonzero(totals))
     if count < 2:
         raise DataError(
             "Clustered errors need at least two clusters, and all rows are in one. Check the cluster column."

@@ -63,7 +63,7 @@ def covariance(estimate: Estimate, inverse: Inverse, robust: Robust | None = Non
         from .robust import cluster_meat, row_meat, sandwich
 
         if robust.n_clusters:
-            meat = cluster_meat(objective, theta, root, diagonal, robust.n_clusters)
+            meat = cluster_meat(objective, theta, root, diagonal)
         else:
             meat = row_meat(objective, theta, root, diagonal, robust.hc3)
         root, diagonal = sandwich(root, diagonal, meat)

@@ -58,11 +58,13 @@ def _held_out(n_units: Array, classes: Array, fold: int, count: int, seed: int) 
     return runs + (((bits >> np.uint64(32)).astype(np.int64) + fold) % count < rest)
 
 
-def grouped_folds(n_groups: int, count: int, seed: int) -> list[Fold]:
-    """The rows of one cluster stay together."""
-    if n_groups < 2:
+def grouped_folds(weights: Array, count: int, seed: int) -> list[Fold]:
+    """The rows of one cluster stay together. `weights` are the clusters'."""
+    present = np.flatnonzero(weights)
+    if present.size < 2:
         raise DataError("Cross-validation by groups needs at least two, and all rows are in one. Check the groups.")
-    folds = np.random.default_rng(seed).permutation(n_groups) % count
+    folds = np.zeros(weights.size, np.int32)
+    folds[present] = np.random.default_rng(seed).permutation(present.size) % count
 
     def side(block: Block, fold: int, is_test: bool) -> Block:
         is_held_out = folds[block.extras["cluster"].astype(np.intp)] == fold

@@ -24,20 +24,30 @@ def row_meat(objective: Objective, theta: Array, root: Array, diagonal: Array, h
     return _unstacked(objective.source.sum(terms), root)
 
 
-def cluster_meat(objective: Objective, theta: Array, root: Array, diagonal: Array, n_clusters: int) -> Meat:
-    from scipy.sparse import vstack
-
+def cluster_meat(objective: Objective, theta: Array, root: Array, diagonal: Array) -> Meat:
     # Each block sums the clusters that it holds, and a second summation joins those that several blocks share.
-    clusters, sums = zip(*objective.source.collect(partial(_cluster_sums, objective=objective, theta=theta)))
-    scores = _summing(np.concatenate(clusters), n_clusters, 1.0) @ vstack(sums, format="csr")
+    scores = _joined(objective.source.fold(lambda block: [_cluster_sums(block, objective, theta)], _piled))[1]
     total, step = np.zeros((sum(root.shape), root.shape[1] + 1)), max((1 << 21) // max(root.shape[1], 1), 1)
-    for start in range(0, n_clusters, step):
+    for start in range(0, scores.shape[0], step):
         part = scores[start : start + step]
         moves = part @ root
         total[len(root) :, :-1] += moves.T @ moves
         if diagonal.any():
             total[: len(root)] += np.column_stack([part.T @ moves, part.power(2).sum(axis=0)])
     return _unstacked(total, root)
+
+
+def _piled(one: list[tuple[Array, Any]], other: list[tuple[Array, Any]]) -> list[tuple[Array, Any]]:
+    """Joining only once the pile has doubled keeps both time and memory in proportion to the clusters."""
+    pile = one + other
+    return [_joined(pile)] if sum(clusters.size for clusters, _ in pile) > 2 * pile[0][0].size else pile
+
+
+def _joined(pile: list[tuple[Array, Any]]) -> tuple[Array, Any]:
+    from scipy.sparse import vstack
+
+    clusters, groups = np.unique(np.concatenate([own for own, _ in pile]), return_inverse=True)
+    return clusters, _summing(groups, clusters.size, 1.0) @ vstack([sums for _, sums in pile], format="csr")
 
 
 def sandwich(root: Array, diagonal: Array, meat: Meat) -> tuple[Array, Array]:

@@ -45,8 +45,7 @@ def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: b
         if sparse.nnz <= _DENSE_ABOVE * n_rows * n_columns:
             return Arranged(*arrange_sparse(sparse, centered, workers))
         dense, sparse = sparse.toarray(), None
-    if not LargeDenseMatrix.can_read(dense):
-        dense = np.array(dense, dtype=np.float32 if dense.dtype.char in "ef" else float, order="C")
+    dense = readable(dense)
     if sparse is None and np.count_nonzero(dense[probe]) < _SPARSE_BELOW * dense.itemsize / 8 * probe.size * n_columns:
         compressed = compress(LargeDenseMatrix(dense), 1.2 * _SPARSE_BELOW * dense.itemsize / 8, workers)
         if compressed is not None:
@@ -60,6 +59,16 @@ def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: b
         np.concatenate([np.arange(left.n_columns), order + left.n_columns]),
         np.concatenate([left.center, center]),
     )
+
+
+def readable(dense: Array) -> Array:
+    if LargeDenseMatrix.can_read(dense):
+        return dense
+    return np.array(dense, dtype=np.float32 if dense.dtype.char in "ef" else float, order="C")
+
+
+def dense_center(dense: Array, weights: Array | None) -> Array:
+    return _center(dense[_probe_rows(len(dense), weights)].astype(float), True)
 
 
 def _probe_rows(n_rows: int, weights: Array | None) -> Array:

@@ -1,7 +1,7 @@
 """What the rest of the engine may ask of a matrix."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +52,10 @@ class Matrix(ABC):
     @abstractmethod
     def take(self, rows: Array) -> Self:
         """A copy of the rows at these positions."""
+
+    def joined(self, parts: Sequence[Self]) -> Self:
+        """Matrices like this one, each made by `take`, one under another."""
+        raise TypeError(_NOT_STORED)
 
     def select(self, columns: Array) -> "Matrix":
         """A copy of the columns at these rising positions."""

@@ -1,6 +1,6 @@
 """Dense columns: a centred copy for small data, and the caller's own memory for large."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -55,6 +55,9 @@ class DenseMatrix(Matrix):
     def take(self, rows: Array) -> Self:
         return type(self)(self.values[rows])
 
+    def joined(self, parts: Sequence[Self]) -> Self:
+        return type(self)(np.concatenate([part.values for part in parts]))
+
     def select(self, columns: Array) -> "DenseMatrix":
         return DenseMatrix(self.values[:, columns])
 
@@ -82,6 +85,11 @@ class LargeDenseMatrix(DenseMatrix):
         span = (n_lines - 1) * stride + length if values.size else 0
         flat = as_strided(values, (span,), (values.itemsize,), writeable=False)
         self.layout = Layout(flat, self.center, self.n_rows, self.n_columns, stride, by_rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the layout, which is a second view of the same values."""
+        values = self.values if self.layout.by_rows else np.asfortranarray(self.values)
+        return type(self), (values, self.center)
 
     @staticmethod
     def can_read(values: Array) -> bool:

@@ -1,5 +1,6 @@
 """Dense columns followed by sparse ones."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -46,6 +47,10 @@ class SideBySide(Matrix):
 
     def take(self, rows: Array) -> Self:
         return type(self)(self.dense.take(rows), self.sparse.take(rows))
+
+    def joined(self, parts: Sequence[Self]) -> Self:
+        dense, sparse = zip(*(part.parts() for part in parts))
+        return type(self)(self.dense.joined(dense), self.sparse.joined(sparse))
 
     def select(self, columns: Array) -> Matrix:
         left, right = np.split(columns, [columns.searchsorted(self.split)])

@@ -1,7 +1,8 @@
 """Sparse columns and category codes, as compressed rows."""
 
+from collections.abc import Sequence
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -76,6 +77,14 @@ class SparseMatrix(Matrix):
         entries = np.arange(row_starts[-1]) + np.repeat(self.row_starts[rows] - row_starts[:-1], lengths)
         values = self.values[entries] if self.values.size else None
         return type(self)(row_starts, self.indices[entries], values, self.n_columns, self.n_exclusive)
+
+    def joined(self, parts: Sequence[Self]) -> Self:
+        row_starts = np.append(0, np.cumsum(np.concatenate([np.diff(part.row_starts) for part in parts])))
+        indices, values = (np.concatenate([getattr(part, name) for part in parts]) for name in ("indices", "values"))
+        return type(self)(row_starts, indices, values, self.n_columns, self.n_exclusive)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.row_starts, self.indices, self.values, self.n_columns, self.n_exclusive)
 
     def select(self, columns: Array) -> Self:
         new_numbers = np.full(self.n_columns, -1, np.int32)

@@ -12,10 +12,12 @@ from ..design.event import same_value
 from ..design.frame import Frame
 from ..design.scoring import Problem
 from ..design.target import Outcome
-from ..design.training import read_row_value, read_separate_target
+from ..design.row_values import read_row_value, read_separate_target, shares_of_events
+from ..design.variables import read_target
 from ..errors import DataError, listing
 from ..files.options import FileOptions
-from ..inputs import Opened, open_data
+from ..design.piece import Opened
+from ..inputs.whole import open_data
 from ..tables.categories import Categories
 from .fitted import Fitted
 from .prediction import plain_scores
@@ -70,7 +72,7 @@ def labelled_rows(model: Fitted, data: Any, y: Any = None, as_in_training: bool 
     for problem in problems:
         keep[problem.rows] = False
     usable = np.flatnonzero(keep)
-    where = opened.table.where if opened.table else checks.row_number
+    where = opened.where
     names = {role: role for role in values} | {"successes": "The target"}
     checks.check_row_values({role: v[usable] for role, v in values.items()}, names, lambda row: where(int(usable[row])))
     rows = np.flatnonzero(keep & (values.get("weights", 1) * values.get("trials", 1) > 0))
@@ -111,11 +113,9 @@ def _labels(outcome: Outcome, opened: Opened, y: Any, values: dict[str, Array], 
     if opened.table is None:
         classes = read_separate_target(target, n_rows, values)
     else:
-        from ..design.table_rows import read_target
-
         classes = read_target(opened.table, target, values, outcome.values)
     if classes is None:
-        return values["successes"] / np.maximum(values["trials"], 1)
+        return shares_of_events(values)
     _require_known_values(outcome, classes)
     if outcome.multinomial:
         return np.append([_class_number(level, outcome.values) for level in classes.levels], np.nan)[classes.codes]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..arrays import Array
 from ..files.options import FileOptions
-from ..inputs import open_data
+from ..inputs.whole import open_data
 from ..likelihood import fitted
 from . import prediction
 from .coefficients import Coefficients
@@ -54,7 +54,7 @@ class Model(Coefficients, frozen=True, eq=False, kw_only=True):
         """Each row's `probability`, with `lower` and `upper` from a Wald interval for its log odds."""
         import pandas as pd
 
-        opened = open_data(data, FileOptions(**file_options), keep_empty_rows=True)
+        opened = open_data(data, FileOptions(**file_options), verbatim=True)
         columns = prediction.with_limits(self, prediction.score(self, opened, offset), level)
         return pd.DataFrame(columns, data.index if isinstance(data, pd.DataFrame) else None)
 

@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, stacked
 from ..design import checks, scoring
-from ..design.encoder import ArrayEncoder, Columns, TableEncoder
+from ..design.encoder import Array, stackedEncoder, Columns, TableEncoder
 from ..design.frame import Frame
 from ..design.scoring import UNSEEN, Problem
 from ..design.target import Outcome
-from ..design.training import libsvm_columns
+from ..design.matrix_rows import libsvm_columns
 from ..errors import DataError, OptionError, counted, warn
 from ..files.options import FileOptions
-from ..inputs import Opened, open_data
+from ..design.piece import Opened
+from ..inputs.whole import open_data
 from ..likelihood import probability
 from ..matrix.dense import LargeDenseMatrix
 from ..threads import Workers
@@ -47,7 +48,7 @@ class Scores(NamedTuple):
 
 
 def log_odds(model: Fitted, data: Any, offset: Any, unseen: str, file_options: dict[str, Any]) -> Array:
-    opened = open_data(data, FileOptions(**file_options), keep_empty_rows=True)
+    opened = open_data(data, FileOptions(**file_options), verbatim=True)
     return score(model, opened, offset, unseen).values
 
 
@@ -63,8 +64,7 @@ def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan"
             scores.values[problem.rows] = np.nan
         if unseen == "raise":
             first = min(int(problem.rows[0]) for problem in scores.problems)
-            where = opened.table.where(first) if opened.table else checks.row_number(first)
-            raise DataError(f"{scores.describe_problems()} The first is {where}. Correct them, or pass unseen='nan'.")
+            raise DataError(f"{scores.describe_problems()} The first is {opened.where(first)}. Correct them, or pass unseen='nan'.")
         warn(f"{scores.describe_problems()} They get NaN.")
     return scores
 
@@ -155,7 +155,7 @@ def _matrix_columns(encoder: ArrayEncoder, opened: Opened) -> Columns:
         names = encoder.column_names()
         if encoder.names is None and len(table.names) == width and set(table.names).isdisjoint(names):
             names = table.names
-        return Columns(np.stack([table.numbers(name) for name in names]).T, None)
+        return Columns(stacked([table.numbers(name) for name in names]), None)
     if opened.labels is not None:
         return _libsvm_matrix(encoder, columns.sparse)
     if columns.shape[1] != width:

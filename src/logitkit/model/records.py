@@ -115,6 +115,8 @@ class Run(Struct, frozen=True, eq=False, omit_defaults=True):
     minimum: float | None = None
     #: Where it stands, in words.
     verdict: str | None = None
+    #: How often the blocks were read, if they were on disk or on a cluster.
+    passes: int | None = None
 
     @property
     def least_loss(self) -> float | None:

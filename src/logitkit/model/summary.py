@@ -76,6 +76,8 @@ def _facts(model: Coefficients) -> Iterator[tuple[str, str]]:
         yield "Solver", f"{SOLVER_NAMES[run.solver]} with {steps}"
     spent = counted(run.losses.size, "epoch" if run.solver == "sgd" else "iteration")
     yield "Converged", f"yes, in {spent}" if run.converged else f"no, stopped after {spent}. {run.verdict}"
+    if run.passes:
+        yield "Passes", f"{run.passes:,} over the blocks, which were not all in memory at once"
     figures = {
         "log-likelihood": goodness.loglik,
         "deviance": goodness.deviance,

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..design.target import Response, grouped_constants
-from ..design.training import Training
+from ..design.target import grouped_constants
+from ..design.training import Training, TrainingRows
+from ..design.row_values import Tally
+from ..tables.categories import Categories
 from ..errors import DataError, warn
 from ..inference.estimate import Estimate, estimate
 from ..inference.firth import firth_estimate
@@ -49,16 +51,10 @@ class Refit(NamedTuple):
 
     def objective(self, centered: bool = True) -> Objective:
         rows, model = self.rows, self.model
-        weights, is_plain = rows.weights, not rows.row_values.keys() & {"weights", "trials"}
-        labels = (
-            rows.labels if "trials" in rows.row_values or model.outcome.multinomial else rows.labels.astype(np.uint8)
-        )
-        response = Response(
-            model.outcome, labels, None if is_plain else weights, weights.sum(), float(weights @ labels)
-        )
-        training = Training(
-            rows.columns, model.encoder, response, rows.row_values, model.n_rows, model.roles, model.intercept
-        )
+        is_shares = "trials" in rows.row_values or model.outcome.multinomial
+        part = TrainingRows(rows.columns, rows.labels if is_shares else rows.labels.astype(np.uint8), rows.row_values)
+        tally = Tally.of(Categories(np.zeros(rows.labels.size, np.int8), [0]), {"weights": rows.weights})
+        training = Training(part, model.encoder, model.outcome, tally, model.n_rows, model.roles, model.intercept)
         return unpenalized_objective(training, self.workers, centered).with_reference()
 
     def estimate(self, objective: Objective) -> Estimate:

@@ -88,11 +88,11 @@ class Objective:
         return replace(self, free=free)
 
     def without_offset(self) -> Self:
-        return replace(self, source=self.source.map(lambda block: replace(block, offset=None)))
+        return replace(self, source=self.source.reweighted(lambda block: replace(block, offset=None)))
 
     def reweighted(self, weights_of: Callable[[Block], Array]) -> Self:
         """The objective on the same rows with other weights."""
-        return self.on(self.source.map(lambda block: replace(block, weights=weights_of(block))))
+        return self.on(self.source.reweighted(lambda block: replace(block, weights=weights_of(block))))
 
     def on(self, source: Source) -> Self:
         """The objective on other rows."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..source.block import Block
+from ..source.parts import Extent
 from .objective import Objective
 
 #: The weak normal prior's standard deviation: per unit of a 0/1 column, and per standard deviation of any other.
@@ -49,10 +50,9 @@ def column_statistics(objective: Objective) -> ColumnStatistics:
 def column_range(objective: Objective, label: int | None = None) -> tuple[Array, Array]:
     """Each uncentred column's least and greatest value over the rows that count, or over one class's rows."""
 
-    def block_range(block: Block) -> tuple[Array, Array]:
+    def block_range(block: Block) -> Extent:
         weights = block.row_weights if label is None else objective.class_shares(block)[:, label]
-        return block.matrix.column_range(np.flatnonzero(weights))
+        return Extent(*block.matrix.column_range(np.flatnonzero(weights)))
 
-    lows, highs = zip(*objective.source.collect(block_range))
-    low, high = np.append(1, np.min(lows, axis=0)), np.append(1, np.max(highs, axis=0))
+    low, high = (np.append(1, side) for side in objective.source.fold(block_range))
     return low.repeat(objective.width) + objective.center, high.repeat(objective.width) + objective.center

@@ -17,7 +17,7 @@ _THINNING, _ROWS_PER_COEFFICIENT = 32, 16
 
 def start_from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Objective, Array, float]:
     """The objective made ready for sampled Hessians, a start, and the relative gap to expect there."""
-    size = max(objective.source.n_rows // _THINNING, 1000)
+    size = max(min(objective.source.n_rows // _THINNING, objective.source.most_sample_rows), 1000)
     sample = balanced_sample(objective, size)
     gap = 1.0 if fit else 1e-3
     if fit and size > _ROWS_PER_COEFFICIENT * objective.size:
@@ -42,9 +42,9 @@ def balanced_sample(objective: Objective, size: int) -> Objective:
     def thin(block: Block) -> Block:
         chances = objective.class_values(block, rates)
         rows, weights = choose_rows(or_empty(block.weights), *chances, 0.0, block.first_row + (1 << 48))
-        return replace(block.take(rows), weights=weights)
+        return replace(block.take(rows), weights=weights, extras={})
 
-    return replace(objective, source=objective.source.map(thin), norm_scale=None)
+    return replace(objective, source=objective.source.sample(thin), norm_scale=None)
 
 
 def _norm_scale(sample: Objective, theta: Array) -> Array:

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeVar
+from functools import reduce
+from typing import Any, TypeVar
 
 from ..arrays import Array
 from ..threads import Workers
 from .block import Block
+from .parts import added
 
 Value = TypeVar("Value")
 
@@ -27,9 +29,18 @@ class Source(ABC):
     def gram_cost(self) -> float: ...
 
     @property
-    @abstractmethod
     def pass_is_cheap(self) -> bool:
         """Whether nobody would notice a few more passes."""
+        return self.n_entries <= 1 << 22
+
+    @property
+    def n_passes(self) -> int | None:
+        """So far, where they are counted."""
+        return None
+
+    @property
+    def most_sample_rows(self) -> int:
+        return self.n_rows
 
     @abstractmethod
     def accumulate(self, add: Callable[[Block, Array], None], start: Callable[[], Array]) -> Array:
@@ -43,13 +54,8 @@ class Source(ABC):
     def collect(self, function: Callable[[Block], Value]) -> list[Value]:
         """A small value from each block, in order."""
 
-    @abstractmethod
-    def all_rows(self) -> Block:
-        """The rows as one block, for the methods that are not sums: they visit rows or columns one by one."""
-
-    @abstractmethod
-    def of_block(self, whole: Block) -> "Source":
-        """A source in memory, with the same workers, of these rows."""
+    def fold(self, function: Callable[[Block], Value], combine: Callable[[Value, Value], Value] = added) -> Value:
+        return reduce(combine, self.collect(function))
 
     @abstractmethod
     def map(self, function: Callable[[Block], Block]) -> "Source":
@@ -60,5 +66,26 @@ class Source(ABC):
         return self.map(function)
 
     def reweighted(self, function: Callable[[Block], Block]) -> "Source":
-        """As `map`, for a change of weights and labels alone."""
+        """As `map`, for a change that leaves the matrix alone."""
         return self.map(function)
+
+    def sample(self, thin: Callable[[Block], Block]) -> "Source":
+        """As `map`, for blocks thinned to `most_sample_rows` in all, which are brought into memory."""
+        return self.map(thin)
+
+    def visit(
+        self, step: Callable[[Value, Block], Value], state: Value, merge: Callable[[list[Value]], Value], random: Any
+    ) -> Value:
+        """Carry a state through the rows, for the methods that are not sums. Blocks come in `random` order, if given.
+
+        On a cluster each block gets a copy of the state, and the results are merged.
+        """
+        return step(state, self.all_rows())
+
+    def all_rows(self) -> Block:
+        """The rows as one block, if they are `in_memory`."""
+        raise TypeError("These rows are not in memory.")
+
+    def of_block(self, whole: Block) -> "Source":
+        """A source of these rows with the same workers, if this one is `in_memory`."""
+        raise TypeError("These rows are not in memory.")

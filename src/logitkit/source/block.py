@@ -1,6 +1,6 @@
 """Consecutive rows of the data."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -27,6 +27,22 @@ class Block:
     cache: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, init=False)
     #: Room for two of those arrays, where the source has set it aside.
     room: Array | None = field(default=None, init=False)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """Blocks made by `take`, one under another, without their extras."""
+        columns = zip(*((block.labels, block.weights, block.offset) for block in blocks))
+        labels, weights, offset = (None if own[0] is None else np.concatenate(own) for own in columns)
+        assert labels is not None
+        return cls(blocks[0].matrix.joined([block.matrix for block in blocks]), labels, weights, offset)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The cache stays behind."""
+        return Block, (self.matrix, self.labels, self.weights, self.offset, self.first_row, self.extras)
+
+    def __sizeof__(self) -> int:
+        """About its bytes, by which a scheduler knows not to move it."""
+        return 8 * self.matrix.n_entries + 32 * self.matrix.n_rows
 
     def space(self, which: int) -> Array:
         """The same memory at each call, with three values to spare. Fresh memory can cost more than a whole pass."""

@@ -50,10 +50,6 @@ class MemorySource(Source):
     def gram_cost(self) -> float:
         return sum(block.matrix.gram_cost for block in self.blocks)
 
-    @property
-    def pass_is_cheap(self) -> bool:
-        return self.n_entries <= 1 << 22
-
     def accumulate(self, add: Callable[[Block, Array], None], start: Callable[[], Array]) -> Array:
         def add_share(share: Sequence[Block]) -> Array:
             total = start()
@@ -95,6 +91,7 @@ class MemorySource(Source):
     def reweighted(self, function: Callable[[Block], Block]) -> "MemorySource":
         blocks, whole = self.collect(function), self._whole
         if whole is not None:
-            labels, weights = ([getattr(block, name) for block in blocks] for name in ("labels", "row_weights"))
-            whole = replace(whole, labels=np.concatenate(labels), weights=np.concatenate(weights))
-        return MemorySource(blocks, self.workers) if whole is None else self.of_block(whole)
+            columns = zip(*((block.labels, block.weights, block.offset) for block in blocks))
+            labels, weights, offset = (own[0] if own[0] is None or len(own) == 1 else np.concatenate(own) for own in columns)
+            whole = replace(whole, labels=labels, weights=weights, offset=offset)
+        return MemorySource(blocks, self.workers, whole)

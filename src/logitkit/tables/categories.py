@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..arrays import Array
+from ..errors import DataError
 
 Level: TypeAlias = bool | int | float | str
 
@@ -46,6 +47,13 @@ class Categories(NamedTuple):
         lookup = np.array([*(positions.get(name, -1) for name in names), -1], np.int32)
         return Categories(lookup[self.codes], list(levels))
 
+    def take(self, rows: Array) -> "Categories":
+        return Categories(self.codes[rows], self.levels)
+
+    def among(self, levels: list[Any]) -> "Categories":
+        """The same rows as codes into `levels`. Any other level becomes missing."""
+        return self if self.levels is levels or self.levels == levels else self.recoded(self.levels, levels)
+
     def totals(self, weights: Array | None = None) -> Array:
         """The summed weight of each level's rows."""
         return np.bincount(self.codes + 1, weights, minlength=len(self.levels) + 1)[1:]
@@ -73,3 +81,11 @@ def as_level_of(value: Any, example: Any) -> Any:
             except ValueError:
                 continue
     return value
+
+
+def comparable(levels: list[Any], name: str) -> list[Any]:
+    """Levels from several parts, in one type: whole numbers become fractions if any level is one."""
+    kinds = {type(level) for level in levels} - {type(None)}
+    if str in kinds and len(kinds) > 1:
+        raise DataError(f"Column {name!r} holds numbers in some parts of the data and text in others. Give it one type.")
+    return [float(level) if type(level) is int else level for level in levels] if float in kinds else levels

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import Array
-from ..errors import DataError, suggestion
+from ..errors import DataError, row_number, suggestion
 from .categories import Categories, as_level_of
 
 
@@ -20,6 +20,10 @@ class Table:
         self.names, self.n_rows = list(names), n_rows
         #: Columns that only label the rows, and so are not among "all the others".
         self.row_labels: list[str] = []
+        #: How a person finds a row. It must not hold on to the cells.
+        self.where: Callable[[int], str] = row_number
+        #: Given a column's name and distinct `cells`, gives the level that each stands for.
+        self.type_cells: Callable[[str, list[Any]], list[Any]] = _as_they_are
         self._fetch = fetch
         self._positions = {name: position for position, name in enumerate(names)}
         self._repeated = {name for name, count in Counter(names).items() if count > 1}
@@ -45,13 +49,13 @@ class Table:
         arrow = pa.table(data)
         return cls(arrow.column_names, arrow.num_rows, arrow.column)
 
-    def where(self, row: int) -> str:
-        """How a person finds this row."""
-        return f"row {row} (counting from 0)"
-
     def resolve(self, name: str) -> str | None:
         """The column that a user means by this name, if there is one."""
         return name if name in self._positions else None
+
+    def column_named(self, name: str) -> str:
+        self.require(resolved := self.resolve(name) or name)
+        return resolved
 
     def require(self, name: str) -> None:
         if name not in self._positions:
@@ -96,6 +100,10 @@ class Table:
 
     def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
         """The column as codes. `known` are the levels that a model has, which settle how text is read."""
+        return self.cells(name)
+
+    def cells(self, name: str) -> Categories:
+        """The column's distinct cells, before a text file's are given a type."""
         if pa.types.is_nested(self.column(name).type) or isinstance(self.column(name).type, pa.BaseExtensionType):
             raise DataError(f"Column {name!r} holds lists or records. Split it into plain columns, or leave it out.")
         return Categories.of_arrow(self.column(name))
@@ -109,6 +117,10 @@ class Table:
     def not_a_number(self, name: str, row: int, advice: str = "Correct the cell, or leave it empty.") -> DataError:
         cell = self.column(name)[row].as_py()
         return DataError(f"Column {name!r} should hold numbers, but {self.where(row)} has {cell!r}. {advice}")
+
+
+def _as_they_are(name: str, cells: list[Any]) -> list[Any]:
+    return cells
 
 
 def to_arrow(values: Any, name: str) -> Any:
@@ -131,9 +143,17 @@ def to_arrow(values: Any, name: str) -> Any:
 
 def date_error(name: str) -> DataError:
     return DataError(
-        f"Column {name!r} holds dates or times. Turn it into a number, such as days since a start, write "
-        f"C({in_formula(name)}) to make each value a category, or leave it out with '~ . - {in_formula(name)}'."
+        f"Column {name!r} holds dates or times. Turn it into a number, such as days since a start, "
+        f"leave it out with {left_out(name)}, or {if_category(name)}."
     )
+
+
+def left_out(name: str) -> str:
+    return f"drop= (--drop) or '~ . - {in_formula(name)}'"
+
+
+def if_category(name: str) -> str:
+    return f"if it is a category, name it in categorical= (--categorical) or write C({in_formula(name)})"
 
 
 def in_formula(name: str) -> str:

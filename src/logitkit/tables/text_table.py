@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..errors import DataError, warn
 from ..threads import Workers
 from . import number_text
 from .categories import Categories
-from .table import Table, in_formula
+from .table import Table, if_category
 
 
 class Style(NamedTuple):
@@ -27,6 +28,19 @@ class Style(NamedTuple):
     proved_decimal: str | None
 
 
+class Cells(NamedTuple):
+    names: list[str]
+    n_rows: int
+    #: Gives the column at a position, as Arrow strings.
+    text: Callable[[int], Any]
+    #: The columns that have been read already, and that hold nothing but plain numbers and gaps.
+    numbers: dict[str, Array]
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Cells":
+        return cls(table.column_names, table.num_rows, table.column, {})
+
+
 class _Reading(NamedTuple):
     """A column read as numbers: NaN where a cell is missing or is a word."""
 
@@ -36,18 +50,17 @@ class _Reading(NamedTuple):
 
 
 class TextTable(Table):
-    def __init__(self, cells: pa.Table, style: Style, where: Callable[[int], str], threads: int | None) -> None:
-        super().__init__(cells.column_names, cells.num_rows, cells.column)
-        self._style, self._where, self._threads = style, where, threads
-        self._readings: dict[str, _Reading] = {}
+    def __init__(self, cells: Cells, style: Style, where: Callable[[int], str], threads: int | None) -> None:
+        super().__init__(cells.names, cells.n_rows, cells.text)
+        self._style, self.where, self._threads = style, where, threads
+        self.type_cells = partial(_type_cells, style)
+        self._plain = {name: values for name, values in cells.numbers.items() if name not in self._repeated}
+        self._readings = {name: _Reading(values, np.empty(0, int)) for name, values in self._plain.items()}
 
     def prepare(self, names: Sequence[str]) -> None:
         if self.n_rows * len(names) > 1 << 18:
             with Workers(self._threads) as workers:
                 workers.map(self._read, names)
-
-    def where(self, row: int) -> str:
-        return self._where(row)
 
     def resolve(self, name: str) -> str | None:
         """A column may also be given by its position, from 1, or as `last`."""
@@ -76,9 +89,7 @@ class TextTable(Table):
             return not self._has_leading_zeros(name)
         numbers = reading.values[~np.isnan(reading.values)]
         if numbers.size / reading.word_rows.size >= 1 and reading.word_rows.size <= max(1, numbers.size / 50):
-            advice = (
-                f"Correct the cell or leave it empty; or, if the column is a category, write C({in_formula(name)})."
-            )
+            advice = f"Correct the cell or leave it empty; or, {if_category(name)}."
             raise self.not_a_number(name, int(reading.word_rows[0]), advice)
         return False
 
@@ -89,7 +100,7 @@ class TextTable(Table):
         return reading.values
 
     def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
-        text = super().categories(name)
+        text = self.cells(name)
         if known and isinstance(known[0], str):
             return text.renamed([None if level == "NA" and level not in known else level for level in text.levels])
         reading = self._read(name)
@@ -118,7 +129,7 @@ class TextTable(Table):
     def _has_leading_zeros(self, name: str) -> bool:
         """Whether the cells are codes such as 01234."""
         values = self._read(name).values
-        if (np.floor(values) < values).any():
+        if name in self._plain or (np.floor(values) < values).any():
             return False
         column = self.column(name)
         suspects = pc.unique(column.filter(pc.or_(pc.starts_with(column, "0"), pc.starts_with(column, " "))))
@@ -185,6 +196,12 @@ class TextTable(Table):
             f"In column {name!r}, {self.where(row)} has {marked[0]!r}, which may have decimals or thousands. Give the "
             "decimal mark: decimal=',' or decimal='.' (--decimal)."
         )
+
+
+def _type_cells(style: Style, name: str, cells: list[Any]) -> list[Any]:
+    table = TextTable(Cells.of(pa.table([pa.array(cells, pa.string())], [name])), style, lambda _: "a line", 1)
+    typed = table.categories(name)
+    return [typed.levels[code] if code >= 0 else None for code in typed.codes.tolist()]
 
 
 def _typed(cell: str, value: float, boolean: bool) -> Any:

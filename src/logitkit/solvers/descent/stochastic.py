@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 
 from ...arrays import EMPTY, Array
 from ...objective.objective import Objective
 from ...objective.statistics import column_moments
+from ...source.block import Block
 from ..warm_start import balanced_sample
 from .stretch import Settings, Stretch
 from .visiting import Rule, shuffled, visit
@@ -75,7 +77,12 @@ class Learner:
 
     def epoch(self, objective: Objective) -> Array:
         """Visit each row once, and return the estimate as the objective's `theta`."""
-        rows, settings = objective.source.all_rows(), self._settings
+        random = self._random if self._settings.shuffle else None
+        self.__dict__ = objective.source.visit(partial(Learner._learn, objective=objective), self, _averaged, random).__dict__
+        return objective.centered(self._average if self._settings.rate is None else self.coef)
+
+    def _learn(self, rows: Block, objective: Objective) -> "Learner":
+        settings, self._last_weight = self._settings, float(rows.row_weights.sum())
         order = shuffled(rows.matrix.n_rows, self._random) if settings.shuffle else np.arange(rows.matrix.n_rows)
         ridge = objective.ridge / objective.total_weight
         dense, _ = rows.matrix.parts()
@@ -87,7 +94,7 @@ class Learner:
             decay = -np.log1p(-rates * ridge) if ridge.any() else EMPTY
             visit(rows, order, self._rule(rates, decay, center[width:split:width], width), theta)
             self.coef = objective.uncentered(theta)
-            return theta
+            return self
 
         # Dense columns are centred at their running means. Sparse ones are not, or every step would touch them all.
         mean = self._mean[objective.order] - objective.center
@@ -96,15 +103,16 @@ class Learner:
         average = objective.centered(self._average)
         for vector in (theta, average):
             vector[:width] += center[::width] @ vector.reshape(-1, width)
-        self._adaptive_epoch(objective, order, center[width:split:width], spread, ridge, theta, average)
+        self._adaptive_epoch(objective, rows, order, center[width:split:width], spread, ridge, theta, average)
         for vector in (theta, average):
             vector[:width] -= center[::width] @ vector.reshape(-1, width)
         self.coef, self._average = objective.uncentered(theta), objective.uncentered(average)
-        return average
+        return self
 
     def _adaptive_epoch(
         self,
         objective: Objective,
+        rows: Block,
         order: Array,
         center: Array,
         spread: Array,
@@ -113,9 +121,9 @@ class Learner:
         average: Array,
     ) -> None:
         """Steps are renewed after each stretch of rows. Only then are sparse coefficients shrunk and averaged."""
-        rows, batch, split = objective.source.all_rows(), self._settings.batch_size, (center.size + 1) * objective.width
+        batch, split = self._settings.batch_size, (center.size + 1) * objective.width
         # A stretch is long enough to outweigh the work on all columns between two stretches.
-        shortest = max(32, 4 * objective.size * order.size // max(objective.source.n_entries * objective.width, 1))
+        shortest = max(32, 4 * objective.size * order.size // max(rows.matrix.n_entries * objective.width, 1))
         start = 0
         while start < order.size:
             length = min(max(shortest, self._visits // 4), max(shortest, order.size // 8, 1024))
@@ -158,11 +166,20 @@ class Learner:
         return np.divide(1, denominator, out=np.zeros(spread.size), where=denominator > 0)
 
 
+def _averaged(learners: list[Learner]) -> Learner:
+    """Of learners that went through different rows from one start."""
+    first, weights = learners[0], [learner._last_weight for learner in learners]
+    for name in ("coef", "_average", "_average_weight", "_curvature", "_visits"):
+        setattr(first, name, np.average([getattr(learner, name) for learner in learners], axis=0, weights=weights))
+    first._visits = int(first._visits)
+    return first
+
+
 def _rough_moments(objective: Objective) -> tuple[Array, Array]:
     """Steps need only the columns' rough sizes, so a sample will do, unless it misses a column altogether."""
     source = objective.source
     if not source.pass_is_cheap and source.n_entries > 0.5 * source.n_rows * source.n_columns:
-        mean, variance = column_moments(balanced_sample(objective, source.n_rows // 32))
+        mean, variance = column_moments(balanced_sample(objective, min(source.n_rows // 32, source.most_sample_rows)))
         if variance[objective.width :].all():
             return mean, variance
     return column_moments(objective)

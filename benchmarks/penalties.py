@@ -1,0 +1,166 @@
+"""The lasso, paths, cross-validation and several classes, beside peers whose objective is within 1e-7 of ours.
+
+glmnet needs R. adelie runs if ADELIE_PYTHON names the Python of an environment that has it.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.special import logsumexp
+
+import logitkit as lk
+
+from .peers import TOLERANCES
+from .timing import best_times, in_fork, print_header, print_row, time_peer
+from .workloads import Draws, reviews
+
+ACCURACY = 1e-7
+HERE = Path(__file__).parent
+
+
+def autoregressive(draws, rows, columns, correlation):
+    X = draws.random.standard_normal((columns, rows))
+    for column in range(1, columns):
+        X[column] = correlation * X[column - 1] + np.sqrt(1 - correlation**2) * X[column]
+    return np.ascontiguousarray(X.T)
+
+
+def sparse_truth(draws, rows, columns, correlation, n_true):
+    X, truth = autoregressive(draws, draws.about(rows), draws.about(columns), correlation), np.zeros(2 * columns)
+    truth[draws.random.choice(X.shape[1], n_true, replace=False)] = draws.random.standard_normal(n_true)
+    return X, draws.labels(X, spread=3, coefficients=truth[: X.shape[1]])
+
+
+def lasso_objectives(X, y, alphas, coef):
+    scores = X @ coef[:, 1:].T + coef[:, 0]
+    return np.mean(np.logaddexp(0, scores) - y[:, None] * scores, axis=0) + alphas * np.abs(coef[:, 1:]).sum(axis=1)
+
+
+def time_program(command, X, y, alphas, least, folds):
+    """Seconds at the loosest threshold that is accurate at every alpha."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in {"X": X.T, "y": y, "alphas": alphas}.items():
+            np.ascontiguousarray(values, float).tofile(Path(folder, name))
+
+        def run(threshold, folds):
+            arguments = map(str, [*command, folder, *X.shape, threshold, folds])
+            return float(subprocess.run([*arguments], check=True, capture_output=True).stdout)
+
+        for threshold in 10.0 ** -np.arange(7, 17):
+            seconds = run(threshold, 0)
+            coef = np.fromfile(Path(folder, "coef")).reshape(-1, X.shape[1] + 1)
+            if len(coef) == len(alphas) and (lasso_objectives(X, y, alphas, coef) <= least * (1 + ACCURACY)).all():
+                return run(threshold, folds) if folds else min(seconds, run(threshold, 0)) if seconds < 10 else seconds
+    return np.inf
+
+
+def path_workload(X, y, ratio, folds, wanted):
+    settings = {"alpha_min_ratio": ratio, "standardize": False, "l1_ratio": 1}
+    path = lk.path(X, y, **settings)
+    least = lasso_objectives(X, y, path.alphas, path.coef.to_numpy())
+    programs = {
+        "cv.glmnet" if folds else "glmnet": shutil.which("Rscript") and ["Rscript", HERE / "glmnet.R"],
+        "adelie": not folds and "ADELIE_PYTHON" in os.environ and [os.environ["ADELIE_PYTHON"], HERE / "adelie_path.py"],
+    }
+    peers = {
+        name: time_program(command, X, y, path.alphas, least, folds)
+        for name, command in programs.items()
+        if command and wanted(name)
+    }
+    ours = partial(lk.fit, X, y, alpha="cv", cv=folds, **settings) if folds else partial(lk.path, X, y, **settings)
+    return X.shape, best_times(ours, rounds=2)[0], peers
+
+
+def wide_path(draws, wanted):
+    return path_workload(*sparse_truth(draws, 1000, 20_000, 0.5, 50), 0.01, 0, wanted)
+
+
+def tall_path(draws, wanted):
+    return path_workload(*sparse_truth(draws, 200_000, 200, 0.8, 100), 0.001, 0, wanted)
+
+
+def wide_cv(draws, wanted):
+    return path_workload(*sparse_truth(draws, 1000, 20_000, 0.5, 50), 0.01, 10, wanted)
+
+
+def tall_cv(draws, wanted):
+    return path_workload(*sparse_truth(draws, 20_000, 100, 0.8, 50), 0.001, 10, wanted)
+
+
+def against(ours, peers, objective, shape, wanted):
+    """Each peer is a function that prepares one from a tolerance to a fit."""
+    least, timings = objective(ours()), {}
+    for name in filter(wanted, peers):
+        best = min((timing.seconds for timing in timings.values() if timing.reached), default=None)
+        timings[name] = time_peer(peers[name], TOLERANCES, lambda fit: objective(fit) <= least * (1 + ACCURACY), best)
+    seconds = {name: timing.seconds if timing.reached else np.inf for name, timing in timings.items()}
+    if not seconds:
+        return shape, best_times(ours)[0], seconds
+    fastest = min(seconds, key=seconds.get)
+
+    def race():
+        warnings.simplefilter("ignore")
+        return best_times(ours, partial(peers[fastest](), timings[fastest].tolerance), rounds=2)
+
+    own, seconds[fastest] = in_fork(race)
+    return shape, own, seconds
+
+
+def text_lasso(draws, wanted):
+    from sklearn.linear_model import LogisticRegression
+
+    (X, y, C), many = reviews(draws), 100_000
+
+    def objective(fit):
+        coef = np.append(fit.intercept_, fit.coef_)[None]
+        return lasso_objectives(X, y, 1 / (C * len(y)), coef)[0]
+
+    def skglm():
+        from skglm import SparseLogisticRegression
+
+        return lambda tol: SparseLogisticRegression(1 / (C * len(y)), tol=tol, max_iter=1000).fit(X.tocsc(), y)
+
+    # LIBLINEAR penalises its intercept, unless the constant column is large.
+    settings = {"C": C, "l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 1000, "max_iter": many}
+    peers = {"LIBLINEAR": lambda: lambda tol: LogisticRegression(tol=tol, **settings).fit(X, y), "skglm": skglm}
+    return against(lambda: lk.LogisticRegression(C=C, l1_ratio=1).fit(X, y), peers, objective, X.shape, wanted)
+
+
+def multinomial(draws, wanted):
+    from sklearn.linear_model import LogisticRegression
+
+    X = draws.correlated(draws.about(200_000), draws.about(50))
+    scores = X @ draws.random.standard_normal((X.shape[1], 10))
+    y = np.argmax(1.5 * scores / scores.std() + draws.random.gumbel(size=scores.shape), axis=1)
+
+    def objective(fit):
+        scores = X @ fit.coef_.T + fit.intercept_
+        return np.sum(logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]) + np.sum(fit.coef_**2) / 2
+
+    def peer(solver):
+        return lambda tol: LogisticRegression(solver=solver, tol=tol, max_iter=10_000).fit(X, y)
+
+    peers = {f"sklearn {solver}": partial(peer, solver) for solver in ("newton-cg", "lbfgs", "newton-cholesky")}
+    return against(lambda: lk.LogisticRegression().fit(X, y), peers, objective, X.shape, wanted)
+
+
+TARGETS = {wide_path: 2, tall_path: 10, text_lasso: 2, wide_cv: 3, tall_cv: 3, multinomial: 3}
+
+
+def run(arguments):
+    def wanted(name):
+        return not arguments.peers or any(part in name for part in arguments.peers)
+
+    print_header("workload", "shape", "logitkit (s)", "peers (s)", "speed-up", "target")
+    for workload, target in TARGETS.items():
+        if not arguments.only or workload.__name__ in arguments.only:
+            shape, seconds, peers = workload(Draws(arguments.seed), wanted)
+            times = ", ".join(f"{name} {time:.3g}" if time < np.inf else f"{name} cut off" for name, time in peers.items())
+            ratio = min(peers.values(), default=np.nan) / seconds
+            print_row(workload.__name__, f"{shape[0]:,} x {shape[1]:,}", f"{seconds:.3g}", times, f"{ratio:.1f}x", f"{target}x")

@@ -1,0 +1,86 @@
+"""Read a formula's variables and target from a table, each in the form that the formula and the column call for."""
+
+import re
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import DataError
+from ..tables.categories import Categories, as_level_of
+from .expression import Expression
+from .frame import Frame, text_comparison
+from .row_values import read_separate_target
+from .target import merge_spellings
+
+if TYPE_CHECKING:
+    from ..tables.table import Table
+
+#: A "plain number" is one because its column is, and a "number" because the formula computes with it.
+Kind = Literal["plain number", "number", "category", "hashed"]
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def variable_kinds(table: "Table", expressions: Collection[Expression], categorical: Collection[str] = ()) -> dict[str, Kind]:
+    uses: dict[str, set[str]] = {name: set() for expression in expressions for name in expression.variables}
+    for expression in expressions:
+        if expression.operation == "column":
+            uses[str(expression.value)].add("bare")
+        for node in expression.walk():
+            use = "category" if node.operation == "C" or text_comparison(node) else "number"
+            for argument in node.arguments:
+                if argument.operation == "column":
+                    uses[str(argument.value)].add("hashed" if node.operation == "hash" else use)
+    table.prepare([name for name, own in uses.items() if "hashed" not in own])
+    kinds: dict[str, Kind] = {}
+    for name, own in uses.items():
+        if "hashed" in own and len(own) > 1:
+            raise DataError(f"Column {name!r} is hashed, so the formula cannot use it in any other way. Copy the column.")
+        if "number" in own and name in categorical:
+            raise DataError(f"Column {name!r} is named as categorical, but the formula computes with it. Choose one.")
+        is_plain = "number" not in own and name not in categorical and "bare" in own and table.is_numeric(name)
+        kinds[name] = "plain number" if is_plain else "hashed" if "hashed" in own else "number" if "number" in own else "category"
+    return kinds
+
+
+def read_variables(table: "Table", kinds: Mapping[str, Kind], as_written: bool = False) -> Frame:
+    """With `as_written`, the cells of a text file's categories stay text, since their type depends on all parts."""
+    read = {
+        "plain number": table.numbers,
+        "number": table.numbers,
+        "category": table.cells if as_written else table.categories,
+        "hashed": lambda name: hashes(table, name),
+    }
+    return Frame(table.n_rows, {name: read[kind](name) for name, kind in kinds.items()})  # type: ignore[operator]
+
+
+def hashes(table: "Table", name: str) -> Array:
+    """Each cell's CRC-32, or NaN where it is missing. The number 7, `7` and `7.0` are the same cell."""
+    cells = table.categories(name, known=[""])
+    return np.array([*map(hash_of, cells.levels), np.nan])[cells.codes]
+
+
+def hash_of(level: Any) -> float:
+    text = level if isinstance(level, str) else as_level_of(level, "")
+    if text.endswith("0") and (whole := _WHOLE.fullmatch(text)):
+        text = whole[1]
+    return float(zlib.crc32(text.encode()))
+
+
+def read_target(
+    table: "Table", target: Any, values: dict[str, Array], known: Sequence[Any] = (), as_written: bool = False
+) -> Categories | None:
+    """As `read_separate_target`, but the target may be an expression in the table's columns."""
+    if isinstance(target, Expression):
+        if "trials" in values:
+            target = read_variables(table, variable_kinds(table, [Expression("negative", [target])])).numbers(target)
+        elif target.operation == "column":
+            name = str(target.value)
+            target = table.cells(name) if as_written else table.categories(name, known)
+        else:
+            frame = read_variables(table, variable_kinds(table, [Expression("C", [target])]))
+            target = frame.categories(frame.learnt_here(target, "the target"))
+    categories = read_separate_target(target, table.n_rows, values)
+    return categories if categories is None or as_written else merge_spellings(categories)

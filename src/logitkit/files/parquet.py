@@ -1,0 +1,83 @@
+"""Parquet files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from ..errors import DataError, row_number
+from ..tables.table import Table
+from .options import require_same_columns
+
+
+class Parquet:
+    """One or more files of one table."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths, self._group_rows = paths, []
+        schemas, self.n_bytes = [], 0
+        for path in paths:
+            with pyarrow.parquet.ParquetFile(path) as file:
+                groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+                schemas.append(file.schema_arrow)
+            self._group_rows.append([group.num_rows for group in groups])
+            self.n_bytes += sum(max(group.total_byte_size, 8 * group.num_rows * group.num_columns) for group in groups)
+        require_same_columns(paths, [schema.names for schema in schemas])
+        self._schema = _unified(paths, schemas)
+
+    def read(self) -> Table:
+        return self._table([pyarrow.parquet.ParquetFile(path).read() for path in self._paths], row_number)
+
+    def loaders(self, size: int) -> Iterator[Callable[[], Table]]:
+        n_rows = max(size * sum(map(sum, self._group_rows)) // max(self.n_bytes, 1), 64)
+        for path in self._paths:
+            # Without a buffer size, a whole row group would be read at once.
+            with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+                first = 0
+                for batch in file.iter_batches(n_rows):
+                    yield partial(self._table, [pa.table(batch)], partial(_where, path, first))
+                    first += batch.num_rows
+
+    def shares(self, size: int) -> Iterator[Callable[[], Table]]:
+        """Runs of row groups that can be read apart from each other."""
+        least_rows = size * sum(map(sum, self._group_rows)) // max(self.n_bytes, 1)
+        for path, rows in zip(self._paths, self._group_rows):
+            start = 0
+            for end in range(1, len(rows) + 1):
+                if end == len(rows) or sum(rows[start:end]) >= least_rows:
+                    yield partial(self._read_groups, path, range(start, end), sum(rows[:start]))
+                    start = end
+
+    def _read_groups(self, path: Path, groups: range, first: int) -> Table:
+        return self._table([pyarrow.parquet.ParquetFile(path).read_row_groups(groups)], partial(_where, path, first))
+
+    def _table(self, tables: list[pa.Table], where: Callable[[int], str]) -> Table:
+        schema = self._schema
+        table = pa.concat_tables(
+            [own if own.schema.equals(schema) else own.select(schema.names).cast(schema, safe=False) for own in tables]
+        )
+        # pandas notes apart which columns were its index, and which numbers were categories.
+        notes = schema.pandas_metadata or {"index_columns": [], "columns": []}
+        index = [name for name in notes["index_columns"] if name in table.column_names]
+        for name in (column["field_name"] for column in notes["columns"] if column["pandas_type"] == "categorical"):
+            if name in table.column_names and pa.types.is_primitive(table[name].type):
+                table = table.set_column(table.column_names.index(name), name, table[name].dictionary_encode())
+        result = Table.of(table.drop_columns([name for name in index if name.startswith("__index_level_")]))
+        result.row_labels, result.where = index, where
+        return result
+
+
+def _where(path: Path, first: int, row: int) -> str:
+    return f"{row_number(first + row)} of {str(path)!r}"
+
+
+def _unified(paths: Sequence[Path], schemas: list[pa.Schema]) -> pa.Schema:
+    unified = schemas[0]
+    for path, schema in zip(paths, schemas):
+        try:
+            unified = unified if schema.equals(unified) else pa.unify_schemas([unified, schema], promote_options="permissive")
+        except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+            raise DataError(f"A column changes its type in {str(path)!r} ({error}). Give it one type in all parts.") from None
+    return unified

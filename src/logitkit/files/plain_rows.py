@@ -1,0 +1,76 @@
+"""The quick way to read delimited text: numbers are parsed as they are met, and never stored as text."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Array, read_only
+from ..kernels import parsing
+from ..tables.text_table import Cells
+from ..threads import Workers
+from .dialect import Dialect
+
+
+class PlainRows(NamedTuple):
+    #: One line for each column that looked numeric, and what it held.
+    numbers: Array
+    kinds: Array
+    #: The other columns, as Arrow strings.
+    texts: list[Any]
+
+
+def parse(text: Array, dialect: Dialect) -> PlainRows | None:
+    """`None` if the text has any row that is not of the plainest form."""
+    is_numeric, room = np.array(dialect.numeric), parsing.count_bytes(text, ord("\n"))
+    slots = np.where(is_numeric, is_numeric.cumsum() - 1, -(~is_numeric).cumsum())
+    # Columns an odd number of cache lines apart do not evict each other.
+    numbers, spans = np.empty((is_numeric.sum(), (room | 15) + 9)), np.empty((slots.size - is_numeric.sum(), room, 2), np.int32)
+    kinds = np.zeros(len(numbers), np.int64)
+    n_rows = parsing.delimited(text, ord(dialect.delimiter), slots, numbers, spans, kinds) if text.size < 2**31 else -1
+    try:
+        return None if n_rows < 0 else PlainRows(numbers[:, :n_rows], kinds, [_strings(text, own[:n_rows]) for own in spans])
+    except pa.ArrowInvalid:
+        return None
+
+
+def _strings(text: Array, spans: Array) -> Any:
+    lengths, starts = spans[:, 1] - spans[:, 0], np.zeros(len(spans) + 1, np.int32)
+    np.cumsum(lengths, out=starts[1:])
+    parsing.gather(text, spans, starts, characters := np.empty(starts[-1], np.uint8))
+    buffers = [pa.py_buffer(own) for own in (np.packbits(lengths > 0, bitorder="little"), starts, characters)]
+    return pa.Array.from_buffers(pa.binary(), len(spans), buffers).cast(pa.string())
+
+
+def as_cells(parts: list[PlainRows], dialect: Dialect, as_text: Callable[[], pa.Table], workers: Workers) -> Cells:
+    """Empties `parts`. `as_text` reads the same rows the general way, for a column whose spelling matters."""
+    kinds, numeric = np.max([part.kinds for part in parts], axis=0), np.flatnonzero(dialect.numeric).tolist()
+    others = (position for position, is_numeric in enumerate(dialect.numeric) if not is_numeric)
+    texts = {position: pa.chunked_array([part.texts[slot] for part in parts]) for slot, position in enumerate(others)}
+    numbers, as_text = read_only(_joined([parts.pop(0).numbers for _ in range(len(parts))], workers)), cache(as_text)
+
+    def text(position: int) -> Any:
+        if position in texts:
+            return texts[position]
+        if kinds[slot := numeric.index(position)] != parsing.WHOLE:
+            return as_text().column(position)
+        return pa.chunked_array([pa.array(numbers[slot], from_pandas=True).cast(pa.int64()).cast(pa.string())])
+
+    plain = {dialect.names[position]: numbers[slot] for slot, position in enumerate(numeric) if kinds[slot] != parsing.OTHER}
+    return Cells(dialect.names, numbers.shape[1], text, plain)
+
+
+def _joined(blocks: list[Any], workers: Workers) -> Array:
+    if len(blocks) == 1:
+        return blocks[0]
+    ends = np.cumsum([block.shape[1] for block in blocks])
+    whole = np.empty((len(blocks[0]), (ends[-1] | 15) + 9))
+
+    def move(index: int) -> None:
+        block, blocks[index] = blocks[index], None
+        whole[:, ends[index] - block.shape[1] : ends[index]] = block
+
+    workers.map(move, range(len(blocks)))
+    return whole[:, : ends[-1]]

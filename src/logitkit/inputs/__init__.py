@@ -1,0 +1,1 @@
+"""Tell apart the kinds of data that a user may pass, and open them whole or in parts."""

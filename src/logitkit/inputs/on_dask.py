@@ -1,0 +1,153 @@
+"""Open Dask collections, and files that a cluster's workers read."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..design.piece import Piece
+from ..errors import DataError, OptionError, row_number
+from ..files.memory import exceeded_budget
+from ..files.options import FileOptions
+from ..source.cluster import Boxed, ClusterParts, Session
+from ..source.spill import Cache, LocalParts
+from ..threads import Workers
+from .parts import PART_BYTES, Data, Request
+from .whole import is_on_dask, is_path, is_table, open_data
+
+
+@contextmanager
+def open_on_dask(data: Any, request: Request) -> Iterator[Data]:
+    if not (is_on_dask(data) or is_path(data)):
+        raise OptionError("A scheduler's workers take paths and Dask collections, and this data is here already.")
+    request.check_for_files() if is_path(data) else request.check()
+    with _client(request.options.scheduler) as client:
+        if client is None:  # Without a cluster, the partitions are computed here, one after another.
+            with Workers(request.threads) as workers, Cache(exceeded_budget(1 << 62, request.options.memory) or 0) as cache:
+                loaders = [partial(task.compute, scheduler="synchronous") for task in _tasks(data, request)]
+                yield Data(LocalParts(lambda: loaders, workers, cache), is_table(data))
+            return
+        with Session(client) as session:
+            yield _on_cluster(data, request._replace(options=request.options.for_workers(), check=bool), session)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _client(scheduler: Any) -> Iterator[Any]:
+    try:
+        from distributed import Client, default_client
+    except ImportError:
+        if scheduler is not None:
+            raise OptionError("A scheduler needs Dask. Install logitkit with its extra, dask.") from None
+        yield None
+        return
+    if isinstance(scheduler, str):
+        try:
+            client = Client(scheduler, set_as_default=False, timeout=10)
+        except (OSError, ValueError) as error:
+            raise DataError(f"There is no Dask scheduler at {scheduler!r}: {error}. Check the address.") from None
+        with client:
+            yield client
+        return
+    try:
+        client = scheduler or default_client()
+    except ValueError:
+        client = None
+    yield client
+
+
+def _on_cluster(data: Any, request: Request, session: Session) -> Data:
+    if is_on_dask(data):
+        return Data(ClusterParts(session, session.hold(session.client.compute(_tasks(data, request)))), is_table(data))
+    loaders, has_names = session.submit(_list_shares, [Boxed(data)], [Boxed(request)])[0].result()
+    return Data(ClusterParts(session, session.submit(request.piece, [Boxed(load) for load in loaders])), has_names)
+
+
+def _list_shares(pattern: Any, request: Request) -> tuple[list[Any], bool]:
+    from ..files.reading import Files
+
+    files = Files(pattern, request.options, request.verbatim)
+    return files.shares(2 * PART_BYTES), files.is_table
+
+
+def _tasks(data: Any, request: Request) -> list[Any]:
+    """For each partition, a task that makes its piece."""
+    from dask import delayed
+
+    given = {"target": request.target, **request.roles.given()}
+    arrays = {name: values for name, values in given.items() if not isinstance(values, str) and np.ndim(values)}
+    stretches = {name: _alongside(data, values, name) for name, values in arrays.items()}
+    bare = request.roles._replace(**dict.fromkeys(arrays.keys() - {"target"}))
+    make = delayed(_Maker(None if "target" in arrays else request.target, bare), name="logitkit-piece", pure=False)
+    return [
+        make(number, rows, **{name: own[number] for name, own in stretches.items()})
+        for number, rows in enumerate(partitions(data))
+    ]
+
+
+class _Maker:
+    def __init__(self, target: Any, roles: Any) -> None:
+        self._target, self._roles = target, roles
+
+    def __call__(self, number: int, rows: Any, **arrays: Any) -> Piece:
+        opened, where = open_data(rows, FileOptions()), partial(_where, number)
+        if opened.table:
+            opened.table.where = where
+        target = arrays.pop("target", self._target)
+        return Piece(opened._replace(locate=where), target, self._roles._replace(**arrays))
+
+
+def _where(partition: int, row: int) -> str:
+    return f"{row_number(row)} of partition {partition}"
+
+
+def partitions(data: Any) -> list[Any]:
+    if hasattr(data, "chunks") and data.ndim == 2 and len(data.chunks[1]) > 1:
+        data = data.rechunk({1: -1})
+    return list(np.ravel(data.to_delayed()) if hasattr(data, "chunks") else data.to_delayed())
+
+
+def _lengths(data: Any, compute: bool) -> list[int] | None:
+    if hasattr(data, "chunks") and not np.isnan(data.chunks[0]).any():
+        return list(data.chunks[0])
+    if not compute:
+        return None
+    import dask
+
+    return list(dask.compute(*(dask.delayed(lambda rows: rows.shape[0])(rows) for rows in partitions(data))))
+
+
+def _alongside(data: Any, values: Any, name: str) -> list[Any]:
+    """The values, cut as the data's rows are."""
+    if is_on_dask(values):
+        own, theirs, tasks = _lengths(values, False), _lengths(data, False), partitions(values)
+        if len(tasks) == len(partitions(data)) and (own == theirs or not (own or theirs)):
+            return tasks
+    lengths = _lengths(data, True) or []
+    if is_on_dask(values):
+        values = values.copy().compute_chunk_sizes() if hasattr(values, "chunks") else values.to_dask_array(lengths=True)
+    if len(values) != sum(lengths):
+        raise DataError(f"The data has {sum(lengths):,} rows, but {name} has {len(values):,}. Give one for each.")
+    stretches = [slice(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
+    if is_on_dask(values):
+        return partitions(values.rechunk({0: tuple(lengths)}))
+    values = np.asarray(values)
+    return [values[stretch] for stretch in stretches]
+
+
+def map_rows(data: Any, function: Callable[..., Any], example: Any, *alongside: Any) -> Any:
+    """A lazy Dask array of the function's rows for each partition. `example` shows their shape and type."""
+    import dask
+    import dask.array
+
+    tasks, others = partitions(data), [_alongside(data, values, "an option") for values in alongside]
+    call = dask.delayed(function, pure=False)
+    return dask.array.concatenate(
+        [
+            dask.array.from_delayed(call(rows, *more), (length, *example.shape[1:]), example.dtype)
+            for length, rows, *more in zip(_lengths(data, False) or [np.nan] * len(tasks), tasks, *others)
+        ],
+        allow_unknown_chunksizes=True,
+    )
