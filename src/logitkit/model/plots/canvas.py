@@ -23,6 +23,9 @@ _CHINESE_FONTS = (
     "Microsoft YaHei",
     "PingFang SC",
     "SimHei",
+    "Hiragino Sans GB",
+    "WenQuanYi Zen Hei",
+    "WenQuanYi Micro Hei",
 )
 
 
@@ -39,27 +42,33 @@ def label(text: object) -> str:
 
 
 @contextmanager
-def canvas(path: FilePath | None, ax: "Axes | None") -> Iterator["Axes"]:
-    """Axes to draw on, saved to `path` afterwards. A picture that only goes to a file opens no window."""
-    import matplotlib as mpl
+def canvas(path: FilePath | None, ax: "Axes | None", n_lines: int = 0) -> Iterator["Axes"]:
+    """Axes with room for `n_lines` of text, saved to `path` afterwards. Saving alone opens no window."""
     from matplotlib.figure import Figure
+
+    ending, size = picture_format(path) if path else None, (7, min(max(4.3, 1.2 + 0.22 * n_lines), 20))
+    if ax is None:
+        if path:
+            figure = Figure(size, layout="constrained")
+        else:
+            from matplotlib import pyplot
+
+            figure = pyplot.figure(figsize=size, layout="constrained")
+        ax = figure.add_subplot()
+        ax.spines[["top", "right"]].set_visible(False)
+    yield ax
+    _add_chinese_fonts(ax)
+    if path and (whole := ax.get_figure(root=True)):
+        with replacing(path) as file:
+            whole.savefig(file, format=ending, dpi=130)
+
+
+def _add_chinese_fonts(ax: "Axes") -> None:
+    """On each text, since the user may have made the axes, and may draw them later."""
     from matplotlib.font_manager import get_font_names
+    from matplotlib.text import Text
 
-    ending = picture_format(path) if path else None
-    installed = get_font_names()
-    with mpl.rc_context(
-        {"font.family": [*mpl.rcParams["font.family"], *(f for f in _CHINESE_FONTS if f in installed)]}
-    ):
-        if ax is None:
-            if path:
-                figure = Figure((7, 4.3), layout="constrained")
-            else:
-                from matplotlib import pyplot
-
-                figure = pyplot.figure(figsize=(7, 4.3), layout="constrained")
-            ax = figure.add_subplot()
-            ax.spines[["top", "right"]].set_visible(False)
-        yield ax
-        if path and (whole := ax.get_figure(root=True)):
-            with replacing(path) as file:
-                whole.savefig(file, format=ending, dpi=130)
+    installed = set(get_font_names())
+    fallbacks = [name for name in _CHINESE_FONTS if name in installed]
+    for text in ax.figure.findobj(Text):
+        text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *fallbacks])))

@@ -1,0 +1,135 @@
+"""The average probability if every row had the same value of one variable, and kept its others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array
+from ...design.encoder import ArrayEncoder, Columns, TableEncoder
+from ...design.frame import Frame
+from ...errors import DataError, suggestion
+from ...likelihood import probability
+from ...tables.categories import Categories
+from .. import wald
+from ..fitted import Fitted
+from ..labelled import Labelled
+from ..margins import _Averages, _encoder_of, _in_use, _standard_error
+from ..prediction import linear_scores
+from .chart import Chart, Series, shortened
+from .classes import event_name, shown_classes
+
+_MOST_LEVELS = 12
+_GRID = 31
+
+
+class _Settings(NamedTuple):
+    """The values to try, and the model's columns that the variable enters: as they are, and at each value."""
+
+    x: Array
+    actual: Columns
+    imagined: Sequence[Columns]
+    levels: list[str] | None = None
+    note: str = ""
+
+
+def effect(model: Fitted, rows: Labelled, variable: str) -> Chart:
+    encoder, names = model.encoder, model.encoder.variable_names()
+    if variable not in names:
+        raise DataError(f"The model has no variable {variable!r}. {suggestion(str(variable), names)}")
+    # Between two values that a formula accepts there may be one that it does not. The curve has a gap there.
+    with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+        if isinstance(encoder, ArrayEncoder):
+            settings = _column_settings(rows, names.index(variable))
+        else:
+            assert rows.frame is not None
+            settings = _variable_settings(encoder, rows.frame, rows.weights, names.index(variable))
+        series = _series(model, rows, settings)
+    name = shortened(variable)
+    return Chart(name, name, f"probability of {event_name(model)}", series, "y", settings.levels, settings.note)
+
+
+def _series(model: Fitted, rows: Labelled, settings: _Settings) -> list[Series]:
+    if rows.scores.ndim == 1 and not isinstance(model.errors, str) and model.errors.root is not None:
+        return [_with_limits(model, rows, settings)]
+    from ...likelihood import probability as fitted
+
+    rest, weights = rows.scores - linear_scores(settings.actual, model.estimates), rows.weights
+    each = (fitted(rest + linear_scores(columns, model.estimates)) for columns in settings.imagined)
+    means = np.array([np.atleast_1d(np.average(probabilities, 0, weights)) for probabilities in each])
+    return [Series(one.name, settings.x, means[:, one.number], one.color) for one in shown_classes(model)]
+
+
+def _with_limits(model: Fitted, rows: Labelled, settings: _Settings) -> Series:
+    averages = _Averages(model, rows)
+    found = [averages.of_probability(settings.actual, columns) for columns in settings.imagined]
+    means = np.array([average.value for average in found])
+    se = [_standard_error(model, one.gradient, _in_use(columns)) for one, columns in zip(found, settings.imagined)]
+    # On the scale of log odds, so that the limits stay between 0 and 1.
+    limits = wald.interval(np.log(means / (1 - means)), np.array(se) / (means * (1 - means)), 0.95)
+    return Series("", settings.x, means, lower=probability(limits["lower"]), upper=probability(limits["upper"]))
+
+
+def _column_settings(rows: Labelled, index: int) -> _Settings:
+    def columns(values: Array) -> Columns:
+        return Columns(values[:, None], None, np.array([index]))
+
+    return _number_settings(rows.variable(index), rows.weights, columns)
+
+
+def _variable_settings(encoder: TableEncoder, frame: Frame, weights: Array, index: int) -> _Settings:
+    name = encoder.variables[index].name
+    own = {key: factor for key, factor in encoder.factors.items() if name in factor.expression.variables}
+    encode, values = _encoder_of(encoder, frame, list(own)), frame.values[name]
+
+    def columns(value: Array | Categories) -> Columns:
+        filled = frame.filled | {name: np.zeros(frame.n_rows, bool)}
+        changed = replace(frame, values=frame.values | {name: value}, filled=filled)
+        return encode(encoder.factor_values(changed, own))
+
+    if isinstance(values, Categories):
+        levels, totals = values.levels, np.bincount(values.codes, weights, len(values.levels))
+        for factor in own.values():  # The model's order, and its rare levels too, where it has them.
+            if factor.levels and set(encoder.variables[index].levels or ()) <= set(factor.levels):
+                levels, totals = factor.levels, np.array(factor.counts)
+        codes = np.zeros(frame.n_rows, np.int32)
+        return _level_settings(levels, totals, encode({}), lambda at: columns(Categories(codes, [levels[at]])))
+    known = ~frame.filled[name] if name in frame.filled and not frame.filled[name].all() else slice(None)
+    is_category = any(factor.levels for factor in own.values())
+    return _number_settings(values[known], weights[known], columns, encode({}), is_category)
+
+
+def _number_settings(
+    values: Array,
+    weights: Array,
+    columns: Callable[[Array], Columns],
+    actual: Columns | None = None,
+    is_category: bool = False,
+) -> _Settings:
+    actual = columns(values) if actual is None else actual
+    distinct, codes = np.unique(values, return_inverse=True)
+
+    def at_value(value: float) -> Columns:
+        return columns(np.full(actual.shape[0], value, values.dtype))
+
+    if distinct.size <= 2 or (is_category and distinct.size <= _MOST_LEVELS):
+        levels = [f"{value:.10g}" for value in distinct]
+        return _level_settings(levels, np.bincount(codes, weights), actual, lambda at: at_value(distinct[at]))
+    # The far tails would squeeze most of the rows into a corner.
+    low, high = np.quantile(values, [0.01, 0.99], weights=weights, method="inverted_cdf")
+    inner = distinct[(low <= distinct) & (distinct <= high)] if low < high else distinct
+    grid = np.linspace(float(inner[0]), float(inner[-1]), _GRID)
+    if is_category:  # Other values may be unseen levels.
+        grid = np.unique(inner[np.searchsorted(inner, grid).clip(max=inner.size - 1)]).astype(float)
+    return _Settings(grid, actual, [at_value(value) for value in grid])
+
+
+def _level_settings(
+    levels: Sequence[object], totals: Array, actual: Columns, at_level: Callable[[int], Columns]
+) -> _Settings:
+    n_present = np.count_nonzero(totals)
+    shown = sorted(np.argsort(-totals, kind="stable")[: min(_MOST_LEVELS, n_present)].tolist())
+    note = f"Only the {len(shown)} commonest levels are shown." * int(n_present > len(shown))
+    names = [shortened(levels[at]) for at in shown]
+    return _Settings(np.arange(len(shown)), actual, [at_level(at) for at in shown], names, note)

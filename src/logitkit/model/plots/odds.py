@@ -1,0 +1,137 @@
+"""Odds ratios: the rows worth showing, and their forest plot."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ...arrays import Array
+from ...design.encoder import ArrayEncoder
+from ..coefficients import Coefficients
+from ..paper_table import _Row, _rows
+from .canvas import FilePath, canvas, label
+from .chart import Series, add_legend, draw_levels, shortened
+from .classes import ShownClass, shown_classes
+from .scale import Scale, log_scale
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Ratio(NamedTuple):
+    row: _Row
+    #: NaN for a reference level.
+    coef: float
+    se: float
+    #: Whether the odds ratio is for more or less than one unit. The row then has that in place of a level.
+    is_rescaled: bool = False
+
+
+class Forest(NamedTuple):
+    """The same rows for each class, and what is missing from them."""
+
+    by_class: dict[ShownClass, list[Ratio]]
+    note: str
+
+    @property
+    def numbers(self) -> Array:
+        """By class and row: the odds ratio, and its lower and upper limits."""
+        rows = [[ratio.row.numbers[:3] for ratio in ratios] for ratios in self.by_class.values()]
+        return np.array(rows, float).reshape(len(rows), -1, 3)
+
+    @property
+    def scale(self) -> Scale:
+        """The limits of separated columns are vast, and may run off it."""
+        rows = [ratio.row for ratios in self.by_class.values() for ratio in ratios]
+        return log_scale(np.array([value for row in rows for value in row.numbers[: 1 if row.note else 3]]))
+
+
+def forest(model: Coefficients, most: int, per: Mapping[str, float] | None, spreads: Array | None = None) -> Forest:
+    """With the columns' `spreads`, a number whose unit is very small gets a round one."""
+    chosen, note = _choose(model, most, spreads)
+    units = (_round_units(model, chosen, spreads) if spreads is not None else {}) | dict(per or {})
+    return Forest({shown: list(_ratios(part, chosen, units)) for shown, part in _by_class(model)}, note)
+
+
+def plot_odds_ratios(
+    model: Coefficients, path: FilePath | None, ax: "Axes | None", per: Mapping[str, float] | None, max_rows: int
+) -> "Axes":
+    found = forest(model, max_rows, per)
+    scale, rows = found.scale, [ratio.row for ratio in next(iter(found.by_class.values()))]
+    names = [" ".join(filter(None, [row.variable + ":" * bool(row.level), row.level, _noted(row)])) for row in rows]
+    series = [
+        Series(shown.name, np.arange(len(rows)), numbers[:, 0], shown.color, "dots", numbers[:, 1], numbers[:, 2])
+        for shown, numbers in zip(found.by_class, found.numbers.clip(scale.low, scale.high))
+    ]
+    with canvas(path, ax, len(rows) * (1 + len(series)) // 2) as ax:
+        ax.set(xscale="log", xlim=(scale.low, scale.high))
+        ax.axvline(1, color="0.5", linewidth=1)
+        add_legend(ax, draw_levels(ax, names, series), series)
+        ax.set_xticks(list(scale.ticks), list(scale.ticks.values()))
+        ax.set_xticks([], minor=True)
+        against = f" against {shortened(reference)}" if (reference := reference_class(model)) is not None else ""
+        intervals = "" if isinstance(model.errors, str) else ", with 95% interval"
+        ax.set_xlabel(f"odds ratio{label(against)}{intervals}\n{found.note}".strip(), wrap=True)
+    return ax
+
+
+def reference_class(model: Coefficients) -> object:
+    return model.reference_class if model.estimates.ndim == 2 else None
+
+
+def _noted(row: _Row) -> str:
+    return f"({row.note})" if row.note else ""
+
+
+def _by_class(model: Coefficients) -> Iterator[tuple[ShownClass, Coefficients]]:
+    for shown in shown_classes(model):
+        yield shown, model
+
+
+def _choose(model: Coefficients, most: int, spreads: Array | None) -> tuple[Array, str]:
+    """Which columns to show, as a mask."""
+    slopes = np.abs(model.estimates.reshape(len(model.estimates), -1)[1:])
+    chosen, notes = slopes.any(axis=1) | (model.penalty is None), []
+    if n_zeros := np.count_nonzero(~chosen):
+        notes.append(f"{n_zeros:,} of {chosen.size:,} coefficients are exactly 0, and are left out.")
+    if (count := np.count_nonzero(chosen)) > most:
+        if not isinstance(model.errors, str):
+            se = model.errors.se.reshape(len(model.estimates), -1)[1:]
+            sizes, kind = np.nan_to_num(slopes / np.where(se > 0, se, np.nan)), "with the smallest p-values"
+        elif spreads is not None:
+            sizes, kind = slopes * spreads[:, None], "that move the score most"
+        else:
+            sizes, kind = slopes, "that are largest in their columns' own units"
+        chosen[np.argsort(-np.where(chosen, sizes.max(axis=1), -1), kind="stable")[most:]] = False
+        notes.append(f"Of {'the other ' * bool(n_zeros)}{count:,} coefficients, only the {most} {kind} are shown.")
+    return chosen, " ".join(notes)
+
+
+def _round_units(model: Coefficients, chosen: Array, spreads: Array) -> dict[str, float]:
+    """Per dollar, an odds ratio for income reads 1.00 however much it matters."""
+    encoder, names = model.encoder, model.encoder.column_names()
+
+    def is_plain(name: str) -> bool:
+        factor = None if isinstance(encoder, ArrayEncoder) else encoder.factors.get(name)
+        return isinstance(encoder, ArrayEncoder) or bool(factor and factor.expression.operation == "column")
+
+    return {
+        names[at]: 10.0 ** np.floor(np.log10(spreads[at]))
+        for at in np.flatnonzero(chosen & (spreads >= 10))
+        if is_plain(names[at])
+    }
+
+
+def _ratios(model: Coefficients, chosen: Array, per: Mapping[str, float]) -> Iterator[Ratio]:
+    se = np.full(model.estimates.size, np.nan) if isinstance(model.errors, str) else model.errors.se
+    reference, place = None, 0
+    for row in _rows(model, 0.95, per):
+        if row.note == "reference":
+            reference = row
+            continue
+        place += 1
+        if chosen[place - 1]:
+            if reference and reference.variable == row.variable:
+                yield Ratio(reference, np.nan, np.nan)
+            reference = None
+            yield Ratio(row, model.estimates[place], se[place], per.get(row.variable, 1) != 1)

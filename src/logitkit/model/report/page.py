@@ -1,0 +1,153 @@
+"""Gather what the page shows, and fill in its template."""
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ...arrays import Array
+from ...errors import OptionError, counted
+from ...files.atomic import replacing
+from ...text import number, printable
+from ..coefficients import Coefficients
+from ..labelled import Labelled
+from ..paper_table import _shown
+from ..plots import effects, performance
+from ..plots.canvas import FilePath
+from ..plots.chart import shortened
+from ..plots.classes import event_name, shown_classes
+from ..plots.confusion import confusion, count_text
+from ..plots.influence import by_influence, column_spreads
+from ..plots.odds import forest, reference_class
+from ..plots.rows import left_out, pictured_rows, sample
+from ..summary import _facts
+from . import fitting_charts, geometry, words
+from .measures import measures, verdict
+from .origin import origin
+
+_MOST_COEFFICIENTS = 60
+_MOST_IN_NOTEBOOK = 20
+_MOST_EFFECTS = 12
+
+
+def report(
+    model: Coefficients,
+    path: FilePath | None,
+    data: Any,
+    y: Any,
+    held_out: bool | None,
+    per: Mapping[str, float] | None,
+    given: dict[str, Any],
+) -> str:
+    if path is not None and not (isinstance(path, str | os.PathLike) and _is_page(path)):
+        raise OptionError("The path comes first, and must end with .html: report('report.html', data).")
+    concerns, figures, spreads = list(words.concerns(model)), None, None
+    if data is not None:
+        rows = pictured_rows(model, data, y, given)
+        spreads = column_spreads(few := sample(rows))
+        figures = _performance(model, rows, held_out) | _effects(model, few, spreads, few is not rows)
+        concerns += _row_concerns(model, rows, bool(figures["curves"]), figures["origin"].is_fitted)
+    elif y is not None or held_out is not None or given:
+        raise OptionError(f"{next(iter(given), 'held_out' if y is None else 'y')} describes rows, so give data too.")
+    html = _render(
+        "page.html",
+        **_model_parts(model, _MOST_COEFFICIENTS, per, spreads),
+        concerns=concerns,
+        figures=figures,
+        loss=fitting_charts.loss(model),
+        facts=[(name, words.clipped(text)) for name, text in _facts(model)],
+    )
+    if path is not None:
+        with replacing(path) as file:
+            file.write(html.encode())
+    return html
+
+
+def notebook_card(model: Coefficients) -> str:
+    return _render("notebook.html", **_model_parts(model, _MOST_IN_NOTEBOOK), concerns=list(words.concerns(model)))
+
+
+def _is_page(path: FilePath) -> bool:
+    """`report("loans.csv")` is an easy slip, and would overwrite the data."""
+    return Path(path).suffix.lower() in (".html", ".htm")
+
+
+def _model_parts(
+    model: Coefficients, most: int, per: Mapping[str, float] | None = None, spreads: Array | None = None
+) -> dict[str, Any]:
+    n_classes = len(shown_classes(model))
+    found = forest(model, max(most // max(n_classes - 1, 1), 12), per, spreads)
+    several = model.estimates.ndim == 2
+    return {
+        "target": shortened(model.outcome.name),
+        "event": event_name(model),
+        "opening": words.opening(model),
+        "several": several,
+        "classes_shown": (n_classes, len(model.outcome.values) if several else 1),
+        "reference": reference_class(model),
+        "forest": found,
+        "ratio_scale": found.scale,
+        "intercepts": np.atleast_1d(model.estimates[0]) if model.intercept else None,
+        "has_errors": not isinstance(model.errors, str),
+        "reading_notes": list(words.reading_notes(model)),
+    }
+
+
+def _performance(model: Coefficients, rows: Labelled, held_out: bool | None) -> dict[str, Any]:
+    curves, matrix = performance.curves(model, rows), confusion(model, rows)
+    kinds = performance.roc, performance.precision_recall, performance.calibration, performance.ks, performance.gains
+    source = origin(model, rows, held_out)
+    return {
+        "origin": source,
+        "n_rows": rows.labels.size,
+        "measures": list(measures(model, rows, curves, matrix, source.is_fitted)),
+        "verdict": verdict(curves, source.is_fitted) if curves and rows.scores.ndim == 1 else "",
+        "curves": curves,
+        "charts": {kind.__name__: kind(curves) for kind in kinds if curves},
+        "confusion": matrix,
+    }
+
+
+def _effects(model: Coefficients, rows: Labelled, spreads: Array, sampled: bool) -> dict[str, Any]:
+    names = by_influence(model, rows, spreads)
+    return {
+        "effects": [effects.effect(model, rows, name) for name in names[:_MOST_EFFECTS]],
+        "n_variables": len(model.encoder.variable_names()),
+        "n_sampled": rows.labels.size if sampled else 0,
+    }
+
+
+def _row_concerns(model: Coefficients, rows: Labelled, has_curves: bool, is_fitted: bool) -> list[tuple[str, str]]:
+    found = []
+    if not has_curves:
+        found.append(("The rows cannot test the model", performance.ONE_CLASS))
+    dropped = model.findings.dropped is not None and rows.labels.size == model.n_rows
+    if (message := left_out(rows)) and not (dropped and is_fitted):  # The fit's own loss of rows is already there.
+        found.append(("Some rows could not be scored", message))
+    if "weights" in model.roles and "weights" not in rows.row_values:
+        found.append(("The figures are unweighted", "The model was fitted with weights, but these rows have none."))
+    return found
+
+
+def _render(template: str, **parts: Any) -> str:
+    return _environment().get_template(template).render(parts)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    tools = [geometry.across, geometry.down, geometry.line, geometry.band, geometry.x_scale, geometry.y_scale]
+    tools += [words.percent, words.clipped, count_text, counted, number, printable, shortened]
+    environment.filters |= {tool.__name__: tool for tool in tools} | {"cells": _shown}
+    environment.tests["known"] = lambda value: not np.isnan(value)
+    return environment
