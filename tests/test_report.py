@@ -113,6 +113,11 @@ def test_what_is_wrong_comes_first():
     assert "all of one class" in top
 
 
+def test_a_missed_event_rate_is_a_concern(model):
+    assert "probabilities are off" in model.report(data=LOANS.assign(balance=LOANS.balance + 500))
+    assert "nothing wrong" in model.report(data=LOANS[::2])
+
+
 def test_a_data_file_is_not_mistaken_for_the_page(model, tmp_path):
     (path := tmp_path / "loans.csv").write_text("precious")
     with pytest.raises(lk.DataError, match=r"must end with \.html"):

@@ -91,7 +91,7 @@ def _by_class(model: Coefficients) -> Iterator[tuple[ShownClass, Coefficients]]:
 def _choose(model: Coefficients, most: int, spreads: Array | None) -> tuple[Array, str]:
     """Which columns to show, as a mask."""
     slopes = np.abs(model.estimates.reshape(len(model.estimates), -1)[1:])
-    chosen, notes = slopes.any(axis=1) | (model.penalty is None), []
+    chosen, notes = np.asarray(slopes.any(axis=1) | (model.penalty is None)), []
     if n_zeros := np.count_nonzero(~chosen):
         notes.append(f"{n_zeros:,} of {chosen.size:,} coefficients are exactly 0, and are left out.")
     if (count := np.count_nonzero(chosen)) > most:

@@ -35,7 +35,7 @@ def measures(
         found = curves[0].measures
         yield Measure("AUC", f"{found['auc']:.3f}", "How often an event outranks a non-event. 0.5 is chance.")
         yield Measure("KS", f"{found['ks']:.3f}", "The widest gap between events and non-events. 0 is chance.")
-        chance = f"The share of flagged rows that are events. {curves[0].rate:.3g} is chance."
+        chance = f"Events among flagged rows, over all thresholds. {curves[0].rate:.2g} is chance."
         yield Measure("Average precision", f"{found['average_precision']:.3f}", chance)
         # On the fitted rows the slope is 1 by construction, which would pass for good news.
         if not is_fitted and not math.isnan(slope := _calibration_slope(rows)):
@@ -51,10 +51,21 @@ def measures(
 def verdict(curves: list[Curve], is_fitted: bool) -> str:
     """For two classes, the performance in words."""
     (curve,) = curves
-    caught, predicted = curve.deciles["cumulative_gain"][0], float(curve.deciles["mean_probability"].mean())
+    caught = curve.deciles["cumulative_gain"][0]
     ranking = f"The tenth of the rows with the highest probabilities holds {caught:.0%} of the events."
-    level = f"Overall the model predicts an event rate of {percent(predicted)}, and {percent(curve.rate)} was observed."
-    return ranking if is_fitted else f"{ranking} {level}"
+    return ranking if is_fitted else f"{ranking} {rates(curve)}"
+
+
+def rates(curve: Curve) -> str:
+    predicted = float(curve.deciles["mean_probability"].mean())
+    return f"Overall the model predicts an event rate of {percent(predicted)}, and {percent(curve.rate)} was observed."
+
+
+def misses_the_rate(curve: Curve) -> bool:
+    """By more than chance explains, and by enough to matter."""
+    events, others, expected = (float(totals[-1]) for totals in curve.groups)
+    variance = max(expected * (1 - expected / (events + others)), 1)
+    return curve.counts_rows and abs(events - expected) > max(3 * math.sqrt(variance), min(events, others) / 10)
 
 
 def _calibration_slope(rows: Labelled) -> float:

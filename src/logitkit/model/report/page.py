@@ -26,7 +26,7 @@ from ..plots.odds import forest, reference_class
 from ..plots.rows import left_out, pictured_rows, sample
 from ..summary import _facts
 from . import fitting_charts, geometry, words
-from .measures import measures, verdict
+from .measures import measures, misses_the_rate, rates, verdict
 from .origin import origin
 
 _MOST_COEFFICIENTS = 60
@@ -50,7 +50,7 @@ def report(
         rows = pictured_rows(model, data, y, given)
         spreads = column_spreads(few := sample(rows))
         figures = _performance(model, rows, held_out) | _effects(model, few, spreads, few is not rows)
-        concerns += _row_concerns(model, rows, bool(figures["curves"]), figures["origin"].is_fitted)
+        concerns += _row_concerns(model, rows, figures["curves"], figures["origin"].is_fitted)
     elif y is not None or held_out is not None or given:
         raise OptionError(f"{next(iter(given), 'held_out' if y is None else 'y')} describes rows, so give data too.")
     html = _render(
@@ -121,10 +121,14 @@ def _effects(model: Coefficients, rows: Labelled, spreads: Array, sampled: bool)
     }
 
 
-def _row_concerns(model: Coefficients, rows: Labelled, has_curves: bool, is_fitted: bool) -> list[tuple[str, str]]:
+def _row_concerns(
+    model: Coefficients, rows: Labelled, curves: list[performance.Curve], is_fitted: bool
+) -> list[tuple[str, str]]:
     found = []
-    if not has_curves:
+    if not curves:
         found.append(("The rows cannot test the model", performance.ONE_CLASS))
+    elif rows.scores.ndim == 1 and misses_the_rate(curves[0]):
+        found.append(("The probabilities are off on these rows", rates(curves[0])))
     dropped = model.findings.dropped is not None and rows.labels.size == model.n_rows
     if (message := left_out(rows)) and not (dropped and is_fitted):  # The fit's own loss of rows is already there.
         found.append(("Some rows could not be scored", message))

@@ -10,6 +10,7 @@ from ..plots.chart import shortened
 from ..summary import _METHODS
 
 _FEWEST_EVENTS_EACH = 10
+_FEW_CLUSTERS = 20
 
 
 def percent(share: float) -> str:
@@ -55,6 +56,8 @@ def concerns(model: Coefficients) -> Iterator[tuple[str, str]]:
             f"The rarest outcome occurs {counted(rarest, 'time')}, for {counted(n_slopes, 'coefficient')}. With "
             f"fewer than about {_FEWEST_EVENTS_EACH} for each, odds ratios tend to be exaggerated.",
         )
+    if not isinstance(model.errors, str) and 0 < model.errors.n_clusters < _FEW_CLUSTERS:
+        yield "There are few clusters", f"With only {model.errors.n_clusters}, the intervals are probably too narrow."
     if findings.dropped:
         rate = _event_count(model) / sum(model.outcome.counts)
         yield "Incomplete rows were left out of the fit", findings.dropped.describe(model.n_rows, rate)
