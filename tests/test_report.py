@@ -135,6 +135,38 @@ def test_large_models_give_small_pages():
     assert "a sample of 10,000 rows" in text_of(html)
 
 
+@pytest.mark.parametrize("alpha", [0, 0.01])
+def test_several_classes(alpha):
+    fitted = lk.fit(LOANS, "home ~ balance + default", alpha=alpha)
+    html, figures = fitted.report(data=LOANS, per={"balance": 100}), fitted.evaluate(LOANS)
+    text, ratios = text_of(html), fitted.odds_ratios()
+    assert origin_of(html) == "fitted rows"
+    assert "Mean AUC {auc:.3f} ".format(**figures) in text
+    assert ("rent against other" in text) == (not alpha)
+    assert f"yes {ratios.odds_ratio['rent', 'default[T.yes]']:.2f}" in text
+    assert " ".join(f"{name} {a:.0f} {b:.0f} {c:.0f}" for name, (a, b, c) in figures["confusion"].iterrows()) in text
+    curves = fitted.plot_effect(LOANS, "balance", ax=axes()).lines
+    lowest = np.asarray(fitted.predict_proba(LOANS.assign(balance=curves[0].get_xdata()[0])))
+    assert_allclose([curve.get_ydata()[0] for curve in curves], lowest.mean(axis=0))
+    assert len(fitted.plot_odds_ratios(ax=axes()).get_legend().texts) == 2 + bool(alpha)
+
+
+def test_more_classes_than_colours():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1500, 2)), rng.integers(15, size=1500)
+    fitted = lk.fit(X, y)
+    assert "only the 7 commonest of the 15 classes" in text_of(fitted.report(data=X, y=y))
+    assert fitted.plot_confusion(X, y, ax=axes()).images[0].get_array().shape == (13, 13)
+
+
+def test_lasso_leaves_out_its_zeros_and_shows_its_path():
+    fitted = lk.fit(LOANS, "default", alpha=0.05, l1_ratio=1)
+    assert f"{(fitted.coef == 0).sum()} of 5 coefficients are exactly 0" in text_of(fitted.report())
+    assert "Validation curve" not in fitted.report()
+    fitted = lk.fit(LOANS, "default", alpha="cv", l1_ratio=1)
+    assert text_of(fitted.report()).count(f"chosen, {fitted.penalty.alpha:.3g}") == 2
+
+
 def test_effect_is_the_average_prediction(model):
     x, means = model.plot_effect(LOANS, "balance", ax=axes()).lines[0].get_data()
     assert_allclose(means, [model.predict_proba(LOANS.assign(balance=value)).mean() for value in x])
@@ -224,13 +256,14 @@ MEASURE = """<meta charset="utf-8"><script>onload = () => { document.body.textCo
 def test_on_a_phone_in_chromium(model, tmp_path):
     rows = hostile_table()
     pages = [model.report(data=LOANS), lk.fit(rows, HOSTILE[2], event=HOSTILE[0]).report(data=rows)]
+    pages.append(lk.fit(rows, HOSTILE[1], alpha="cv").report(data=rows))
     frames = "".join(f'<iframe width="360" srcdoc="{escape(page)}"></iframe>' for page in pages)
     (tmp_path / "phone.html").write_text(MEASURE + frames, encoding="utf-8")
     dom = chromium(tmp_path / "phone.html", "--dump-dom")
     found = json.loads(unescape(re.search("<body>(.*)</body>", dom)[1]))
     assert [(page["overflow"], page["foreign"]) for page in found] == [(0, 0)] * len(pages)
     assert min(page["narrowest"] for page in found) > 100
-    assert all(name in found[1]["text"] for name in HOSTILE)
+    assert all(name in page["text"] for name in HOSTILE for page in found[1:])
 
 
 @needs_chromium

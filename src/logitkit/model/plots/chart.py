@@ -36,6 +36,7 @@ class Chart(NamedTuple):
     #: If given, `x` counts through these. They run down the page, and `y` runs across it.
     levels: list[str] | None = None
     note: str = ""
+    log_x: bool = False
 
 
 def guide(name: str, x: list[float], y: list[float]) -> Series:
@@ -54,7 +55,7 @@ def draw(chart: Chart, path: FilePath | None, ax: "Axes | None") -> "Axes":
     with canvas(path, ax, len(chart.levels or ()) * len(chart.series)) as ax:
         if chart.levels is None:
             handles = [_draw_curve(ax, series) for series in chart.series]
-            ax.set(xlabel=label(chart.x_label), ylabel=label(chart.y_label))
+            ax.set(xlabel=label(chart.x_label), ylabel=label(chart.y_label), xscale="log" if chart.log_x else "linear")
             for name in chart.shares:
                 getattr(ax, f"{name}axis").set_major_formatter(PercentFormatter(1))
                 ax.set(**{f"{name}lim": (0, None)})

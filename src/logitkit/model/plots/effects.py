@@ -10,7 +10,7 @@ from ...arrays import Array
 from ...design.encoder import ArrayEncoder, Columns, TableEncoder
 from ...design.frame import Frame
 from ...errors import DataError, suggestion
-from ...likelihood import probability
+from ...likelihood import fitted, probability
 from ...tables.categories import Categories
 from .. import wald
 from ..fitted import Fitted
@@ -53,8 +53,6 @@ def effect(model: Fitted, rows: Labelled, variable: str) -> Chart:
 def _series(model: Fitted, rows: Labelled, settings: _Settings) -> list[Series]:
     if rows.scores.ndim == 1 and not isinstance(model.errors, str) and model.errors.root is not None:
         return [_with_limits(model, rows, settings)]
-    from ...likelihood import probability as fitted
-
     rest, weights = rows.scores - linear_scores(settings.actual, model.estimates), rows.weights
     each = (fitted(rest + linear_scores(columns, model.estimates)) for columns in settings.imagined)
     means = np.array([np.atleast_1d(np.average(probabilities, 0, weights)) for probabilities in each])

@@ -12,7 +12,7 @@ from ..paper_table import _Row, _rows
 from .canvas import FilePath, canvas, label
 from .chart import Series, add_legend, draw_levels, shortened
 from .classes import ShownClass, shown_classes
-from .scale import Scale, log_scale
+from .scale import Scale, ratio_scale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ class Forest(NamedTuple):
     def scale(self) -> Scale:
         """The limits of separated columns are vast, and may run off it."""
         rows = [ratio.row for ratios in self.by_class.values() for ratio in ratios]
-        return log_scale(np.array([value for row in rows for value in row.numbers[: 1 if row.note else 3]]))
+        return ratio_scale(np.array([value for row in rows for value in row.numbers[: 1 if row.note else 3]]))
 
 
 def forest(model: Coefficients, most: int, per: Mapping[str, float] | None, spreads: Array | None = None) -> Forest:
@@ -69,23 +69,21 @@ def plot_odds_ratios(
         add_legend(ax, draw_levels(ax, names, series), series)
         ax.set_xticks(list(scale.ticks), list(scale.ticks.values()))
         ax.set_xticks([], minor=True)
-        against = f" against {shortened(reference)}" if (reference := reference_class(model)) is not None else ""
+        against = "" if model.reference_class is None else f" against {shortened(model.reference_class)}"
         intervals = "" if isinstance(model.errors, str) else ", with 95% interval"
         ax.set_xlabel(f"odds ratio{label(against)}{intervals}\n{found.note}".strip(), wrap=True)
     return ax
-
-
-def reference_class(model: Coefficients) -> object:
-    return model.reference_class if model.estimates.ndim == 2 else None
 
 
 def _noted(row: _Row) -> str:
     return f"({row.note})" if row.note else ""
 
 
-def _by_class(model: Coefficients) -> Iterator[tuple[ShownClass, Coefficients]]:
-    for shown in shown_classes(model):
-        yield shown, model
+def _by_class(model: Coefficients) -> list[tuple[ShownClass, Coefficients]]:
+    if not model.outcome.multinomial:
+        return [(shown_classes(model)[0], model)]
+    views, classes = model.class_views(), model.classes
+    return [(shown, views[classes[shown.number]]) for shown in shown_classes(model) if classes[shown.number] in views]
 
 
 def _choose(model: Coefficients, most: int, spreads: Array | None) -> tuple[Array, str]:

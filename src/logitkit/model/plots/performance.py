@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Array
 from ...errors import DataError
 from ...inference.metrics import Ranking
-from ...likelihood import probability
+from ...likelihood import class_probabilities, probability
 from .. import wald
 from ..fitted import Fitted
 from ..labelled import Labelled
@@ -136,8 +136,6 @@ def _against_rest(model: Fitted, rows: Labelled) -> Iterator[tuple[ShownClass, A
     if rows.scores.ndim == 1:
         yield shown_classes(model)[0], rows.scores, probability(rows.scores), rows.labels
         return
-    from ...likelihood import class_probabilities
-
     probabilities = class_probabilities(rows.scores)
     for shown in shown_classes(model):
         own = np.ascontiguousarray(probabilities[:, shown.number])

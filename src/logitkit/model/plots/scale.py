@@ -43,15 +43,19 @@ def linear_scale(values: Array, shares: bool = False) -> Scale:
     return Scale(low, high, texts)
 
 
-def log_scale(ratios: Array) -> Scale:
-    """For odds ratios, so it always holds 1."""
-    logs = np.log(np.append(ratios[np.isfinite(ratios) & (ratios > 0)], 1).clip(1 / _WIDEST_RATIO, _WIDEST_RATIO))
-    margin = max(float(np.ptp(logs)), 1e-6) / 20
-    low, high = math.exp(logs.min() - margin), math.exp(logs.max() + margin)
+def log_scale(low: float, high: float) -> Scale:
     if high < 4 * low:
         return linear_scale(np.array([low, high]))._replace(is_log=True)
-    for steps, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), 2)):
-        ticks = [step * 10.0**power for power in range(-4, 4, stride) for step in steps]
+    first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+    for steps, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), max((last - first) // 4, 2))):
+        ticks = [step * 10.0**power for power in range(first, last + 1) if not power % stride for step in steps]
         if len(ticks := [tick for tick in ticks if low <= tick <= high]) <= 5:
             break
     return Scale(low, high, {tick: f"{tick:g}" for tick in ticks}, True)
+
+
+def ratio_scale(ratios: Array) -> Scale:
+    """For odds ratios, so it always holds 1."""
+    logs = np.log(np.append(ratios[np.isfinite(ratios) & (ratios > 0)], 1).clip(1 / _WIDEST_RATIO, _WIDEST_RATIO))
+    margin = max(float(np.ptp(logs)), 1e-6) / 20
+    return log_scale(math.exp(logs.min() - margin), math.exp(logs.max() + margin))

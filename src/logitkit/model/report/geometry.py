@@ -9,16 +9,21 @@ import numpy as np
 
 from ...arrays import Array
 from ..plots.chart import Chart, Series
-from ..plots.scale import Scale, linear_scale
+from ..plots.scale import Scale, linear_scale, log_scale
 
 
 def x_scale(chart: Chart) -> Scale:
-    return linear_scale(np.concatenate([series.x for series in chart.series]), "x" in chart.shares)
+    values = np.concatenate([series.x for series in chart.series])
+    if chart.log_x and (positive := values[values > 0]).size:
+        return log_scale(positive.min(), positive.max())
+    return linear_scale(values, "x" in chart.shares)
 
 
 def y_scale(charts: Sequence[Chart]) -> Scale:
     """One scale for all the charts, so that they can be compared."""
-    parts = [part for chart in charts for one in chart.series for part in (one.y, one.upper) if part is not None]
+    parts = [
+        part for chart in charts for one in chart.series for part in (one.y, one.lower, one.upper) if part is not None
+    ]
     return linear_scale(np.concatenate(parts), "y" in charts[0].shares)
 
 

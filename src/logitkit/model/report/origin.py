@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ...inference.goodness import grouped_constants
+from ...design.target import grouped_constants
 from ...likelihood import row_losses
 from ..fitted import Fitted
 from ..labelled import Labelled
@@ -50,7 +50,5 @@ def _are_fitted(model: Fitted, rows: Labelled) -> bool:
         values, weights = values | {"weights": values["weights"] / mean}, weights / mean
     if model.outcome.complete and not math.isclose(weights.sum(), sum(model.outcome.counts), rel_tol=1e-9):
         return False
-    loglik = -weights @ row_losses(rows.scores, rows.labels)
-    if "trials" in values:
-        loglik += grouped_constants(values["successes"], values["trials"], values.get("weights"))[1]
+    loglik = grouped_constants(values)[1] - weights @ row_losses(rows.scores, rows.labels)
     return math.isclose(loglik, model.goodness.loglik, rel_tol=1e-8, abs_tol=1e-8)

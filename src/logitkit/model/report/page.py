@@ -22,7 +22,7 @@ from ..plots.chart import shortened
 from ..plots.classes import event_name, shown_classes
 from ..plots.confusion import confusion, count_text
 from ..plots.influence import by_influence, column_spreads
-from ..plots.odds import forest, reference_class
+from ..plots.odds import forest
 from ..plots.rows import left_out, pictured_rows, sample
 from ..summary import _facts
 from . import fitting_charts, geometry, words
@@ -59,6 +59,8 @@ def report(
         concerns=concerns,
         figures=figures,
         loss=fitting_charts.loss(model),
+        path=model.validation and fitting_charts.path(model.validation),
+        validation=model.validation and fitting_charts.validation_curve(model.validation),
         facts=[(name, words.clipped(text)) for name, text in _facts(model)],
     )
     if path is not None:
@@ -81,14 +83,14 @@ def _model_parts(
 ) -> dict[str, Any]:
     n_classes = len(shown_classes(model))
     found = forest(model, max(most // max(n_classes - 1, 1), 12), per, spreads)
-    several = model.estimates.ndim == 2
+    several = model.outcome.multinomial
     return {
-        "target": shortened(model.outcome.name),
+        "title": f"{'Multinomial logistic' if several else 'Logistic'} regression of {shortened(model.outcome.name)}",
         "event": event_name(model),
         "opening": words.opening(model),
         "several": several,
         "classes_shown": (n_classes, len(model.outcome.values) if several else 1),
-        "reference": reference_class(model),
+        "reference": model.reference_class,
         "forest": found,
         "ratio_scale": found.scale,
         "intercepts": np.atleast_1d(model.estimates[0]) if model.intercept else None,

@@ -21,7 +21,7 @@ def opening(model: Coefficients) -> str:
     outcome, names, total = model.outcome, model.encoder.variable_names(), sum(model.outcome.counts)
     inputs = listing(map(shortened, names)) if len(names) <= 8 else f"{len(names):,} variables"
     target, weighted = shortened(outcome.name), ", by weight" * ("weights" in model.roles)
-    if model.estimates.ndim == 2:
+    if model.outcome.multinomial:
         subject = f"each of the {len(outcome.values):,} classes of {target!r} ({listing(outcome.values)})"
         rate = f"The commonest class has {percent(max(outcome.counts) / total)} of them{weighted}."
     else:
@@ -48,7 +48,7 @@ def concerns(model: Coefficients) -> Iterator[tuple[str, str]]:
             f"as measured. {findings.separation}",
         )
     rarest, n_slopes = _rarest_count(model), model.goodness.rank - model.intercept
-    if model.estimates.ndim == 2:
+    if model.outcome.multinomial:
         n_slopes = model.encoder.n_columns - len(findings.redundant)
     if model.penalty is None and rarest < _FEWEST_EVENTS_EACH * n_slopes:
         yield (
@@ -59,8 +59,15 @@ def concerns(model: Coefficients) -> Iterator[tuple[str, str]]:
     if not isinstance(model.errors, str) and 0 < model.errors.n_clusters < _FEW_CLUSTERS:
         yield "There are few clusters", f"With only {model.errors.n_clusters}, the intervals are probably too narrow."
     if findings.dropped:
-        rate = _event_count(model) / sum(model.outcome.counts)
+        rate = 0 if model.outcome.multinomial else _event_count(model) / sum(model.outcome.counts)
         yield "Incomplete rows were left out of the fit", findings.dropped.describe(model.n_rows, rate)
+    if findings.at_bound:
+        yield (
+            "Some coefficients are held at a bound",
+            f"The data would take them further: {listing(findings.at_bound)}.",
+        )
+    if (validation := model.validation) and validation.alpha == validation.trace.alphas.min():
+        yield "The weakest penalty tried was chosen", "A still weaker one may predict better."
     if findings.redundant:
         yield (
             "Some columns add nothing",
@@ -105,4 +112,4 @@ def _event_count(model: Coefficients) -> float:
 
 def _rarest_count(model: Coefficients) -> float:
     counts = model.outcome.counts
-    return min(counts) if model.estimates.ndim == 2 else min(_event_count(model), sum(counts) - _event_count(model))
+    return min(counts) if model.outcome.multinomial else min(_event_count(model), sum(counts) - _event_count(model))
