@@ -57,13 +57,12 @@ def plot_odds_ratios(
     model: Coefficients, path: FilePath | None, ax: "Axes | None", per: Mapping[str, float] | None, max_rows: int
 ) -> "Axes":
     found = forest(model, max_rows, per)
-    scale, rows = found.scale, [ratio.row for ratio in next(iter(found.by_class.values()))]
-    names = [" ".join(filter(None, [row.variable + ":" * bool(row.level), row.level, _noted(row)])) for row in rows]
+    scale, names = found.scale, [_name([ratio.row for ratio in same]) for same in zip(*found.by_class.values())]
     series = [
-        Series(shown.name, np.arange(len(rows)), numbers[:, 0], shown.color, "dots", numbers[:, 1], numbers[:, 2])
+        Series(shown.name, np.arange(len(names)), numbers[:, 0], shown.color, "dots", numbers[:, 1], numbers[:, 2])
         for shown, numbers in zip(found.by_class, found.numbers.clip(scale.low, scale.high))
     ]
-    with canvas(path, ax, len(rows) * (1 + len(series)) // 2) as ax:
+    with canvas(path, ax, len(names) * (1 + len(series)) // 2) as ax:
         ax.set(xscale="log", xlim=(scale.low, scale.high))
         ax.axvline(1, color="0.5", linewidth=1)
         add_legend(ax, draw_levels(ax, names, series), series)
@@ -75,8 +74,10 @@ def plot_odds_ratios(
     return ax
 
 
-def _noted(row: _Row) -> str:
-    return f"({row.note})" if row.note else ""
+def _name(same: list[_Row]) -> str:
+    """For one row of the plot, which holds every class."""
+    name, note = ": ".join(filter(None, same[0][:2])), max(row.note for row in same)
+    return f"{name} ({'some ' * any(not row.note for row in same)}{note})" if note else name
 
 
 def _by_class(model: Coefficients) -> list[tuple[ShownClass, Coefficients]]:
