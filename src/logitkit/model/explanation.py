@@ -96,7 +96,8 @@ def reasons(model: Fitted, scored: Scores, top: int) -> dict[str, Array]:
             chosen[rank, rows] = np.where(counts, variables[each, best], -1)
             amounts[rank, rows] = np.where(counts, values[each, best], np.nan)
             sizes[each, best] = 0
-    names, result = np.array([*explainer.names, None], object), {}
+    names = np.array([*explainer.names, None], object)
+    result: dict[str, Array] = {}
     for rank in range(shape[0]):
         result |= {f"reason_{rank + 1}": names[chosen[rank]], f"contribution_{rank + 1}": amounts[rank]}
     return result

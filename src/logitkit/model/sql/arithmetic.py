@@ -90,8 +90,12 @@ def power(a: Number, b: Number, overflow: str) -> Number:
     sql = f"POWER({a}, {b})"
     if b.constant in range(1, _HIGHEST_PLAIN_POWER + 1) and not a.may_be_extreme:
         return derived(sql, a)
+    fractional = "NULL"
+    if a.may_be_infinite and b.constant != 0.5:  # Minus infinity has every power but its square root.
+        fractional = case((f"{a} < -{LARGEST}", case((f"{b} < 0", ZERO), otherwise=overflow)))
     guards = [
-        (f"{a} IS NULL OR {b} IS NULL OR {a} < 0 AND {b} <> FLOOR({b})", "NULL"),
+        (f"{a} IS NULL OR {b} IS NULL", double("NULL")),
+        (f"{a} < 0 AND {b} <> FLOOR({b})", double(fractional)),
         (f"{a} = 0 AND {b} < 0", overflow),
         (f"{a} IN (-1, 0, 1) OR {b} = 0", sql),
         *_range_guards(f"{b} * LN(NULLIF(ABS({a}), 0))", _signed(f"POWER(SIGN({a}), {b})", overflow)),
