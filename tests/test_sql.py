@@ -219,6 +219,8 @@ def test_merged_spellings_and_folded_case():
         structs.replace(variable, spellings={"Christiania": "Oslo"}, fold_case=True) if variable.levels else variable
         for variable in model.encoder.variables
     ]
-    model = structs.replace(model, encoder=structs.replace(model.encoder, variables=merged))
+    lenient = structs.replace(model, encoder=structs.replace(model.encoder, variables=merged))
     cells = ["Oslo", "OSLO", " oSLo", "Christiania", "Évry", "ÉVRY", "évry", "C", "Paris", None]
-    assert_agrees(model, {"g": cells, "x": [1.5] * len(cells)})
+    with pytest.warns(lk.DataWarning):
+        expected = model.predict_proba({"g": ["Oslo"] * 4 + ["Évry"] * 3 + ["c", "Paris", None], "x": [1.5] * 10})
+    assert_agrees(lenient, {"g": cells, "x": [1.5] * 10}, expected)
