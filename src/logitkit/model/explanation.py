@@ -26,8 +26,8 @@ class _Explainer:
     def __init__(self, model: Fitted, scored: Scores) -> None:
         if model.means is None:
             raise DataError(
-                "Contributions are measured against the average training row, which this model does not hold: the first "
-                "release saved it, or it was fitted on an array with cov=None. Fit the model again, without cov=None."
+                "Contributions are measured against the average training row, which this model does not hold: the "
+                "first release saved it, or it is an array fit with cov=None. Fit the model again, without cov=None."
             )
         self.encoder, self.means, self.scored = model.encoder, model.means, scored
         self.names = model.encoder.variable_names()
