@@ -66,7 +66,9 @@ def path_workload(X, y, ratio, folds, wanted):
     least = lasso_objectives(X, y, path.alphas, path.coef.to_numpy())
     programs = {
         "cv.glmnet" if folds else "glmnet": shutil.which("Rscript") and ["Rscript", HERE / "glmnet.R"],
-        "adelie": not folds and "ADELIE_PYTHON" in os.environ and [os.environ["ADELIE_PYTHON"], HERE / "adelie_path.py"],
+        "adelie": not folds
+        and "ADELIE_PYTHON" in os.environ
+        and [os.environ["ADELIE_PYTHON"], HERE / "adelie_path.py"],
     }
     peers = {
         name: time_program(command, X, y, path.alphas, least, folds)
@@ -161,6 +163,15 @@ def run(arguments):
     for workload, target in TARGETS.items():
         if not arguments.only or workload.__name__ in arguments.only:
             shape, seconds, peers = workload(Draws(arguments.seed), wanted)
-            times = ", ".join(f"{name} {time:.3g}" if time < np.inf else f"{name} cut off" for name, time in peers.items())
+            times = ", ".join(
+                f"{name} {time:.3g}" if time < np.inf else f"{name} cut off" for name, time in peers.items()
+            )
             ratio = min(peers.values(), default=np.nan) / seconds
-            print_row(workload.__name__, f"{shape[0]:,} x {shape[1]:,}", f"{seconds:.3g}", times, f"{ratio:.1f}x", f"{target}x")
+            print_row(
+                workload.__name__,
+                f"{shape[0]:,} x {shape[1]:,}",
+                f"{seconds:.3g}",
+                times,
+                f"{ratio:.1f}x",
+                f"{target}x",
+            )

@@ -12,7 +12,6 @@ from logitkit.fitting.request import read_request
 from logitkit.objective.objective import position
 from logitkit.problem import unpenalized_objective
 from logitkit.solvers.cholesky import exact_inverse
-from logitkit.tables.table import Table
 from logitkit.threads import Workers
 
 

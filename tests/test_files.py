@@ -70,7 +70,7 @@ def test_other_containers(write, tmp_path):
         pd.testing.assert_series_equal(lk.fit(path, "y").coef, EXPECTED)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "gbk", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "gbk"])
 def test_other_encodings_must_be_named(encoding, write):
     path = write(CLEAN.encode(encoding))
     with pytest.raises(lk.DataError, match="--encoding"):

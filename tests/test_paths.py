@@ -8,7 +8,6 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import logitkit as lk
-from logitkit.design.checks import as_columns
 from logitkit.fitting.request import read_request
 from logitkit.inference.folds import grouped_folds, stratified_folds
 from logitkit.problem import unpenalized_objective

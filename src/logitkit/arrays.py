@@ -1,5 +1,6 @@
 """Array types and constants that every layer shares."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -39,7 +40,11 @@ def read_only(values: Array) -> Array:
 def stacked(columns: Sequence[Array]) -> Array:
     """The columns side by side. Those that already lie so, as in a pandas block or the block cache, are not copied."""
     first = columns[0]
-    if len(columns) > 2 and first.size > 1000 and all(own.strides == (own.itemsize,) and own.dtype == first.dtype for own in columns):
+    if (
+        len(columns) > 2
+        and first.size > 1000
+        and all(own.strides == (own.itemsize,) and own.dtype == first.dtype for own in columns)
+    ):
         steps = np.diff([own.ctypes.data for own in columns])
         if (steps == steps[0]).all() and first.nbytes <= steps[0] <= 2 * first.nbytes and not steps[0] % first.itemsize:
             return np.asarray(_Neighbors(columns, int(steps[0])))
@@ -49,5 +54,17 @@ def stacked(columns: Sequence[Array]) -> Array:
 class _Neighbors:
     def __init__(self, columns: Sequence[Array], step: int) -> None:
         self.columns, first = columns, columns[0]  # They own the memory.
-        layout = {"shape": (first.size, len(columns)), "strides": (first.itemsize, step), "data": (first.ctypes.data, True)}
+        layout = {
+            "shape": (first.size, len(columns)),
+            "strides": (first.itemsize, step),
+            "data": (first.ctypes.data, True),
+        }
         self.__array_interface__ = first.__array_interface__ | layout
+
+
+def is_on_gpu(values: Any) -> bool:
+    return "cupy" in sys.modules and isinstance(values, sys.modules["cupy"].ndarray)
+
+
+def on_host(values: Any) -> Any:
+    return values.get() if is_on_gpu(values) else values

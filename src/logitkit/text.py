@@ -1,5 +1,6 @@
 """Plain text for terminals."""
 
+import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -10,6 +11,11 @@ WIDTH = 100
 def printable(text: object) -> str:
     """A user's text with control characters spelled out, so that it cannot steer a terminal."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(text))
+
+
+def spreadsheet_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return "'" * bool(re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"[-+]?[\d.]*", cell)) + cell
 
 
 def paragraph(text: str, label: str = "", indent: int = 0) -> str:

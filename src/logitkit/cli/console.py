@@ -30,7 +30,7 @@ def running() -> Iterator[None]:
         except (DataError, ConvergenceError) as error:
             failure, status = str(error), 2 if isinstance(error, OptionError) else 1
         except MemoryError:
-            failure = "The data does not fit in memory. Use fewer rows or columns."
+            failure = "The data does not fit in memory. Give --memory, such as 500MB, to read it in parts."
     for warning in caught:
         if issubclass(warning.category, UserWarning | RuntimeWarning):
             print(f"Warning: {printable(warning.message)}", file=sys.stderr)

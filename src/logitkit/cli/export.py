@@ -1,5 +1,6 @@
 """`logitkit export`."""
 
+import sys
 from typing import Annotated, Literal
 
 import typer
@@ -11,13 +12,18 @@ from .settings import pairs
 
 def export(
     model: shared.ModelFile,
-    to: Annotated[Literal["markdown", "latex", "csv"], typer.Option(help="The table's format.")] = "markdown",
+    to: Annotated[Literal["markdown", "latex", "csv", "sql"], typer.Option(help="The format.")] = "markdown",
     per: Annotated[list[str] | None, typer.Option(help="COLUMN=UNIT, such as income=1000; as often as needed.")] = None,
     level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
     digits: Annotated[int, typer.Option(min=0, max=15, help="Decimal places. CSV has them all.")] = 2,
+    of: Annotated[str | None, typer.Option(help="For SQL: one class of a multinomial model.")] = None,
+    offset: Annotated[str | None, typer.Option(help="For SQL: the offset's column.")] = None,
+    boolean: Annotated[list[str] | None, typer.Option(help="For SQL: a boolean column; as often as needed.")] = None,
     json: shared.Json = False,
 ) -> None:
-    """Print a model's odds ratios as a table for a paper.
+    """Print a model's odds ratios as a table for a paper, or the model as one SQL expression.
+
+    `logitkit export model.json --to sql`
 
     `logitkit export model.json --to latex --per income=1000`
     """
@@ -25,8 +31,13 @@ def export(
     with running():
         from ..model.storage import load
 
-        text = load(model).table(to, level=level, per=units, digits=digits)
+        if to == "sql":
+            text = load(model).to_sql(of=of, offset=offset, booleans=boolean or ())
+        else:
+            text = load(model).table(to, level=level, per=units, digits=digits)
     if json:
         print_json({to: text})
+    elif to == "sql":  # Escapes for another encoding would change what the literals match.
+        sys.stdout.buffer.write(f"{text}\n".encode())
     else:
         print_text(text.removesuffix("\n"))

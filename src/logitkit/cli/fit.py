@@ -5,24 +5,32 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ..errors import OptionError
 from . import shared
-from .console import check_outputs, print_json, print_text, running
-from .results import model_as_json
+from .console import print_json, print_text, running
+from .results import as_data, evaluation_as_text, model_as_json
 from .settings import fit_keywords
+from .sources import as_file
 
 
 def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
 
 
+@shared.reading_files
 def fit(
-    data: Annotated[str, typer.Argument(help="A CSV, Parquet or LIBSVM file, or a quoted pattern for several.")],
+    data: Annotated[str, typer.Argument(help=shared.FILES)],
+    reading: dict[str, Any],
     target: Annotated[
         str | None,
         typer.Argument(help="The column to predict from all the others, or a quoted formula. LIBSVM files need none."),
     ] = None,
     save: Annotated[Path | None, typer.Option(help="Write the model to this JSON file.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write a report to this HTML file.")] = None,
+    test: Annotated[str | None, typer.Option(help="Evaluate the model on this other file.")] = None,
+    holdout: Annotated[
+        float | None,
+        typer.Option(help="Leave this share of the rows out of the fit, such as 0.25, and evaluate on them."),
+    ] = None,
     json: shared.Json = False,
     plot_loss: Annotated[
         Path | None, _option("Plots", "Draw the loss by iteration to this PNG, SVG or PDF file.")
@@ -33,6 +41,11 @@ def fit(
     plot_path: Annotated[Path | None, _option("Plots", "Draw the coefficient path of `--alpha cv`.")] = None,
     plot_validation: Annotated[Path | None, _option("Plots", "Draw the validation curve of `--alpha cv`.")] = None,
     event: Annotated[str | None, _option("Data", "The target value to model, unless it is 1, true or yes.")] = None,
+    drop: Annotated[
+        list[str] | None, _option("Data", "Columns to leave out: repeat it, or list them with commas.")
+    ] = None,
+    categorical: Annotated[list[str] | None, _option("Data", "Columns that are categories, likewise.")] = None,
+    fold_case: Annotated[bool, _option("Data", "Merge levels that differ only by case.", "--fold-case")] = False,
     weights: Annotated[str | None, _option("Data", "The column of weights. Weight 3 is the row three times.")] = None,
     weight_type: Annotated[
         Literal["frequency", "sampling"] | None, _option("Data", "Whether weights count rows or come from a survey.")
@@ -90,14 +103,10 @@ def fit(
     ] = None,
     batch_size: Annotated[int | None, _option("Solver", "Rows for each step of sgd; by default 1.")] = None,
     shuffle: Annotated[bool, _option("Solver", "Whether sgd visits the rows in random order.")] = True,
-    seed: Annotated[int, _option("Solver", "For that order, and for the folds.")] = 0,
+    seed: Annotated[int, _option("Solver", "For that order, and for the folds and the holdout.")] = 0,
     tol: Annotated[float, _option("Solver", "A bound on the loss's relative distance from its minimum.")] = 1e-10,
     max_iter: Annotated[int | None, _option("Solver", "The most iterations to take; for sgd, epochs.")] = None,
     threads: Annotated[int | None, _option("Solver", "By default, all cores.")] = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    decimal: shared.Decimal = None,
-    header: shared.Header = None,
 ) -> None:
     """Fit a model and print its summary.
 
@@ -106,31 +115,13 @@ def fit(
     `logitkit fit loans.csv 'default ~ balance + student * log(income)'`
     """
     keywords = fit_keywords(locals())
-    with running():
-        from ..files.options import FileOptions
-        from ..files.reading import find_files
-        from ..fitting.fit import fit as fit_model
-        from ..inputs.whole import open_data
-        from ..model.plots.canvas import picture_format
+    pictures = {"fit": plot_fit, "loss": plot_loss, "path": plot_path, "validation": plot_validation}
+    with running(), as_file(data) as path:
+        from .fit_job import FitJob
 
-        pictures = [plot_loss, plot_fit, plot_path, plot_validation]
-        check_outputs([save, *pictures], find_files(data))
-        if (plot_path or plot_validation) and alpha != "cv":
-            raise OptionError("--plot-path and --plot-validation need --alpha cv.")
-        for picture in filter(None, pictures):
-            picture_format(picture)
-        opened = open_data(data, FileOptions(encoding, delimiter, decimal, header), threads)
-        model = fit_model(opened, target, **keywords)
-        if plot_fit:  # First, since it refuses most models, and then nothing should have been written.
-            (model.plot_sigmoid if len(model.encoder.variable_names()) == 1 else model.plot_boundary)(
-                opened, path=plot_fit
-            )
-        for draw, file in zip((model.plot_loss, model.plot_path, model.plot_validation), pictures[:1] + pictures[2:]):
-            if file:
-                draw(file)
-        if save:
-            model.save(save)
+        job = FitJob(path, target, keywords, reading, {name: file for name, file in pictures.items() if file})
+        model, results = job.run(save, report, test, holdout)
     if json:
-        print_json(model_as_json(model))
+        print_json(model_as_json(model) | ({"test": as_data(results)} if results else {}))
     else:
-        print_text(model.summary())
+        print_text(model.summary() + (f"\n\nOn held-out rows\n\n{evaluation_as_text(results)}" if results else ""))

@@ -10,10 +10,13 @@ from ..text import printable
 from . import shared
 from .console import check_outputs, print_json, print_text, running
 from .results import as_data, as_text, with_columns
+from .sources import as_file, local_files
 
 
+@shared.reading_files
 def infer(
     model: shared.ModelFile,
+    reading: dict[str, Any],
     data: Annotated[
         str | None, typer.Argument(help="The file that the model was fitted on. Wald tests need none.")
     ] = None,
@@ -28,20 +31,15 @@ def infer(
     ] = None,
     level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
     json: shared.Json = False,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    decimal: shared.Decimal = None,
-    header: shared.Header = None,
 ) -> None:
     """Intervals, tests, marginal effects and diagnostics for a saved model.
 
     `logitkit infer model.json loans.csv --profile --lr-tests --margins`
     """
     results: dict[str, Any] = {}
-    with running():
+    with running(), as_file(data or "") as path:
         from ..files.options import FileOptions
-        from ..files.reading import find_files
-        from ..files.writing import write_table
+        from ..files.writing import holds_text, write_tables
         from ..inputs.whole import open_data
         from ..model.storage import load
 
@@ -49,9 +47,9 @@ def infer(
             raise OptionError("Choose from --profile, --lr-tests, --against, --wald, --margins, --vif and --influence.")
         if data is None and (profile or lr_tests or margins or influence):
             raise OptionError("This needs the training rows. Name their file after the model's.")
-        check_outputs([influence], [model, *filter(None, [against]), *(find_files(data) if data else [])])
+        check_outputs([influence], [model, *filter(None, [against]), *local_files(path or None, reading)])
         fitted = load(model)
-        rows = None if data is None else open_data(data, FileOptions(encoding, delimiter, decimal, header))
+        rows = None if data is None else open_data(path, FileOptions(**reading))
         if profile:
             results["profile_intervals"] = fitted.profile_intervals(rows, level=level)
         if lr_tests:
@@ -65,8 +63,10 @@ def infer(
         if vif:
             results["vif"] = fitted.vif(rows)
         if influence and rows:
-            write_table(with_columns(rows, dict(fitted.influence(rows).items())), influence)
+            write_tables(
+                iter([with_columns(rows, dict(fitted.influence(rows).items()), holds_text(influence))]), influence
+            )
     if json:
-        print_json({name: as_data(result) for name, result in results.items()})
+        print_json(as_data(results))
     elif results:
         print_text("\n\n".join(f"[{printable(name)}]\n{as_text(result)}" for name, result in results.items()))

@@ -1,24 +1,28 @@
 """`logitkit predict`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from .. import progress
 from . import shared
 from .console import check_outputs, print_json, running
 from .results import with_columns
+from .sources import as_file, local_files
 
 if TYPE_CHECKING:
+    from ..design.piece import Opened
     from ..model.model import Model
     from ..model.prediction import Scores
 
 
+@shared.reading_files
 def predict(
     model: shared.ModelFile,
-    data: Annotated[str, typer.Argument(help="The rows to score: a CSV, Parquet or LIBSVM file.")],
+    data: Annotated[str, typer.Argument(help=f"The rows to score. {shared.FILES}")],
+    reading: dict[str, Any],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file. By default, standard output.")
     ] = None,
@@ -32,52 +36,79 @@ def predict(
         str | None, typer.Option(help="The offset's column, if it differs from the training data's.")
     ] = None,
     interval: Annotated[float | None, typer.Option(help="Add confidence limits at this level, such as 0.95.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each row's largest contributions, by variable.")
+    ] = False,
+    reasons: Annotated[int, typer.Option(min=1, help="How many contributions `--explain` gives.")] = 3,
     json: shared.Json = False,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    decimal: shared.Decimal = None,
-    header: shared.Header = None,
 ) -> None:
     """Score rows: write them again with a column `probability`, and a `note` on any that cannot be scored.
 
     `logitkit predict model.json new.csv --output scores.csv`
     """
-    with running():
+    counts = {"n_rows": 0, "n_unscored": 0}
+
+    def counted(part: tuple[Any, dict[str, int]]) -> Any:
+        counts.update({name: counts[name] + count for name, count in part[1].items()})
+        return part[0]
+
+    with running(), as_file(data) as path:
+        import pyarrow as pa
+
         from ..files.options import FileOptions
-        from ..files.reading import find_files
-        from ..files.writing import write_delimited, write_table
-        from ..inputs.whole import open_data
-        from ..model.prediction import score, with_limits
+        from ..files.writing import holds_text, write_delimited, write_tables
+        from ..model.batches import scored_parts
         from ..model.storage import load
 
-        check_outputs([output], [model, *find_files(data)])
-        fitted = load(model)
-        opened = open_data(data, FileOptions(encoding, delimiter, decimal, header), verbatim=True)
-        progress.report("Scoring")
-        scores = score(fitted, opened, offset, unseen)
-        added = _probabilities(fitted, scores)
-        added |= {} if interval is None else with_limits(fitted, scores, interval)
-        added |= {"note": _notes(scores)} if scores.problems else {}
-        table = with_columns(opened, added) if output or not json else None
+        check_outputs([output], [model, *local_files(path, reading)])
+        fitted, with_input = load(model), bool(output) or not json
+        settings: dict[str, Any] = {
+            "interval": interval,
+            "n_reasons": reasons * explain,
+            "as_text": with_input and holds_text(output),
+        }
+        finish = partial(_output, model=fitted, with_input=with_input, **settings)
+        tables = map(counted, scored_parts(fitted, path, offset, unseen, FileOptions(**reading), finish))
+        result: dict[str, Any] = {"output": str(output)}
         if output:
-            progress.report("Writing")
-            write_table(table, output)
-        elif not json:
-            write_delimited(table, sys.stdout.buffer)
+            write_tables(tables, output)
+        elif json:
+            result = pa.concat_tables(tables).to_pydict()
+        else:
+            write_delimited(tables, sys.stdout.buffer)
     if json:
-        counts = {"n_rows": len(scores.values), "n_unscored": scores.n_unscored}
-        print_json(counts | ({"output": str(output)} if output else added))
+        print_json(counts | result)
 
 
-def _probabilities(model: "Model", scores: "Scores") -> dict[str, Any]:
+def _output(
+    opened: "Opened",
+    scores: "Scores",
+    is_whole: bool,
+    model: "Model",
+    with_input: bool,
+    interval: Any,
+    n_reasons: Any,
+    as_text: Any,
+) -> tuple[Any, dict[str, int]]:
+    import numpy as np
+    import pyarrow as pa
+
     from ..likelihood import fitted
-    from ..model.prediction import classes
+    from ..model.explanation import reasons
+    from ..model.intervals import with_limits
 
-    values = fitted(scores.values)
-    if not model.outcome.multinomial:
-        return {"probability": values}
-    by_class = {f"probability_{value}": own for value, own in zip(model.classes, values.T)}
-    return {"prediction": classes(model.outcome, values, 0.5), "probability": values.max(axis=1), **by_class}
+    shares = fitted(scores.values)
+    added: dict[str, Any] = {"probability": shares}
+    if model.outcome.multinomial:
+        likeliest = pa.array(model.classes).take(pa.array(shares.argmax(axis=1), mask=np.isnan(shares[:, 0])))
+        added = {"prediction": likeliest, "probability": shares.max(axis=1)}
+        added |= {f"probability_{value}": own for value, own in zip(model.classes, shares.T)}
+    added |= {} if interval is None else with_limits(model, scores, interval)
+    added |= reasons(model, scores, n_reasons) if n_reasons else {}
+    # A later part may need the column, and the header is written first.
+    added |= {"note": _notes(scores)} if scores.problems or not is_whole else {}
+    table = with_columns(opened if with_input else None, added, as_text)
+    return table, {"n_rows": len(shares), "n_unscored": scores.trouble.n_affected}
 
 
 def _notes(scores: "Scores") -> list[str | None]:

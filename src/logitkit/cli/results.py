@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ..errors import warn
-from ..text import aligned, number
+from ..text import aligned, number, spreadsheet_text
 
 if TYPE_CHECKING:
     from ..design.piece import Opened
@@ -31,26 +31,43 @@ def as_data(result: Any) -> Any:
     """A pandas table becomes an object of rows."""
     if hasattr(result, "columns"):
         return {_label(name): row for name, row in result.rename(columns=str).to_dict("index").items()}
+    if isinstance(result, dict):
+        return {name: as_data(value) for name, value in result.items()}
     return result.to_dict() if hasattr(result, "to_dict") else result
 
 
-def with_columns(opened: "Opened", added: dict[str, Any]) -> Any:
+def with_columns(opened: "Opened | None", added: dict[str, Any], as_text: bool) -> Any:
+    """The input's cells stay as they are. With `as_text`, the added ones are made safe for a spreadsheet."""
     import pyarrow as pa
 
-    if opened.table is None:
-        names, columns = ["label"], [pa.array(opened.labels)]
-    else:
+    names: list[str] = []
+    columns = []
+    if opened and opened.table:
         names = list(opened.table.names)
         columns = [opened.table.column_at(position) for position in range(len(names))]
+    elif opened:
+        names, columns = ["label"], [pa.array(opened.labels)]
     for wanted, values in added.items():
         name = next(
             name for name in (wanted, *(f"{wanted}_{n}" for n in range(2, len(names) + 3))) if name not in names
         )
         if name != wanted:
             warn(f"The data already has a column {wanted!r}, so the new one is {name!r}.")
+        column = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+        column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
+        if as_text and pa.types.is_string(column.type):
+            encoded = column.dictionary_encode()
+            column = pa.array(map(spreadsheet_text, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
         names.append(name)
-        columns.append(pa.array(values, from_pandas=True))
+        columns.append(column)
     return pa.table(columns, names)
+
+
+def evaluation_as_text(results: dict[str, Any]) -> str:
+    tables = {name: value for name, value in results.items() if hasattr(value, "columns")}
+    return "\n\n".join(
+        map(as_text, [{name: results[name] for name in results if name not in tables}, *tables.values()])
+    )
 
 
 def model_as_json(model: "Model") -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-_COMMANDS_OWN = {"data", "target", "save", "json", "penalty_factor", "bound"}
+_COMMANDS_OWN = {"data", "target", "reading", "save", "report", "test", "holdout", "json", "penalty_factor", "bound"}
 
 
 def pairs(settings: list[str] | None, convert: Callable[[str], Any], option: str, form: str) -> dict[str, Any]:
@@ -30,6 +30,8 @@ def fit_keywords(given: dict[str, Any]) -> dict[str, Any]:
     }
     return passed | {
         "alpha": alpha,
+        "drop": given["drop"] or None,
+        "categorical": given["categorical"] or None,
         "reference": reference,
         "cov": None if given["cov"] == "none" else given["cov"],
         "standardize": "auto" if given["standardize"] is None else given["standardize"],

@@ -1,25 +1,45 @@
 """Options that several commands take."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-_FILE = "Reading text files"
-
 ModelFile = Annotated[Path, typer.Argument(help="A model that `logitkit fit --save` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Encoding = Annotated[
-    str | None, typer.Option(help="Such as gbk, cp1252 or utf-16, if not UTF-8.", rich_help_panel=_FILE)
-]
-Delimiter = Annotated[
-    str | None, typer.Option(help="One character or `tab`, if the first lines do not show it.", rich_help_panel=_FILE)
-]
-Decimal = Annotated[
-    Literal[".", ","] | None,
-    typer.Option(help="The decimal mark, if the numbers do not show it.", rich_help_panel=_FILE),
-]
-Header = Annotated[
-    bool | None,
-    typer.Option("--header/--no-header", help="Whether the first row names the columns.", rich_help_panel=_FILE),
-]
+FILES = "A CSV, xlsx, Parquet or LIBSVM file; a quoted pattern for several; or - for standard input."
+
+
+def _option(kind: Any, text: str, *names: str) -> Any:
+    return Annotated[kind | None, typer.Option(*names, help=text, rich_help_panel="Reading files")]
+
+
+_READING = {
+    "encoding": _option(str, "Such as gbk or cp1252, if not UTF-8."),
+    "delimiter": _option(str, "One character or `tab`, if the first lines do not show it."),
+    "decimal": _option(Literal[".", ","], "The decimal mark, if the numbers do not show it."),
+    "header": _option(bool, "Whether the first row names the columns.", "--header/--no-header"),
+    "sheet": _option(str, "A spreadsheet's sheet, by name or by position from 1."),
+    "memory": _option(str, "Such as 500MB. Files that need more are read in parts. By default half of what is free."),
+    "scheduler": _option(str, "The address of a Dask scheduler, whose workers read the files."),
+}
+
+
+def reading_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for reading files, which it receives together as `reading`."""
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        command(reading={name: given.pop(name) for name in _READING}, **given)
+
+    parameters = [own for own in inspect.signature(command).parameters.values() if own.name != "reading"]
+    parameters += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _READING.items()
+    ]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {own.name: own.annotation for own in parameters}
+    return with_options

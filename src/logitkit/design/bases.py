@@ -3,7 +3,9 @@
 Each has a function that learns its constants, where a weight counts as repeated rows, and one that applies them.
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,9 +55,13 @@ def _learn_poly(sample: Sample, settings: Settings) -> list[float]:
         raise ValueError("the degree must be less than the number of distinct values")
     learnt = [float(np.sqrt(sample.total(lambda _, weights: weights.sum())))]
     for _ in range(degree):
-        learnt += [float(sample.total(lambda x, weights: weights @ (x * _polynomials(x, learnt)[-1] ** 2))), 1.0]
-        learnt[-1] = float(np.sqrt(sample.total(lambda x, weights: weights @ _polynomials(x, learnt)[-1] ** 2)))
+        learnt += [sample.total(partial(_last_moment, learnt=learnt, power=1)), 1.0]
+        learnt[-1] = math.sqrt(sample.total(partial(_last_moment, learnt=learnt, power=0)))
     return learnt
+
+
+def _last_moment(x: Array, weights: Array, learnt: list[float], power: int) -> float:
+    return float(weights @ (x**power * _polynomials(x, learnt)[-1] ** 2))
 
 
 def _polynomials(x: Array, learnt: list[float]) -> list[Array]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, is_on_gpu, on_host
 from ..errors import DataError, row_number
 from .encoder import Columns
 
@@ -17,7 +17,7 @@ def as_numbers(values: Any, name: str) -> Array:
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
-        array = np.asarray(values)
+        array = np.asarray(on_host(values))
         if array.dtype.kind in "OUS":
             array = array.astype(float)
     except (ValueError, TypeError) as error:
@@ -43,6 +43,8 @@ def as_columns(data: Any) -> Columns:
     """A dense or sparse matrix, not copied if its type allows."""
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         return Columns(None, _checked_csr(data))
+    if is_on_gpu(data) and data.ndim == 2 and data.dtype.kind in "biuf":
+        return Columns(data, None)
     array = as_numbers(data, "X")
     if array.ndim not in (1, 2):
         raise DataError(f"X has shape {array.shape}. Give a matrix with one row for each observation.")
@@ -113,8 +115,8 @@ def first_not_finite(columns: Columns) -> tuple[int, int, float] | None:
     if (dense := columns.dense) is not None:
         step = max((1 << 20) // max(dense.shape[1], 1), 1)
         for start in range(0, len(dense), step):
-            for row, column in np.argwhere(~np.isfinite(dense[start : start + step]))[:1]:
-                return start + int(row), int(column), dense[start + row, column]
+            for row, column in on_host(np.argwhere(~np.isfinite(dense[start : start + step]))[:1]):
+                return start + int(row), int(column), float(dense[start + row, column])
     return None
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ..arrays import Array, stacked
+from ..arrays import Array, on_host, stacked
 from ..tables.categories import Level
 from .expression import Expression
 from .frame import Frame
@@ -29,9 +29,12 @@ class Columns(NamedTuple):
         parts = [part for part in (self.dense, self.sparse) if part is not None]
         return parts[0].shape[0], sum(part.shape[1] for part in parts)
 
+    def on_host(self) -> "Columns":
+        return self._replace(dense=on_host(self.dense))
 
     def take(self, rows: Array) -> "Columns":
-        return Columns(*(None if part is None else part[rows] for part in (self.dense, self.sparse)), self.positions)  # type: ignore[arg-type, call-arg]
+        dense, sparse = (None if part is None else part[rows] for part in (self.dense, self.sparse))
+        return Columns(dense, sparse, self.positions)
 
     @property
     def n_bytes(self) -> int:
@@ -89,7 +92,7 @@ class Factor(Struct, frozen=True, omit_defaults=True):
         """The rows that have no usable value."""
         if self.is_coded:
             return value < 0
-        return ~np.isfinite(value) if value.ndim == 1 else ~np.isfinite(value).all(axis=1)
+        return np.asarray(~np.isfinite(value) if value.ndim == 1 else ~np.isfinite(value).all(axis=1))
 
     def labels(self, name: str, reduced: bool) -> list[str]:
         if self.n_buckets:

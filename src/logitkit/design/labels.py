@@ -5,13 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ..errors import DataError, listing, warn
-from ..tables.categories import Categories
 from ..tables.number_text import is_number
-from ..tables.table import Table, date_error, if_category, left_out
-from .checks import Locate
+from ..tables.table import date_error, if_category, left_out
 from .encoder import MISSING_LEVEL
 
 _DATE = re.compile(
@@ -51,4 +47,7 @@ def check_labels(
         )
     folded = Counter(level.casefold() for level in levels)
     if alike := [level for level in levels if folded[level.casefold()] > 1]:
-        warn(f"Column {name!r} has levels that differ only by case, and are kept apart: {listing(alike)}. To merge them, pass fold_case=True (--fold-case).")
+        warn(
+            f"Column {name!r} has levels that differ only by case, and are kept apart: {listing(alike)}."
+            " To merge them, pass fold_case=True (--fold-case)."
+        )

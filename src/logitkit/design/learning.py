@@ -37,7 +37,10 @@ def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> list
             variables.append(Variable(name, filler=hash_of(MISSING_LEVEL) if n_missing else None, hashed=True))
         else:
             if not seen:
-                warn(f"Column {name!r} looks like a row number, and is used as a predictor. Leave it out with {left_out(name)}.")
+                warn(
+                    f"Column {name!r} looks like a row number, and is used as a predictor. "
+                    f"Leave it out with {left_out(name)}."
+                )
             variables.append(Variable(name, filler=sums[name][0] / (sums[name][1] or 1) if n_missing else None))
     return variables
 
@@ -47,7 +50,9 @@ def _census(name: str, rows: Rows) -> tuple[int, Any]:
     values = rows.frame.values[name]
     if isinstance(values, Categories):
         totals = values.totals()
-        return int(values.codes.size - totals.sum()), {values.levels[code]: int(totals[code]) for code in totals.nonzero()[0]}
+        return int(values.codes.size - totals.sum()), {
+            values.levels[code]: int(totals[code]) for code in totals.nonzero()[0]
+        }
     n_falls = int(np.count_nonzero(~(np.diff(values) > 0))) if _ROW_NUMBER.fullmatch(name) else 1
     if np.isfinite(values).all():
         return 0, n_falls
@@ -76,7 +81,9 @@ def settled(rows: Rows, variables: list[Variable]) -> Rows:
     changed, categories = {}, rows.categories
     for variable in (variable for variable in variables if variable.levels is not None):
         own = categories[variable.name]
-        changed[variable.name] = own.recoded([variable.spellings.get(level, level) for level in own.levels], variable.levels or [])
+        changed[variable.name] = own.recoded(
+            [variable.spellings.get(level, level) for level in own.levels], variable.levels or []
+        )
     rows = rows.with_categories(changed)
     for variable in variables:
         if variable.filler is not None:
@@ -89,7 +96,11 @@ def learn_factors(
 ) -> dict[str, Factor]:
     frames = parts.map(lambda rows: (rows.frame, rows.weights))
     expressions = {name: learnt(frames, expression, name) for name, expression in expressions.items()}
-    shaped = {name: own for name, own in expressions.items() if own.operation in ("C", "poly", "bs", "cr") or _is_bare_category(own, schema)}
+    shaped = {
+        name: own
+        for name, own in expressions.items()
+        if own.operation in ("C", "poly", "bs", "cr") or _is_bare_category(own, schema)
+    }
     found = frames.fold(lambda part: {name: _shape(own, *part) for name, own in shaped.items()}) if shaped else {}
     factors = {}
     for name, expression in expressions.items():

@@ -69,7 +69,12 @@ def _read(piece: Piece) -> _Raw:
 def _survey(raw: _Raw) -> tuple[Any, ...]:
     width, first = raw.columns.shape[1], raw.first_index
     clusters = dict.fromkeys(raw.clusters.levels if raw.clusters else ())
-    return Extent(width, width), None if first is None else Extent(first, first), clusters, raw.columns.dense is not None
+    return (
+        Extent(width, width),
+        None if first is None else Extent(first, first),
+        clusters,
+        raw.columns.dense is not None,
+    )
 
 
 def _values(raw: _Raw, clusters: list[Any]) -> dict[str, Array]:

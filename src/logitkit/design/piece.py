@@ -28,7 +28,6 @@ class Opened(NamedTuple):
     def where(self) -> checks.Locate:
         return self.table.where if self.table else self.locate
 
-
     def take(self, rows: Array) -> "Opened":
         if self.table:
             from ..tables.subset import Subset

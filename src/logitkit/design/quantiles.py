@@ -1,12 +1,13 @@
 """A numeric column that may come in parts, and its order statistics in bounded memory."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..source.parts import Extent, Parts, added
+from ..source.parts import Extent, Parts
 
 #: Of more distinct values than this, a sample is taken that does not depend on the rows' order.
 _MOST_DISTINCT = 1 << 20
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
         found, left = np.zeros(ranks.size, np.uint64), ranks.astype(float)
         for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS) if ranks.size else ():
             starts, which = np.unique(found, return_inverse=True)
-            counts = self.parts.fold(lambda part, s=starts, at=shift: _digit_counts(*part, s, at), added)  # type: ignore[misc]
+            counts = self.total(partial(_digit_counts, starts=starts, shift=shift))
             for index, own in enumerate(counts[which]):
                 ends = own.cumsum()
                 digit = min(ends.searchsorted(left[index], "right"), np.flatnonzero(own)[-1])

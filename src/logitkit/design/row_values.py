@@ -68,7 +68,10 @@ class Tally(NamedTuple):
             n_rows, second = classes.codes.size, int(np.count_nonzero(classes.codes))
             counts = dict(zip(classes.levels, (float(n_rows - second), float(second))))
         else:
-            n_rows, counts = classes.codes.size, dict(zip(classes.levels, classes.totals(weights).astype(float).tolist()))
+            n_rows, counts = (
+                classes.codes.size,
+                dict(zip(classes.levels, classes.totals(weights).astype(float).tolist())),
+            )
         by_weight = n_rows, 0, float(n_rows)
         if weights is not None:
             by_weight = int(np.count_nonzero(weights)), int(np.count_nonzero(weights % 1)), float(weights.sum())
@@ -83,7 +86,9 @@ class Tally(NamedTuple):
             column = f"Column {roles.weights!r}" if isinstance(roles.weights, str) else "weights"
             raise DataError(f"{column} is zero in every row. Give at least two rows a positive weight.")
         if is_counted and roles.event is not None:
-            raise DataError("With trials the target counts successes, so there is no event to name. Give one or the other.")
+            raise DataError(
+                "With trials the target counts successes, so there is no event to name. Give one or the other."
+            )
         if is_counted:
             return counted_outcome(self.counts, name)
         if classes := roles.batch_classes:

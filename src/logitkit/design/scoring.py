@@ -3,41 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..errors import DataError, counted
+from ..errors import DataError
 from ..tables.categories import Categories, as_level_of
 from .encoder import Columns, TableEncoder, Variable
 from .frame import Frame
+from .trouble import UNSEEN, Problem
 from .variables import hashes
 
 if TYPE_CHECKING:
     from ..tables.table import Table
-
-
-class Problem(NamedTuple):
-    """Rows that cannot be scored because of one column. `cells` are their values, where those are the cause."""
-
-    column: str
-    cause: str
-    rows: Array
-    cells: list[Any] | None = None
-
-    def notes(self) -> list[str]:
-        if self.cells is None:
-            return [f"column {self.column!r} {self.cause}"] * self.rows.size
-        return [f"column {self.column!r} {self.cause} {cell!r}" for cell in self.cells]
-
-    def describe(self) -> str:
-        commonest = Counter(self.notes()).most_common()
-        text = "; ".join(f"{note} in {counted(count, 'row')}" for note, count in commonest[:5])
-        return text + (f"; and {len(commonest) - 5:,} more such values" if len(commonest) > 5 else "")
-
-
-UNSEEN = "has the unseen level"
 
 
 def read_frame(encoder: TableEncoder, table: "Table") -> Frame:
@@ -58,7 +37,9 @@ def _read_variable(variable: Variable, table: "Table") -> Array | Categories:
         return found
     if variable.fold_case:
         spelled = {str(level).casefold(): level for level in known}
-        found = found.renamed([spelled.get(level.casefold(), level) if isinstance(level, str) else level for level in found.levels])
+        found = found.renamed(
+            [spelled.get(level.casefold(), level) if isinstance(level, str) else level for level in found.levels]
+        )
     # Another reader may have turned the code 01 into the number 1.
     codes = [level for level in known if isinstance(level, str) and level.isdecimal()]
     shared = Counter(map(int, codes))

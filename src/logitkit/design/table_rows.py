@@ -51,7 +51,7 @@ class Rows(NamedTuple):
 
     @property
     def categories(self) -> dict[Any, Categories]:
-        every = {**self.frame.values, TARGET: self.classes, CLUSTER: self.clusters}  # type: ignore[dict-item]
+        every: dict[Any, Any] = {**self.frame.values, TARGET: self.classes, CLUSTER: self.clusters}
         return {key: column for key, column in every.items() if isinstance(column, Categories)}
 
     @property
@@ -67,7 +67,9 @@ class Rows(NamedTuple):
     def with_categories(self, changed: dict[Any, Categories]) -> "Rows":
         values = {name: changed.get(name, column) for name, column in self.frame.values.items()}
         frame = Frame(self.frame.n_rows, values, dict(self.frame.filled))
-        return self._replace(frame=frame, classes=changed.get(TARGET, self.classes), clusters=changed.get(CLUSTER, self.clusters))
+        return self._replace(
+            frame=frame, classes=changed.get(TARGET, self.classes), clusters=changed.get(CLUSTER, self.clusters)
+        )
 
     def take(self, rows: Array) -> "Rows":
         if rows.size == self.frame.n_rows:
@@ -122,7 +124,11 @@ def _read(piece: Piece, schema: Schema, is_part: bool) -> Rows:
     given = roles.given()
     clusters = given.pop("cluster", None)
     if clusters is not None:
-        clusters = table.cells(clusters) if is_part and isinstance(clusters, str) else read_clusters(clusters, table.n_rows, table)
+        clusters = (
+            table.cells(clusters)
+            if is_part and isinstance(clusters, str)
+            else read_clusters(clusters, table.n_rows, table)
+        )
     values = {role: read_row_value(role, source, table.n_rows, table) for role, source in given.items()}
     classes = read_target(table, schema.formula.target or target, values, as_written=is_part)
     return Rows(read_variables(table, schema.kinds, is_part), classes, values, clusters, opened.where)
@@ -135,6 +141,6 @@ def _require_same_type(table: Table, name: str) -> None:
     except DataError as error:
         raise DataError(f"{error} {advice} Its type changes there: the first rows have only numbers.") from None
     if table.n_rows and not table.is_numeric(name):
-        raise DataError(f"Column {name!r} starts as numbers, but has codes or text from {table.where(0)} on. Correct it. {advice}")
-
-
+        raise DataError(
+            f"Column {name!r} starts as numbers, but has codes or text from {table.where(0)} on. Correct it. {advice}"
+        )

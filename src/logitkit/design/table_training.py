@@ -1,9 +1,7 @@
 """From a table, whole or in parts, to training rows. All that is learnt comes from all the rows."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -35,7 +33,9 @@ def table_training(pieces: Parts[Piece], roles: Roles, options: TableOptions) ->
     gaps = parts.fold(partial(count_gaps, names=names, missing=options.missing))
     check_gaps(gaps, options.missing)
     parts = parts.map(partial(usable_rows, names=names, missing=options.missing if gaps.by_column else None))
-    tally = parts.fold(lambda rows: Tally.of(rows.classes, rows.all_values, len(rows.clusters.levels) if rows.clusters else 0))
+    tally = parts.fold(
+        lambda rows: Tally.of(rows.classes, rows.all_values, len(rows.clusters.levels) if rows.clusters else 0)
+    )
     outcome = _outcome(tally, roles, formula, gaps)
     dropped = _dropped(gaps, outcome, tally)
     variables = learn_variables(parts, schema, options.fold_case)
@@ -47,7 +47,9 @@ def table_training(pieces: Parts[Piece], roles: Roles, options: TableOptions) ->
     codings = code_terms(terms, {name for name, factor in factors.items() if factor.levels is not None}, intercept)
     encoder = TableEncoder(variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)])
     _check_columns(encoder, intercept)
-    is_plain = all(len(term) == 1 for term in terms) and all(each.operation == "column" for each in formula.factors.values())
+    is_plain = all(len(term) == 1 for term in terms) and all(
+        each.operation == "column" for each in formula.factors.values()
+    )
     rows = Training.rows_of(
         parts.map(partial(_encoded, encoder=encoder, outcome=outcome)),
         is_cheap=is_plain and not flags and tally.n_rows == gaps.n_rows,
@@ -61,7 +63,7 @@ def _schema(piece: Piece, options: TableOptions) -> Schema | None:
     if target is None:
         raise DataError(f"Name the target column, or give a formula. The columns are {listing(table.names, 12)}.")
     reserved = [given for given in piece.roles.given().values() if isinstance(given, str)]
-    dropped, declared = (list(map(table.column_named, names)) for names in (options.dropped, options.declared))
+    dropped, declared = (table.columns_named(names) for names in (options.dropped, options.declared))
     formula = parse_formula(target if isinstance(target, str) else None, table, reserved + dropped)
     for name in (name for factor in formula.factors.values() for name in factor.variables if name in dropped):
         raise DataError(f"Column {name!r} is both dropped and in the formula. Remove it from one of them.")
@@ -88,7 +90,9 @@ def _dropped(gaps: Gaps, outcome: Outcome, tally: Tally) -> Dropped | None:
 
 def _check_columns(encoder: TableEncoder, intercept: bool) -> None:
     if encoder.n_columns > MAX_COLUMNS:
-        raise DataError(f"The formula makes {encoder.n_columns:,} columns, past the limit of {MAX_COLUMNS:,}. Use fewer.")
+        raise DataError(
+            f"The formula makes {encoder.n_columns:,} columns, past the limit of {MAX_COLUMNS:,}. Use fewer."
+        )
     # Buckets are too many to name here, and their names are their own.
     terms = [term for term in encoder.terms if not any(encoder.factors[name].n_buckets for name in term.factors)]
     names = ["Intercept"] * intercept + structs.replace(encoder, terms=terms).column_names()

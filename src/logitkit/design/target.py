@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ..arrays import Array
+from ..arrays import Array, on_host
 from ..errors import DataError, listing
 from ..tables.categories import Categories, Level, tidy
 from .event import check_classes, default_event, named_value
@@ -50,7 +50,7 @@ def target_categories(values: Any) -> Categories:
     """A target that is given apart from any table."""
     is_series = "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].Series)
     if not (is_series and not isinstance(values.dtype, np.dtype)):
-        values = np.asarray(values)
+        values = np.asarray(on_host(values))
         values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
         if values.ndim != 1:
             raise DataError(f"The target has shape {values.shape}. Give one value for each row.")

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -23,7 +23,9 @@ Kind = Literal["plain number", "number", "category", "hashed"]
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
-def variable_kinds(table: "Table", expressions: Collection[Expression], categorical: Collection[str] = ()) -> dict[str, Kind]:
+def variable_kinds(
+    table: "Table", expressions: Collection[Expression], categorical: Collection[str] = ()
+) -> dict[str, Kind]:
     uses: dict[str, set[str]] = {name: set() for expression in expressions for name in expression.variables}
     for expression in expressions:
         if expression.operation == "column":
@@ -37,23 +39,27 @@ def variable_kinds(table: "Table", expressions: Collection[Expression], categori
     kinds: dict[str, Kind] = {}
     for name, own in uses.items():
         if "hashed" in own and len(own) > 1:
-            raise DataError(f"Column {name!r} is hashed, so the formula cannot use it in any other way. Copy the column.")
+            raise DataError(
+                f"Column {name!r} is hashed, so the formula cannot use it in any other way. Copy the column."
+            )
         if "number" in own and name in categorical:
             raise DataError(f"Column {name!r} is named as categorical, but the formula computes with it. Choose one.")
         is_plain = "number" not in own and name not in categorical and "bare" in own and table.is_numeric(name)
-        kinds[name] = "plain number" if is_plain else "hashed" if "hashed" in own else "number" if "number" in own else "category"
+        kinds[name] = (
+            "plain number" if is_plain else "hashed" if "hashed" in own else "number" if "number" in own else "category"
+        )
     return kinds
 
 
 def read_variables(table: "Table", kinds: Mapping[str, Kind], as_written: bool = False) -> Frame:
     """With `as_written`, the cells of a text file's categories stay text, since their type depends on all parts."""
-    read = {
+    read: dict[Kind, Callable[[str], Any]] = {
         "plain number": table.numbers,
         "number": table.numbers,
         "category": table.cells if as_written else table.categories,
         "hashed": lambda name: hashes(table, name),
     }
-    return Frame(table.n_rows, {name: read[kind](name) for name, kind in kinds.items()})  # type: ignore[operator]
+    return Frame(table.n_rows, {name: read[kind](name) for name, kind in kinds.items()})
 
 
 def hashes(table: "Table", name: str) -> Array:

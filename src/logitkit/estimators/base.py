@@ -1,5 +1,9 @@
 """What the estimators share: reading scikit-learn's inputs, and scoring."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,19 +14,21 @@ from sklearn.linear_model._base import SparseCoefMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from ..arrays import Array
+from ..arrays import Array, is_on_gpu, on_host
 from ..design import checks
 from ..design.encoder import ArrayEncoder, Columns
-from ..design.target import target_categories
 from ..design.matrix_rows import matrix_training
 from ..design.piece import Opened, Piece
 from ..design.row_values import Roles
 from ..design.training import Training
-from ..source.parts import Whole
 from ..errors import DataError, listing
+from ..files.options import FileOptions
+from ..inputs.parts import Request, open_parts
+from ..inputs.whole import is_on_dask, is_table
 from ..likelihood import class_probabilities, probability
 from ..model.prediction import linear_scores
-from ..tables.categories import Categories
+from ..source.parts import Parts, Whole
+from .labels import as_matrix, class_counts, class_weighted, classes_of
 
 _SIDES = np.array([-1.0, 1.0])
 
@@ -37,29 +43,38 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
     fit_intercept: bool
 
     def decision_function(self, X: Any) -> Array:
-        """The log odds of `classes_[1]`, or for more classes a score for each."""
+        """The log odds of `classes_[1]`, or for more classes a score for each. On Dask, all predictions are lazy."""
+        return self._by_row(X, np.asarray)
+
+    def predict_proba(self, X: Any) -> Array:
+        """One column for each of `classes_`."""
+        return self._by_row(X, _probabilities)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return self._by_row(X, _log_probabilities)
+
+    def predict(self, X: Any) -> Array:
+        return self._by_row(X, self._likeliest)
+
+    def _likeliest(self, scores: Array) -> Array:
+        return self.classes_.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+
+    def _by_row(self, X: Any, convert: Callable[[Array], Array]) -> Any:
         if not hasattr(self, "coef_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        estimates = self._estimates()
+        if is_on_dask(X):
+            from ..inputs.on_dask import map_rows
+
+            example, frozen = convert(np.zeros((1, *estimates.shape[1:]))), copy(self)
+            return map_rows(X, lambda rows: frozen._by_row(rows, convert) if rows.shape[0] else example[:0], example)
         columns = self._columns(X, reset=False)
-        scores = linear_scores(columns, self._estimates())
+        scores = linear_scores(columns, estimates)
         if not np.isfinite(scores).all() and (
             error := checks.not_finite_error(columns, self._encoder().column_names())
         ):
             raise error
-        return scores
-
-    def predict_proba(self, X: Any) -> Array:
-        """One column for each of `classes_`."""
-        scores = self.decision_function(X)
-        return probability(np.multiply.outer(_SIDES, scores)).T if scores.ndim == 1 else class_probabilities(scores)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        scores = self.decision_function(X)
-        return -np.logaddexp(0, np.multiply.outer(-_SIDES, scores)).T if scores.ndim == 1 else log_softmax(scores, 1)
-
-    def predict(self, X: Any) -> Array:
-        scores = self.decision_function(X)
-        return self.classes_.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+        return convert(scores)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -85,7 +100,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
 
     def _columns(self, X: Any, reset: bool) -> Columns:
         # For a plain matrix scikit-learn's checks have nothing to do, yet take longer than a small fit.
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        is_plain = (type(X) is np.ndarray or is_on_gpu(X)) and X.ndim == 2 and X.size and X.dtype.kind == "f"
         if is_plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
             self.n_features_in_: int = X.shape[1]
             return Columns(X, None)
@@ -98,50 +113,58 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             raise DataError(str(error)) from None
         return Columns(None, array) if hasattr(array, "tocsr") else checks.as_columns(array)
 
+    @contextmanager
     def _training(
-        self, columns: Columns, y: Any, sample_weight: Any, classes: Array | None = None, groups: Any = None
-    ) -> tuple[Training, Array]:
+        self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None, groups: Any = None, reset: bool = True
+    ) -> Iterator[tuple[Training, Array]]:
         """The training rows, and the classes. If those are given, the rows need not show all."""
+        roles = Roles(sample_weight, cluster=groups)
+        columns = None if is_on_dask(X) else self._columns(X, reset)
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        y = np.asarray(y)
-        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
-        target = _classes_of(y)
-        known = None if classes is None else classes.tolist()
+        if columns is not None:
+            y = np.asarray(on_host(y))
+            piece = Piece(Opened(None, columns), classes_of(y if y.ndim == 1 else column_or_1d(y, warn=True)), roles)
+            yield self._labelled(Whole(piece), y.dtype, roles, classes)
+            return
+        validate_data(self, X._meta if is_table(X) else np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
+        with open_parts(X, Request(FileOptions(), y, roles)) as data:
+            dtype = getattr(y, "dtype", None)
+            yield self._labelled(
+                data.pieces.map(as_matrix), dtype if isinstance(dtype, np.dtype) else None, roles, classes
+            )
+
+    def _labelled(
+        self, pieces: Parts[Piece], dtype: Any, roles: Roles, classes: Array | None
+    ) -> tuple[Training, Array]:
+        known, counts = (
+            None if classes is None else classes.tolist(),
+            pieces.fold(partial(class_counts, self.class_weight)),
+        )
         if classes is None:
-            classes = np.array(sorted(target.levels), y.dtype)
-        elif len(classes) < 2 or not set(target.levels) <= set(classes.tolist()):
-            raise DataError(f"y has {listing(target.levels)}, but classes must be two or more values that cover them.")
-        if len(classes) > 2 and y.dtype.kind == "f" and (classes % 1).any():
+            # Of several classes, one whose rows all have weight zero is as unknown as one that no row has.
+            weighty = [level for level, count in counts.items() if count]
+            classes = np.array(sorted(weighty if len(weighty) > 1 else counts), dtype)
+        elif len(classes) < 2 or not counts.keys() <= set(classes.tolist()):
+            raise DataError(f"y has {listing(counts)}, but classes must be two or more values that cover them.")
+        if len(classes) > 2 and classes.dtype.kind == "f" and (classes % 1).any():
             raise DataError(f"Unknown label type: continuous. y has {len(classes):,} values. Turn it into classes.")
-        weights = None if sample_weight is None else checks.as_vector(sample_weight, columns.shape[0], "sample_weight")
-        if self.class_weight is not None and len(y) == columns.shape[0] and len(classes) > 1:
-            with np.errstate(divide="ignore"):
-                by_class = compute_class_weight(self.class_weight, classes=classes, y=y, sample_weight=weights)
-            weights = np.nan_to_num(by_class, posinf=0)[classes.searchsorted(y)] * (1 if weights is None else weights)
-        several = len(classes) > 2
-        event = None if several or not len(classes) else classes[-1:].tolist()[0]
-        roles = Roles(weights, cluster=groups, event=event, multinomial=several, batch_classes=known)
-        training = matrix_training(Whole(Piece(Opened(None, columns), target, roles)), roles, self._encoder())
-        if several and len(seen := training.outcome.values) < len(classes):
-            # A class whose rows all have weight zero is as unknown as one that no row has.
-            classes = np.array(seen, y.dtype)
-            roles = roles._replace(event=seen[1], multinomial=False) if len(seen) == 2 else roles
-            training = matrix_training(Whole(Piece(Opened(None, columns), target, roles)), roles, self._encoder())
-        return training._replace(intercept=bool(self.fit_intercept)), classes
+        if self.class_weight is not None and len(classes) > 1:
+            totals = np.array([counts[level] or 1 for level in classes.tolist()])
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=classes, sample_weight=totals)
+            pieces = pieces.map(partial(class_weighted, by_class=dict(zip(classes.tolist(), by_class))))
+            roles = roles._replace(weights=by_class)
+        event = classes[-1:].tolist()[0] if 0 < len(classes) <= 2 else None
+        roles = roles._replace(event=event, multinomial=len(classes) > 2, batch_classes=known)
+        return matrix_training(pieces, roles, self._encoder())._replace(intercept=bool(self.fit_intercept)), classes
 
 
-def _classes_of(y: Array) -> Categories:
-    """Labels are taken as they are, as scikit-learn does: "a" and "a " are two classes."""
-    if y.dtype.kind not in "OUS":
-        return target_categories(y)
-    try:
-        levels = sorted(set(y.tolist()))
-    except TypeError:
-        raise DataError("Unknown label type: y mixes types, or has missing values. Give it one type.") from None
-    if len(levels) == 2:
-        return Categories((y == levels[1]).view(np.int8), levels)
-    return Categories(np.searchsorted(np.array(levels, y.dtype), y), levels)
+def _probabilities(scores: Array) -> Array:
+    return probability(np.multiply.outer(_SIDES, scores)).T if scores.ndim == 1 else class_probabilities(scores)
+
+
+def _log_probabilities(scores: Array) -> Array:
+    return -np.logaddexp(0, np.multiply.outer(-_SIDES, scores)).T if scores.ndim == 1 else log_softmax(scores, 1)
 
 
 def seed_of(random_state: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import OptionError
 from ..fitting.options import Options, choose, require_number
 from ..fitting.pipeline import fit_training
@@ -63,21 +64,21 @@ class LogisticRegression(LinearClassifier):
         if math.inf != self.C:
             require_number("C", self.C, positive=True)
         l1_ratio = l1_ratio_of(self.penalty, self.l1_ratio)
-        training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
-        options = shared_options(
-            self,
-            alpha=0.0 if self.penalty is None else 1 / (self.C * training.total_weight),
-            l1_ratio=l1_ratio,
-            cov="model" if self.inference else None,
-        )
-        start, shape = None, (len(classes) if len(classes) > 2 else 1, self.n_features_in_)
-        if self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape:
-            start = self._estimates()
-            start[0] *= training.intercept
-        self.model_ = fit_training(*options.settled_for(training), None if start is None else start.ravel())
+        with self._training(X, y, sample_weight) as (training, classes):
+            alpha = 0.0 if self.penalty is None else 1 / (self.C * training.total_weight)
+            options = shared_options(self, alpha=alpha, l1_ratio=l1_ratio, cov="model" if self.inference else None)
+            self.model_ = fit_training(*options.settled_for(training), self._start(len(classes)))
         self.classes_, self.n_iter_ = classes, np.array([self.model_.run.losses.size], np.int32)
         self._set_estimates(self.model_.estimates, centered=not options.alpha)
         return self
+
+    def _start(self, n_classes: int) -> Array | None:
+        shape = n_classes if n_classes > 2 else 1, self.n_features_in_
+        if not (self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape):
+            return None
+        start = self._estimates()
+        start[0] *= bool(self.fit_intercept)
+        return start.ravel()
 
 
 def l1_ratio_of(penalty: Any, l1_ratio: Any) -> Any:

@@ -46,13 +46,12 @@ class OnlineLogisticRegression(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         options = self._options()
-        training, classes = self._training(self._columns(X, reset=True), y, sample_weight)
-        self.model_ = fit_training(*options.settled_for(training))
+        with self._training(X, y, sample_weight) as (training, classes), Workers() as workers:
+            self.model_ = fit_training(*options.settled_for(training))
+            self._learner = Learner(self.model_.estimates.size, options.descent)
+            self._learner.observe(unpenalized_objective(training, workers))
         self.classes_, self.n_iter_ = classes, self.model_.run.losses.size
         self._set_estimates(self.model_.estimates)
-        self._learner = Learner(self.model_.estimates.size, options.descent)
-        with Workers() as workers:
-            self._learner.observe(unpenalized_objective(training, workers))
         self._learner.resume_from(self.model_.estimates.ravel())
         return self
 
@@ -64,10 +63,10 @@ class OnlineLogisticRegression(LinearClassifier):
             known = np.unique(classes)
             if not is_first and not np.array_equal(known, self.classes_):
                 raise DataError(f"classes must stay {listing(self.classes_.tolist())}, as in the first call.")
-        training, known = self._training(self._columns(X, reset=is_first), y, sample_weight, known)
-        if error := training.not_finite_error():
-            raise error
-        with Workers() as workers, np.errstate(over="ignore", invalid="ignore"):
+        batch = self._training(X, y, sample_weight, known, reset=is_first)
+        with batch as (training, known), Workers() as workers, np.errstate(over="ignore", invalid="ignore"):
+            if error := training.not_finite_error():
+                raise error
             objective = unpenalized_objective(training, workers, centered=self.learning_rate is None)
             learner = Learner(objective.size, options.descent) if is_first else self._learner.copy(options.descent)
             ridge = (np.arange(objective.size) >= objective.width) * (self.alpha * objective.total_weight)

@@ -16,6 +16,7 @@ from ..fitting.pipeline import engine, model_of
 from ..inference.estimate import Estimate
 from ..inference.folds import Fold
 from ..inference.validation import Scores, cross_validate
+from ..inputs.whole import is_on_dask
 from ..model.records import Validation
 from ..objective.objective import Objective
 from .base import LinearClassifier, seed_of
@@ -77,11 +78,17 @@ class LogisticRegressionCV(LinearClassifier):
         options = shared_options(
             self, alpha="cv", cov=None, cv=cv, cv_rule=self.cv_rule, seed=seed_of(self.random_state)
         )
-        training, self.classes_ = self._training(self._columns(X, reset=True), y, sample_weight, groups=groups)
-        if hasattr(cv, "split"):
+        if is_on_dask(X):
+            options.check_for_parts()
+            choose("On Dask, scoring", self.scoring, None, "neg_log_loss")
+        elif hasattr(cv, "split"):
             options = replace(options, cv=list(cv.split(X, y, **({} if groups is None else {"groups": groups}))))
-        fits, order = Fits(training, options), np.argsort(self.Cs_, kind="stable")
-        with engine(training, options) as objective:
+        order = np.argsort(self.Cs_, kind="stable")
+        with (
+            self._training(X, y, sample_weight, groups=groups) as (training, self.classes_),
+            engine(training, options) as objective,
+        ):
+            fits = Fits(training, options)
             folds = fits.folds(objective)
             runs = [self._validate(fits, objective, folds, order, ratio) for ratio in self._ratios]
             # Each is of shape (folds, ratios, Cs, ...).

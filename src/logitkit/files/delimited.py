@@ -32,12 +32,16 @@ class Delimited:
         self._style = Style(dialect.delimiter, dialect.has_header, options.decimal, dialect.decimal)
         # The compiled parser takes a point for the decimal mark, which among semicolons needs proof.
         mark = options.decimal or dialect.decimal or ("." if dialect.delimiter == "," else None)
-        self._is_plain = mark == "." and len(dialect.names) > 1 and all(part.dialect.names == dialect.names for part in self._parts)
+        self._is_plain = (
+            mark == "." and len(dialect.names) > 1 and all(part.dialect.names == dialect.names for part in self._parts)
+        )
 
     def read(self, workers: Workers, only: int | None = None) -> TextTable:
         """All the files, or the one at a position."""
         parts = self._parts if only is None else self._parts[only : only + 1]
-        is_large = sum(part.file.path.stat().st_size * (1 + 4 * part.file.is_compressed) for part in parts) > LARGE_BYTES
+        is_large = (
+            sum(part.file.path.stat().st_size * (1 + 4 * part.file.is_compressed) for part in parts) > LARGE_BYTES
+        )
 
         def segments() -> Iterator[tuple[_Part, Segment]]:
             return ((part, segment) for part in parts for segment in part.segments(_SEGMENT_BYTES))
@@ -49,7 +53,9 @@ class Delimited:
             for segment in part.segments(size):
                 yield partial(self._table, partial(iter, [(part, segment)]), True, Workers(1))
 
-    def _table(self, segments: Callable[[], Iterator[tuple["_Part", Segment]]], is_large: bool, workers: Workers) -> TextTable:
+    def _table(
+        self, segments: Callable[[], Iterator[tuple["_Part", Segment]]], is_large: bool, workers: Workers
+    ) -> TextTable:
         def read_all(parse: Callable[[_Part, Segment], Any]) -> Iterator[tuple[_Part, int, Any]]:
             own = workers if is_large else Workers(1)
             return own.stream(lambda pair: (pair[0], pair[1].start, parse(*pair)), segments())
@@ -77,7 +83,9 @@ class Delimited:
         from .plain_rows import parse
 
         found = []
-        for each in read_all(lambda part, segment: parse(segment.text, self._dialect._replace(delimiter=part.dialect.delimiter))):
+        for each in read_all(
+            lambda part, segment: parse(segment.text, self._dialect._replace(delimiter=part.dialect.delimiter))
+        ):
             if each[2] is None:
                 return []
             found.append(each)

@@ -58,9 +58,13 @@ def lay_out(top_rows: list[Record], delimiter: str, header: bool | None) -> Dial
     if header is None:
         header = _is_header(first.cells, body)
     decimal = number_text.decimal_mark(cell for cells in (body if header else [first.cells, *body]) for cell in cells)
-    numeric = [all(_PLAIN.fullmatch("".join(cells[at : at + 1])) for cells in body[:20]) for at in range(len(first.cells))]
+    numeric = [
+        all(_PLAIN.fullmatch("".join(cells[at : at + 1])) for cells in body[:20]) for at in range(len(first.cells))
+    ]
     if header:
-        return Dialect(delimiter, [str(tidy(cell) or "") for cell in first.cells], True, first.last_line, decimal, numeric)
+        return Dialect(
+            delimiter, [str(tidy(cell) or "") for cell in first.cells], True, first.last_line, decimal, numeric
+        )
     names = [f"c{position + 1}" for position in range(len(first.cells))]
     if not any(cells[-1] for cells in [first.cells, *body]):  # Each line ends with a delimiter.
         names[-1] = ""

@@ -10,7 +10,10 @@ from ..errors import OptionError
 
 #: Data that needs less is read whole without asking what is free.
 _SURELY_FREE = 1 << 27
-_CONTAINER_FILES = [("memory.max", "memory.stat", "anon"), ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss")]
+_CONTAINER_FILES = [
+    ("memory.max", "memory.stat", "anon"),
+    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
+]
 
 
 def as_bytes(size: Any) -> int:

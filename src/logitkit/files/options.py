@@ -27,6 +27,9 @@ class FileOptions:
     def for_workers(self) -> "FileOptions":
         return replace(self, scheduler=None)
 
+    def unlimited(self) -> "FileOptions":
+        return replace(self, scheduler=None, memory=1 << 62)
+
     def __post_init__(self) -> None:
         if self.memory is not None:
             as_bytes(self.memory)

@@ -77,7 +77,11 @@ def _unified(paths: Sequence[Path], schemas: list[pa.Schema]) -> pa.Schema:
     unified = schemas[0]
     for path, schema in zip(paths, schemas):
         try:
-            unified = unified if schema.equals(unified) else pa.unify_schemas([unified, schema], promote_options="permissive")
+            unified = (
+                unified if schema.equals(unified) else pa.unify_schemas([unified, schema], promote_options="permissive")
+            )
         except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-            raise DataError(f"A column changes its type in {str(path)!r} ({error}). Give it one type in all parts.") from None
+            raise DataError(
+                f"A column changes its type in {str(path)!r} ({error}). Give it one type in all parts."
+            ) from None
     return unified

@@ -1,6 +1,6 @@
 """The quick way to read delimited text: numbers are parsed as they are met, and never stored as text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -27,11 +27,18 @@ def parse(text: Array, dialect: Dialect) -> PlainRows | None:
     is_numeric, room = np.array(dialect.numeric), parsing.count_bytes(text, ord("\n"))
     slots = np.where(is_numeric, is_numeric.cumsum() - 1, -(~is_numeric).cumsum())
     # Columns an odd number of cache lines apart do not evict each other.
-    numbers, spans = np.empty((is_numeric.sum(), (room | 15) + 9)), np.empty((slots.size - is_numeric.sum(), room, 2), np.int32)
+    numbers, spans = (
+        np.empty((is_numeric.sum(), (room | 15) + 9)),
+        np.empty((slots.size - is_numeric.sum(), room, 2), np.int32),
+    )
     kinds = np.zeros(len(numbers), np.int64)
     n_rows = parsing.delimited(text, ord(dialect.delimiter), slots, numbers, spans, kinds) if text.size < 2**31 else -1
     try:
-        return None if n_rows < 0 else PlainRows(numbers[:, :n_rows], kinds, [_strings(text, own[:n_rows]) for own in spans])
+        return (
+            None
+            if n_rows < 0
+            else PlainRows(numbers[:, :n_rows], kinds, [_strings(text, own[:n_rows]) for own in spans])
+        )
     except pa.ArrowInvalid:
         return None
 
@@ -58,7 +65,9 @@ def as_cells(parts: list[PlainRows], dialect: Dialect, as_text: Callable[[], pa.
             return as_text().column(position)
         return pa.chunked_array([pa.array(numbers[slot], from_pandas=True).cast(pa.int64()).cast(pa.string())])
 
-    plain = {dialect.names[position]: numbers[slot] for slot, position in enumerate(numeric) if kinds[slot] != parsing.OTHER}
+    plain = {
+        dialect.names[position]: numbers[slot] for slot, position in enumerate(numeric) if kinds[slot] != parsing.OTHER
+    }
     return Cells(dialect.names, numbers.shape[1], text, plain)
 
 

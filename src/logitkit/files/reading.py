@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -74,7 +74,9 @@ class Files:
             is_libsvm = not self._options.delimiter and looks_like_libsvm(list(islice(text, 200)))
         self._reader = Libsvm(files) if is_libsvm else Delimited(files, self._options, self._verbatim)
         # Short cells such as 0 and 1 take more room as numbers.
-        return 2 * sum(size * (_COMPRESSION if file.is_compressed else 1) for file, (size, _) in zip(files, self._stamps))
+        return 2 * sum(
+            size * (_COMPRESSION if file.is_compressed else 1) for file, (size, _) in zip(files, self._stamps)
+        )
 
     @property
     def is_table(self) -> bool:
@@ -105,7 +107,7 @@ class Files:
             return [partial(self.read, 1, only) for only in range(len(self._paths))]
         return [partial(self._load, load, check=True) for load in self._reader.shares(size)]
 
-    def _load(self, load: Loader, check: bool = False) -> Table | LibsvmData:
+    def _load(self, load: Callable[[], Any], check: bool = False) -> Table | LibsvmData:
         with self._reading(check):
             return load()
 

@@ -47,7 +47,9 @@ class TextFile:
                 "(--encoding): for example gbk or cp1252."
             ) from None
         except csv.Error as error:
-            raise DataError(f"{self.name} is not a delimited text file ({error}). Look for an unclosed quote.") from None
+            raise DataError(
+                f"{self.name} is not a delimited text file ({error}). Look for an unclosed quote."
+            ) from None
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:

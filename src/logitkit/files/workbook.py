@@ -17,7 +17,7 @@ _HEAD_ROWS = 1000
 def read_sheet(path: Path, options: FileOptions, verbatim: bool) -> TextTable:
     try:
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         name = _choose_sheet(book, path, options)
         rows = _rows(book, name)
     except CalamineError as error:
@@ -43,7 +43,9 @@ def _choose_sheet(book: Any, path: Path, options: FileOptions) -> str:
     columns = {name: own.names for name, own in layouts.items() if own}
     first, *others = columns or visible or names
     if any(columns[name] == columns[first] for name in others):
-        raise DataError(f"{str(path)!r} has like tables in the sheets {listing(columns)}. Choose one with sheet= (--sheet).")
+        raise DataError(
+            f"{str(path)!r} has like tables in the sheets {listing(columns)}. Choose one with sheet= (--sheet)."
+        )
     if others:
         warn(f"Sheet {first!r} was read, and not {listing(others)}. To choose, pass sheet= (--sheet).")
     return str(first)

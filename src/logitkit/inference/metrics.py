@@ -13,6 +13,46 @@ from ..source.memory import MemorySource
 from ..threads import Workers
 from .estimate import estimate
 
+#: Data in parts is summed up by so many scores at most.
+_MOST_GROUPS = 1 << 18
+
+
+class ScoreGroups:
+    """Rows, or groups of rows with their mean score, share of events and summed weight.
+
+    When there are too many, those in one cell of a grid merge. The grid only ever doubles, so the groups do not
+    depend on how the rows were cut into parts.
+    """
+
+    def __init__(self, scores: Array, labels: Array, weights: Array) -> None:
+        self.scores, self.labels, self.weights = scores, labels, weights
+        self._keys, self._step = scores, 0.0
+
+    def merged(self) -> "ScoreGroups":
+        order = np.argsort(self._keys, kind="stable" if self._step else None)
+        keys, step = self._keys[order], self._step
+        while True:
+            keys = np.floor(keys / step) * step if step else keys
+            firsts = np.flatnonzero(np.diff(keys, prepend=-np.inf))
+            if firsts.size <= _MOST_GROUPS:
+                break
+            step = 2 * step or 2.0**-24
+        weights = self.weights[order]
+        total, scores, events = (
+            np.add.reduceat(weights * own, firsts) for own in (1, self.scores[order], self.labels[order])
+        )
+        result = ScoreGroups(scores / total if step else keys[firsts], np.minimum(events / total, 1), total)
+        result._keys, result._step = keys[firsts], step
+        return result
+
+    def __add__(self, other: "ScoreGroups") -> "ScoreGroups":
+        *rows, keys = (
+            np.concatenate([vars(self)[name], vars(other)[name]]) for name in ("scores", "labels", "weights", "_keys")
+        )
+        both = ScoreGroups(*rows)
+        both._keys, both._step = keys, max(self._step, other._step)
+        return both.merged()
+
 
 class Ranking(NamedTuple):
     """Running totals from the highest score down, starting at zero, with one entry for each distinct score."""

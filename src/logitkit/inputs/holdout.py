@@ -30,5 +30,7 @@ class Holdout(NamedTuple):
         if opened.labels is not None:
             return opened.labels
         target = self.target or ""
-        name = opened.table and (opened.table.resolve(target) or opened.table.resolve(target.partition("~")[0].strip(" `")))
+        name = opened.table and (
+            opened.table.resolve(target) or opened.table.resolve(target.partition("~")[0].strip(" `"))
+        )
         return opened.table.cells(name).codes if opened.table and name else np.zeros(opened.n_rows)

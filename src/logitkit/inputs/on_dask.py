@@ -26,7 +26,10 @@ def open_on_dask(data: Any, request: Request) -> Iterator[Data]:
     request.check_for_files() if is_path(data) else request.check()
     with _client(request.options.scheduler) as client:
         if client is None:  # Without a cluster, the partitions are computed here, one after another.
-            with Workers(request.threads) as workers, Cache(exceeded_budget(1 << 62, request.options.memory) or 0) as cache:
+            with (
+                Workers(request.threads) as workers,
+                Cache(exceeded_budget(1 << 62, request.options.memory) or 0) as cache,
+            ):
                 loaders = [partial(task.compute, scheduler="synchronous") for task in _tasks(data, request)]
                 yield Data(LocalParts(lambda: loaders, workers, cache), is_table(data))
             return
@@ -109,7 +112,7 @@ def partitions(data: Any) -> list[Any]:
     return list(np.ravel(data.to_delayed()) if hasattr(data, "chunks") else data.to_delayed())
 
 
-def _lengths(data: Any, compute: bool) -> list[int] | None:
+def _lengths(data: Any, compute: bool) -> list[Any] | None:
     if hasattr(data, "chunks") and not np.isnan(data.chunks[0]).any():
         return list(data.chunks[0])
     if not compute:
@@ -127,7 +130,9 @@ def _alongside(data: Any, values: Any, name: str) -> list[Any]:
             return tasks
     lengths = _lengths(data, True) or []
     if is_on_dask(values):
-        values = values.copy().compute_chunk_sizes() if hasattr(values, "chunks") else values.to_dask_array(lengths=True)
+        values = (
+            values.copy().compute_chunk_sizes() if hasattr(values, "chunks") else values.to_dask_array(lengths=True)
+        )
     if len(values) != sum(lengths):
         raise DataError(f"The data has {sum(lengths):,} rows, but {name} has {len(values):,}. Give one for each.")
     stretches = [slice(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]

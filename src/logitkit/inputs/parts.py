@@ -13,7 +13,7 @@ from ..files.options import FileOptions
 from ..source.parts import Parts, Whole
 from ..threads import Workers
 from .holdout import Holdout
-from .whole import as_opened, is_on_dask, is_path, is_table, open_data
+from .whole import as_opened, is_on_dask, is_path, open_data
 
 #: A part's bytes, at most. Smaller ones would spend more of a pass in Python.
 PART_BYTES = 1 << 25

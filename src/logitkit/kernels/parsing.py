@@ -32,8 +32,8 @@ def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @helper
 def _digits(text: Array, at: uint64, value: uint64) -> tuple[uint64, uint64]:
-    while (digit := uint64(text[at]) - uint64(_ZERO)) < _TEN:
-        value, at = value * _TEN + digit, at + _ONE
+    while uint64(text[at]) - uint64(_ZERO) < _TEN:
+        value, at = value * _TEN + uint64(text[at]) - uint64(_ZERO), at + _ONE
     return at, value
 
 
@@ -66,7 +66,7 @@ def _number(text: Array, at: uint64) -> tuple[uint64, float, int]:
     low = np.float64(np.int64(rest))
     total = high + low
     product = total * scale
-    value = _fused(1.0, product, _fused(total, scale, -product) + total * scale_rest + (low - (total - high)) * scale)  # type: ignore[call-arg]
+    value = product + (_fused(total, scale, -product) + total * scale_rest + (low - (total - high)) * scale)
     return at, -value if is_negative else value, max(kind, PLAIN) if count > 15 else kind
 
 

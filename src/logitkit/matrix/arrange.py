@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, is_on_gpu, on_host
 from ..threads import Workers
 from .base import Matrix
 from .dense import DenseMatrix, LargeDenseMatrix
@@ -33,11 +33,16 @@ def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: b
     probe = _probe_rows(n_rows, weights)
     if n_rows * n_columns <= SMALL_CELLS:
         values = np.empty((n_rows, n_columns), order="F")
-        np.concatenate([part.toarray() if part is sparse else part for part in parts], axis=1, out=values)
+        np.concatenate([part.toarray() if part is sparse else on_host(part) for part in parts], axis=1, out=values)
         center = _center(values[probe], centered)
         values -= center
         return Arranged(DenseMatrix(values), np.arange(n_columns), center)
 
+    if dense is not None and is_on_gpu(dense):
+        from .device import DeviceMatrix
+
+        center = _center(on_host(dense[probe]).astype(float), centered)
+        return Arranged(DeviceMatrix(dense, center), np.arange(n_columns), center)
     from .compression import arrange_sparse, compress
     from .side_by_side import SideBySide
 

@@ -21,6 +21,8 @@ class Matrix(ABC):
     n_exclusive: int = 0
     #: Whether the matrix is large enough to be worth loading the compiled kernels for.
     compiled: bool = True
+    #: The entries that a block should have at least, where a product has a high fixed cost.
+    block_entries: int = 0
 
     @abstractmethod
     def times(self, vector: Array, squared: bool = False) -> Array:

@@ -1,7 +1,7 @@
 """Prepare compressed rows for the kernels: count, reorder and centre their columns."""
 
-from itertools import pairwise
 from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np

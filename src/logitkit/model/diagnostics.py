@@ -71,5 +71,5 @@ def influence(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Da
         "leverage": leverage,
         "cooks_distance": cooks_distance,
     }
-    table = pd.DataFrame(columns, rows.positions).reindex(range(rows.n_given))
+    table = pd.DataFrame(columns, rows.positions).reindex(range(rows.trouble.n_rows))
     return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table

@@ -1,16 +1,29 @@
 """A model's performance on rows with a known target."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..errors import OptionError, counted, warn
-from ..inference.metrics import Ranking, calibration
-from ..likelihood import class_probabilities, probability, row_losses
+from ..design.trouble import Trouble
+from ..errors import OptionError, warn
+from ..inference.metrics import Ranking, ScoreGroups, calibration
+from ..likelihood import fitted, probability, row_losses
 from ..threads import Workers
 from .fitted import Fitted
-from .labelled import labelled_rows
+from .labelled import Labelled, labelled_parts, no_rows
+
+
+class _Sums(NamedTuple):
+    n_rows: int
+    loss: float
+    brier: float
+    #: Weights by actual and predicted class.
+    confusion: Array
+    #: Of the event, or of each class against the rest.
+    groups: tuple[ScoreGroups, ...]
+    trouble: Trouble
 
 
 def evaluate(
@@ -22,64 +35,74 @@ def evaluate(
         raise OptionError(
             f"threshold must lie between 0 and 1, and groups be 1 or more, not {threshold!r} and {n_groups!r}."
         )
-    rows = labelled_rows(model, data, y, **given)
-    if rows.problems:
-        left_out = np.unique(np.concatenate([problem.rows for problem in rows.problems])).size
-        causes = "; ".join(problem.describe() for problem in rows.problems[:8])
-        warn(f"{left_out:,} of {counted(rows.n_given, 'row')} could not be evaluated: {causes}.")
-    weights, labels, scores = rows.weights, rows.labels, rows.scores
-    if model.outcome.multinomial:
-        return _evaluate_classes(model.classes, scores, labels, weights)
-    if labels.max() == 0 or labels.min() == 1:
-        warn(f"{'Every' if labels[0] else 'No'} row has the event, so ranking and calibration cannot be measured.")
-    fitted, shares = probability(scores), weights / weights.sum()
-    ranking = Ranking.of(scores, fitted, labels, weights)
-    with Workers() as workers, np.errstate(invalid="ignore", over="ignore"):
-        calibrated = calibration(scores, labels, weights, workers)
-    by_class = np.stack([weights * (1 - labels), weights * labels])
-    confusion = by_class @ np.column_stack([fitted <= threshold, fitted > threshold])
-    (true_others, false_events), (missed, caught) = confusion
-    with np.errstate(invalid="ignore"):
-        at_threshold = {
-            "accuracy": (true_others + caught) / confusion.sum(),
-            "precision": caught / (caught + false_events),
-            "recall": caught / (caught + missed),
-            "specificity": true_others / (true_others + false_events),
+    with labelled_parts(model, data, y, given) as parts:
+        sums = parts.fold(partial(_sums, threshold=threshold, is_whole=parts.is_whole))
+    if not sums.n_rows:
+        raise no_rows(sums.trouble)
+    if sums.trouble.n_affected:
+        warn(f"{sums.trouble.share} could not be evaluated: {sums.trouble.causes}.")
+    outcome, total = model.outcome, float(sums.confusion.sum())
+    classes = outcome.values if outcome.event is None else [outcome.other, outcome.event]
+    shared = {
+        "log_loss": sums.loss / total,
+        "brier": sums.brier / total,
+        "accuracy": float(sums.confusion.trace()) / total,
+    }
+    confusion = pd.DataFrame(sums.confusion, pd.Index(classes, name="actual"), pd.Index(classes, name="predicted"))
+    with np.errstate(invalid="ignore", over="ignore"):
+        precision, recall = (sums.confusion.diagonal() / sums.confusion.sum(axis=axis) for axis in (0, 1))
+    if outcome.multinomial:
+        auc = [Ranking.of(own.scores, own.scores, own.labels, own.weights).measures()["auc"] for own in sums.groups]
+        columns = {"rows": sums.confusion.sum(axis=1), "precision": precision, "recall": recall, "auc": auc}
+        by_class = pd.DataFrame(columns, pd.Index(classes, name="class"))
+        return {
+            "n_rows": sums.n_rows,
+            **shared,
+            "auc": float(by_class.auc.mean()),
+            "confusion": confusion,
+            "by_class": by_class,
         }
-    classes = model.outcome.values if model.outcome.event is None else [model.outcome.other, model.outcome.event]
+    (rows,), event_rate = sums.groups, float(sums.confusion[1].sum()) / total
+    if event_rate in (0, 1):
+        warn(f"{'Every' if event_rate else 'No'} row has the event, so ranking and calibration cannot be measured.")
+    ranking = Ranking.of(rows.scores, probability(rows.scores), rows.labels, rows.weights)
+    with Workers() as workers, np.errstate(invalid="ignore", over="ignore"):
+        calibrated = calibration(rows.scores, rows.labels, rows.weights, workers)
     return {
-        "n_rows": labels.size,
-        "event_rate": float(shares @ labels),
-        "log_loss": float(shares @ row_losses(scores, labels)),
+        "n_rows": sums.n_rows,
+        "event_rate": event_rate,
+        "log_loss": shared["log_loss"],
         **ranking.measures(),
-        "brier": float(shares @ (labels * (1 - fitted) ** 2 + (1 - labels) * fitted**2)),
+        "brier": shared["brier"],
         **calibrated,
         "threshold": threshold,
-        **{name: float(value) for name, value in at_threshold.items()},
-        "confusion": pd.DataFrame(confusion, pd.Index(classes, name="actual"), pd.Index(classes, name="predicted")),
+        "accuracy": shared["accuracy"],
+        "precision": float(precision[1]),
+        "recall": float(recall[1]),
+        "specificity": float(recall[0]),
+        "confusion": confusion,
         "gains": pd.DataFrame(ranking.gains(n_groups), pd.RangeIndex(1, n_groups + 1, name="group")),
     }
 
 
-def _evaluate_classes(classes: list[Any], scores: Array, labels: Array, weights: Array) -> dict[str, Any]:
-    import pandas as pd
+def squared_errors(shares: Array, labels: Array) -> Array:
+    """Each row's Brier score, from its fitted probabilities."""
+    if shares.ndim == 1:
+        return labels * (1 - 2 * shares) + shares**2
+    return np.vecdot(shares, shares) - 2 * shares[np.arange(labels.size), labels] + 1
 
-    fitted, shares, width = class_probabilities(scores), weights / weights.sum(), len(classes)
-    confusion = np.bincount(labels * width + scores.argmax(axis=1), weights, width**2).reshape(width, width)
-    auc = [Ranking.of(own, own, labels == index, weights).measures()["auc"] for index, own in enumerate(fitted.T)]
-    with np.errstate(invalid="ignore"):
-        precision, recall = (confusion.diagonal() / confusion.sum(axis=axis) for axis in (0, 1))
-    by_class = pd.DataFrame(
-        {"rows": confusion.sum(axis=1), "precision": precision, "recall": recall, "auc": auc},
-        pd.Index(classes, name="class"),
+
+def _sums(rows: Labelled, threshold: float, is_whole: bool) -> _Sums:
+    weights, labels, scores, shares = rows.weights, rows.labels, rows.scores, fitted(rows.scores)
+    if scores.ndim == 1:
+        events, is_flagged = weights * labels, (shares > threshold).view(np.uint8)
+        confusion = np.stack([np.bincount(is_flagged, own, 2) for own in (weights - events, events)])
+        groups = [ScoreGroups(scores, labels, weights)]
+    else:
+        width = scores.shape[1]
+        confusion = np.bincount(labels * width + scores.argmax(axis=1), weights, width**2).reshape(width, width)
+        groups = [ScoreGroups(own, labels == index, weights) for index, own in enumerate(shares.T)]
+    loss, brier = (float(weights @ values) for values in (row_losses(scores, labels), squared_errors(shares, labels)))
+    return _Sums(
+        labels.size, loss, brier, confusion, tuple(own if is_whole else own.merged() for own in groups), rows.trouble
     )
-    own = fitted[np.arange(labels.size), labels]
-    return {
-        "n_rows": labels.size,
-        "log_loss": float(shares @ row_losses(scores, labels)),
-        "auc": float(by_class.auc.mean()),
-        "brier": float(shares @ (np.vecdot(fitted, fitted) - 2 * own + 1)),
-        "accuracy": float(confusion.trace() / confusion.sum()),
-        "confusion": pd.DataFrame(confusion, pd.Index(classes, name="actual"), pd.Index(classes, name="predicted")),
-        "by_class": by_class,
-    }

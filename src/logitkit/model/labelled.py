@@ -1,6 +1,9 @@
 """Rows with a known target, encoded as a model encodes them: for evaluation, plots, and a return to the fit."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +13,16 @@ from ..design import checks
 from ..design.encoder import Columns
 from ..design.event import same_value
 from ..design.frame import Frame
-from ..design.scoring import Problem
+from ..design.piece import Opened, Piece
+from ..design.row_values import Roles, read_row_value, read_separate_target, shares_of_events
 from ..design.target import Outcome
-from ..design.row_values import read_row_value, read_separate_target, shares_of_events
+from ..design.trouble import Problem, Trouble
 from ..design.variables import read_target
 from ..errors import DataError, listing
 from ..files.options import FileOptions
-from ..design.piece import Opened
+from ..inputs.parts import Request, open_parts
 from ..inputs.whole import open_data
+from ..source.parts import Parts
 from ..tables.categories import Categories
 from .fitted import Fitted
 from .prediction import plain_scores
@@ -36,8 +41,25 @@ class Labelled:
     scores: Array
     #: Where the rows stand in the data, and why any others, apart from weightless ones, are not here.
     positions: Array
-    n_given: int
-    problems: list[Problem]
+    trouble: Trouble
+    #: Whether these are only some of the rows, since all would not fit in memory.
+    is_sample: bool = False
+
+    def take(self, rows: Array) -> "Labelled":
+        if rows.size == self.labels.size and (np.diff(rows) > 0).all():
+            return self
+        arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in ("labels", "scores", "positions")}
+        values = {role: column[rows] for role, column in self.row_values.items()}
+        return replace(
+            self,
+            columns=self.columns.take(rows),
+            frame=self.frame and self.frame.take(rows),
+            row_values=values,
+            **arrays,
+        )
+
+    def on_host(self) -> "Labelled":
+        return replace(self, columns=self.columns.on_host())
 
     @property
     def weights(self) -> Array:
@@ -52,38 +74,56 @@ class Labelled:
         return np.asarray(sparse[:, [index]].toarray()[:, 0] if dense is None else dense[:, index], float)
 
 
-def labelled_rows(model: Fitted, data: Any, y: Any = None, as_in_training: bool = False, **given: Any) -> Labelled:
-    """`given` may hold `weights`, `trials` and `offset`, as names or arrays, and the options for reading a file.
+def labelled_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Labelled:
+    """All the rows in memory, with the roles that they had in training."""
+    data, request = _request(data, y, given, with_clusters=True)
+    piece = Piece(open_data(data, request.options), request.target, request.roles)
+    return required(_labelled(piece, model, as_in_training=True)).on_host()
 
-    Unless the rows must be `as_in_training`, weights are used only where the data has them.
-    """
-    if y is None and isinstance(data, tuple) and len(data) == 2 and not isinstance(data, Opened):
+
+@contextmanager
+def labelled_parts(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[Parts[Labelled]]:
+    """Here weights are used only where the data has them."""
+    with open_parts(*_request(data, y, given)) as opened:
+        yield opened.pieces.map(partial(_labelled, model=model, as_in_training=False))
+
+
+def required(rows: Labelled) -> Labelled:
+    if not rows.labels.size:
+        raise no_rows(rows.trouble)
+    return rows
+
+
+def no_rows(trouble: Trouble) -> DataError:
+    return DataError(f"No row can be used: {trouble.causes or 'there is none, or none has any weight'}.")
+
+
+def _request(data: Any, y: Any, given: dict[str, Any], with_clusters: bool = False) -> tuple[Any, Request]:
+    """`given` may hold `weights`, `trials` and `offset`, as names or arrays, and the options for reading a file."""
+    if y is None and type(data) is tuple and len(data) == 2:
         data, y = data
-    roles = {role: given.pop(role, None) for role in ("weights", "trials", "offset") + ("cluster",) * as_in_training}
-    opened = open_data(data, FileOptions(**given))
+    names = Roles._fields[: 3 + with_clusters]
+    options = FileOptions(**{name: value for name, value in given.items() if name not in names})
+    return data, Request(options, y, Roles(*map(given.get, names)))
+
+
+def _labelled(piece: Piece, model: Fitted, as_in_training: bool) -> Labelled:
+    opened, roles = piece.opened, dict(zip(Roles._fields[: 3 + as_in_training], piece.roles))
     scores, problems, columns, frame = plain_scores(model, opened)
     values = _row_values(model, opened, roles, len(scores), as_in_training)
-    labels = _labels(model.outcome, opened, y, values, len(scores))
+    labels = _labels(model.outcome, opened, piece.target, values, len(scores))
     for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():
         if (rows := np.flatnonzero(np.isnan(column))).size:
             problems.append(Problem(name, "is missing", rows))
-
-    keep = np.ones(len(scores), bool)
-    for problem in problems:
-        keep[problem.rows] = False
-    usable = np.flatnonzero(keep)
-    where = opened.where
-    names = {role: role for role in values} | {"successes": "The target"}
-    checks.check_row_values({role: v[usable] for role, v in values.items()}, names, lambda row: where(int(usable[row])))
-    rows = np.flatnonzero(keep & (values.get("weights", 1) * values.get("trials", 1) > 0))
-    if not rows.size:
-        raise DataError(f"No row can be used. {'; '.join(problem.describe() for problem in problems[:8])}")
-    if rows.size < len(scores):
-        dense, sparse = (None if part is None else part[rows] for part in columns[:2])
-        columns, frame = Columns(dense, sparse, columns.positions), frame and frame.take(rows)
-        values, labels = {role: column[rows] for role, column in values.items()}, labels[rows]
-    labels = labels.astype(np.int32) if model.outcome.multinomial else labels
-    return Labelled(columns, frame, values, labels, scores[rows] + values.get("offset", 0), rows, len(scores), problems)
+    scores = scores + values["offset"] if "offset" in values else scores
+    found = Labelled(columns, frame, values, labels, scores, np.arange(len(scores)), Trouble(len(scores), problems))
+    if problems:
+        found = found.take(np.delete(found.positions, np.concatenate([problem.rows for problem in problems])))
+    names, positions = {role: role for role in values} | {"successes": "The target"}, found.positions
+    checks.check_row_values(found.row_values, names, lambda row: opened.where(int(positions[row])))
+    if values.keys() & {"weights", "trials"}:
+        found = found.take(np.flatnonzero(found.weights))
+    return replace(found, labels=found.labels.astype(np.int32)) if model.outcome.multinomial else found
 
 
 def _row_values(

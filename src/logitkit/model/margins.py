@@ -36,7 +36,7 @@ class _Average(NamedTuple):
         return _Average(self.value - other.value, self.gradient - other.gradient)
 
 
-class _Averages:
+class Averages:
     def __init__(self, model: Fitted, rows: Labelled) -> None:
         self.model, self.rows, self.shares = model, rows, rows.weights / rows.weights.sum()
         self.fitted, self.rates = self._probability(rows.scores)
@@ -82,7 +82,7 @@ class _Averages:
         return sums
 
 
-class _ClassAverages(_Averages):
+class _ClassAverages(Averages):
     """For one of several classes."""
 
     def __init__(self, model: Fitted, rows: Labelled, index: int) -> None:
@@ -114,12 +114,12 @@ def margins(
         raise DataError(f"The model has no variable {name!r}. {suggestion(name, known)}")
     rows, wanted = training_rows(model, data, y, given), known if variables is None else variables
     if not model.outcome.multinomial:
-        return _table(_Averages(model, rows), wanted, level)
+        return _table(Averages(model, rows), wanted, level)
     tables = [_table(_ClassAverages(model, rows, index), wanted, level) for index in range(len(model.classes))]
     return pd.concat(tables, keys=model.classes, names=["class", None])
 
 
-def _table(averages: _Averages, wanted: Sequence[str], level: float) -> "pd.DataFrame":
+def _table(averages: Averages, wanted: Sequence[str], level: float) -> "pd.DataFrame":
     import pandas as pd
 
     model, effects = averages.model, {}
@@ -128,13 +128,13 @@ def _table(averages: _Averages, wanted: Sequence[str], level: float) -> "pd.Data
         progress.report("Averaging effects", done / len(wanted))
         find = _column_effects if isinstance(model.encoder, ArrayEncoder) else _variable_effects
         for label, average, moved in find(averages, name, places[name]):
-            effects[label] = average.value, _standard_error(model, average.gradient, moved)
+            effects[label] = average.value, standard_error(model, average.gradient, moved)
     table = pd.DataFrame(list(effects.values()), list(effects), ["effect", "se"], dtype=float)
     effect, se = table.effect.to_numpy(), table.se.to_numpy()
     return table.assign(p=wald.two_sided_p(effect / se), **wald.interval(effect, se, level))
 
 
-def _standard_error(model: Fitted, gradient: Array, moved: Array) -> float:
+def standard_error(model: Fitted, gradient: Array, moved: Array) -> float:
     """By the delta method. An effect that moves a separated or redundant column has none."""
     places, gradient = model.coefficient_places((moved + 1).tolist()), gradient.ravel()
     if isinstance(model.errors, str) or (np.isnan(model.errors.se.ravel()[places]) & (gradient[places] != 0)).any():
@@ -146,7 +146,7 @@ def _is_binary(values: Array) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 
 
-def _column_effects(averages: _Averages, name: str, index: int) -> Iterator[_Effect]:
+def _column_effects(averages: Averages, name: str, index: int) -> Iterator[_Effect]:
     values, moved = averages.rows.variable(index), np.array([index])
     actual, zeros, ones = (Columns(column[:, None], None, moved) for column in (values, 0 * values, 0 * values + 1))
     if _is_binary(values):
@@ -155,7 +155,7 @@ def _column_effects(averages: _Averages, name: str, index: int) -> Iterator[_Eff
         yield name, averages.of_slope([ones]), moved
 
 
-def _variable_effects(averages: _Averages, name: str, index: int) -> Iterator[_Effect]:
+def _variable_effects(averages: Averages, name: str, index: int) -> Iterator[_Effect]:
     encoder, frame = averages.model.encoder, averages.rows.frame
     assert isinstance(encoder, TableEncoder)
     assert frame is not None
@@ -164,7 +164,7 @@ def _variable_effects(averages: _Averages, name: str, index: int) -> Iterator[_E
         for key, factor in encoder.factors.items()
         if name in factor.expression.variables and factor.expression.operation != "missing"
     }
-    encode, values, column = _encoder_of(encoder, frame, list(own)), frame.values[name], encoder.variables[index]
+    encode, values, column = encoder_of(encoder, frame, list(own)), frame.values[name], encoder.variables[index]
 
     def with_value(value: Array | Categories) -> Columns:
         return encode(encoder.factor_values(replace(frame, values=frame.values | {name: value}), own))
@@ -179,22 +179,24 @@ def _variable_effects(averages: _Averages, name: str, index: int) -> Iterator[_E
         yield from _differences(
             averages, encode({}), labels, reference, lambda at: with_value(Categories(codes, [levels[at]]))
         )
+    elif column.hashed:  # Its values are not known.
+        return
     elif _is_binary(values):
         yield from _differences(
             averages, encode({}), [name, name], 0, lambda at: with_value(np.full(frame.n_rows, float(at)))
         )
     else:
         slopes = {key: slope(frame, factor.expression, name) for key, factor in own.items()}
-        parts = [_encoder_of(encoder, frame, [key])({key: rate}) for key, rate in slopes.items() if rate is not None]
+        parts = [encoder_of(encoder, frame, [key])({key: rate}) for key, rate in slopes.items() if rate is not None]
         if parts:
             yield name, averages.of_slope(parts), np.concatenate([np.asarray(part.positions) for part in parts])
         for key in (key for key, factor in own.items() if factor.levels or factor.expression.operation in TESTS):
             yield from _step_effects(averages, encoder, frame, key)
 
 
-def _step_effects(averages: _Averages, encoder: TableEncoder, frame: Frame, key: str) -> Iterator[_Effect]:
+def _step_effects(averages: Averages, encoder: TableEncoder, frame: Frame, key: str) -> Iterator[_Effect]:
     """A number that is cut into steps has no slope there, so each step is compared with the reference."""
-    factor, encode = encoder.factors[key], _encoder_of(encoder, frame, [key])
+    factor, encode = encoder.factors[key], encoder_of(encoder, frame, [key])
     labels = [f"{key}[T.{level}]" for level in factor.levels] if factor.levels else [key, key]
     kind = np.int32 if factor.levels else float
     return _differences(
@@ -203,17 +205,17 @@ def _step_effects(averages: _Averages, encoder: TableEncoder, frame: Frame, key:
 
 
 def _differences(
-    averages: _Averages, actual: Columns, labels: list[str], reference: int, imagine: Callable[[int], Columns]
+    averages: Averages, actual: Columns, labels: list[str], reference: int, imagine: Callable[[int], Columns]
 ) -> Iterator[_Effect]:
     baseline = imagine(reference)
     base = averages.of_probability(actual, baseline)
     for at, label in enumerate(labels):
         if at != reference:
             imagined = imagine(at)
-            yield label, averages.of_probability(actual, imagined).minus(base), _in_use(imagined, baseline)
+            yield label, averages.of_probability(actual, imagined).minus(base), in_use(imagined, baseline)
 
 
-def _in_use(*settings: Columns) -> Array:
+def in_use(*settings: Columns) -> Array:
     """The model's columns that are not all zero in any of the settings."""
     used = []
     for dense, sparse, positions in settings:
@@ -226,7 +228,7 @@ def _in_use(*settings: Columns) -> Array:
     return np.concatenate(used)
 
 
-def _encoder_of(encoder: TableEncoder, frame: Frame, keys: list[str]) -> Callable[[dict[str, Array]], Columns]:
+def encoder_of(encoder: TableEncoder, frame: Frame, keys: list[str]) -> Callable[[dict[str, Array]], Columns]:
     """A function from some factors' changed values to the columns of just the products that hold any of `keys`."""
     terms, places, start = [], [], 0
     for term in encoder.terms:

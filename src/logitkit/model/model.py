@@ -1,62 +1,82 @@
 """`Model`: the public face of a fit. Each method hands its work to the module that does it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from ..arrays import Array
-from ..files.options import FileOptions
-from ..inputs.whole import open_data
 from ..likelihood import fitted
-from . import prediction
-from .coefficients import Coefficients
+from . import batches
+from .pictures import Pictures
+from .prediction import classes
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
 
 Path = str | os.PathLike[str]
 Unseen = Literal["nan", "raise", "average"]
 
 
-class Model(Coefficients, frozen=True, eq=False, kw_only=True):
+class Model(Pictures, frozen=True, eq=False, kw_only=True):
     """A fitted logistic regression. It holds no training rows.
 
     Methods that take `data` with a target take a table or a file, or arrays `X, y`. Their `**given` may hold
-    `weights`, `trials` and `offset` where the data lacks the columns that the fit used, and `encoding`, `delimiter`,
-    `decimal` and `header` for a file.
+    `weights`, `trials` and `offset` where the data lacks the columns that the fit used, and `fit`'s options
+    for reading files.
     """
 
     def decision_function(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
         """The log odds of the event for each row, in order. See `predict_proba`."""
-        return prediction.log_odds(self, data, offset, unseen, file_options)
+        return batches.by_row(self, data, offset, unseen, file_options, np.asarray)
 
     def predict_proba(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
         """The probability of the event for each row, in order; for several `classes`, a column for each.
 
         A row that cannot be scored gets NaN, and a warning says why. With `unseen="raise"` it raises instead; with
         `unseen="average"` an unseen level gets the training rows' average log odds over the known levels.
-        `offset` is needed if the model was fitted with one that `data` does not hold. `file_options` are
-        `encoding`, `delimiter`, `decimal` and `header`, as in `fit`.
+        `offset` is needed if the model was fitted with one that `data` does not hold. `file_options` are those of
+        `fit`. A Dask collection gives a lazy Dask array.
         """
-        return fitted(prediction.log_odds(self, data, offset, unseen, file_options))
+        return batches.by_row(self, data, offset, unseen, file_options, fitted)
 
-    def predict(self, data: Any, *, threshold: float = 0.5, **options: Any) -> Array:
-        """The event where its probability is above the threshold, and the target's other value elsewhere.
-
-        Of several classes, the likeliest.
-        """
-        return prediction.classes(self.outcome, self.predict_proba(data, **options), threshold)
+    def predict(
+        self, data: Any, *, threshold: float = 0.5, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
+    ) -> Array:
+        """The event where its probability is above the threshold, and else the other value; or the likeliest class."""
+        return batches.by_row(self, data, offset, unseen, file_options, partial(classes, self.outcome, threshold))
 
     def predict_interval(
         self, data: Any, level: float = 0.95, *, offset: Any = None, **file_options: Any
     ) -> "pd.DataFrame":
         """Each row's `probability`, with `lower` and `upper` from a Wald interval for its log odds."""
-        import pandas as pd
+        from .intervals import with_limits
 
-        opened = open_data(data, FileOptions(**file_options), verbatim=True)
-        columns = prediction.with_limits(self, prediction.score(self, opened, offset), level)
-        return pd.DataFrame(columns, data.index if isinstance(data, pd.DataFrame) else None)
+        return batches.as_table(self, data, offset, "nan", file_options, partial(with_limits, self, level=level))
+
+    def contributions(
+        self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
+    ) -> "pd.DataFrame":
+        """Each row's log odds, split into a `(baseline)` and each variable's contribution."""
+        from .explanation import contributions
+
+        return batches.as_table(self, data, offset, unseen, file_options, partial(contributions, self))
+
+    def explain(
+        self, data: Any, top: int = 3, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
+    ) -> "pd.DataFrame":
+        """Each row's largest contributions, as `reason_1`, `contribution_1` and so on."""
+        from .explanation import reasons
+
+        return batches.as_table(self, data, offset, unseen, file_options, partial(reasons, self, top=top))
+
+    def to_sql(self, *, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:
+        """One SQL expression for the probability, which is NULL where `predict_proba` gives NaN."""
+        from .sql import to_sql
+
+        return to_sql(self, of, offset, booleans)
 
     def evaluate(
         self, data: Any, y: Any = None, *, threshold: float = 0.5, groups: int = 10, **given: Any
@@ -139,36 +159,6 @@ class Model(Coefficients, frozen=True, eq=False, kw_only=True):
         from .summary import summarize
 
         return summarize(self, max_rows)
-
-    def plot_loss(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw the loss by iteration on a log scale, with its minimum marked. With `path`, save the picture."""
-        from .plots.loss import plot_loss
-
-        return plot_loss([self], path, ax)
-
-    def plot_path(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
-        """For `alpha="cv"`, draw the largest coefficients against alpha."""
-        from .plots.path import plot_path
-
-        return plot_path(self.require_validation().trace, path, ax, self.alpha)
-
-    def plot_validation(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
-        """For `alpha="cv"`, draw the held-out log loss against alpha."""
-        from .plots.path import plot_validation
-
-        return plot_validation(self.require_validation(), path, ax)
-
-    def plot_sigmoid(self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
-        """For a model of one numeric column, draw its probability over the rows. Arrays need their target `y`."""
-        from .plots.fit import plot_sigmoid
-
-        return plot_sigmoid(self, data, y, path, ax)
-
-    def plot_boundary(self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
-        """For a model of two numeric columns, draw the rows, and the line on which the probability is a half."""
-        from .plots.fit import plot_boundary
-
-        return plot_boundary(self, data, y, path, ax)
 
     def save(self, path: Path) -> None:
         """Write the model as JSON, atomically. `logitkit.load` reads it back to the last bit."""

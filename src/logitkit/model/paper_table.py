@@ -10,7 +10,7 @@ import numpy as np
 
 from ..design.encoder import TableEncoder
 from ..errors import OptionError
-from ..text import printable
+from ..text import printable, spreadsheet_text
 from .coefficients import Coefficients
 
 _LATEX = {
@@ -26,7 +26,7 @@ _LATEX = {
 }
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     variable: str
     level: str
     #: The odds ratio, its limits and its p-value.
@@ -43,13 +43,13 @@ def paper_table(model: Coefficients, form: str, level: float, per: Mapping[str, 
     rows = [
         row._replace(variable=prefix + row.variable)
         for prefix, view in views.items()
-        for row in _rows(view, level, per or {})
+        for row in table_rows(view, level, per or {})
     ]
     if form == "csv":
         return _csv(rows)
     header = ["Variable", "Level", "Odds ratio", f"{100 * level:g}% CI", "p"]
     cells = [
-        [row.variable * (not index or row.variable != rows[index - 1].variable), row.level, *_shown(row, digits)]
+        [row.variable * (not index or row.variable != rows[index - 1].variable), row.level, *shown_cells(row, digits)]
         for index, row in enumerate(rows)
     ]
     if form == "markdown":
@@ -63,7 +63,7 @@ def paper_table(model: Coefficients, form: str, level: float, per: Mapping[str, 
     return "\n".join([r"\begin{tabular}{llrrr}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
 
-def _rows(model: Coefficients, level: float, per: Mapping[str, float]) -> Iterator[_Row]:
+def table_rows(model: Coefficients, level: float, per: Mapping[str, float]) -> Iterator[Row]:
     table = model.odds_ratios(level, per).reindex(columns=["odds_ratio", "lower", "upper"])
     table["p"] = np.nan if isinstance(model.errors, str) else model.named_part(model.all_pvalues())
     names, numbers, units = model.names, table.to_numpy(), model.units(per)
@@ -75,7 +75,7 @@ def _rows(model: Coefficients, level: float, per: Mapping[str, float]) -> Iterat
         )
         if factor and factor.levels:
             if len(own) < len(factor.levels):
-                yield _Row(factors[0], str(factor.levels[factor.reference]), (1, np.nan, np.nan, np.nan), "reference")
+                yield Row(factors[0], str(factor.levels[factor.reference]), (1, np.nan, np.nan, np.nan), "reference")
             others = [
                 each
                 for at, each in enumerate(factor.levels)
@@ -86,10 +86,10 @@ def _rows(model: Coefficients, level: float, per: Mapping[str, float]) -> Iterat
             labels = [(names[at], "" if units[at] == 1 else f"per {units[at]:,.10g}") for at in own]
         for at, label in zip(own, labels):
             note = notes.get(names[at], "")
-            yield _Row(*label, (np.nan,) * 4 if note == "redundant" else tuple(numbers[at]), note)
+            yield Row(*label, (np.nan,) * 4 if note == "redundant" else tuple(numbers[at]), note)
 
 
-def _shown(row: _Row, digits: int) -> list[str]:
+def shown_cells(row: Row, digits: int) -> list[str]:
     ratio, lower, upper, p = row.numbers
     # A column in small units would read "1.00, 1.00 to 1.00", so it gets more places.
     if 0 < (distance := np.nanmax([0, *np.abs(np.subtract([ratio, lower, upper], 1))])) < 10.0**-digits:
@@ -114,10 +114,9 @@ def _latex(cell: str) -> str:
     return escaped.replace("\N{INFINITY}", r"$\infty$")
 
 
-def _csv(rows: list[_Row]) -> str:
+def _csv(rows: list[Row]) -> str:
     def text(cell: str) -> str:
-        """A spreadsheet would run a cell that starts like a formula."""
-        return "'" * bool(re.match(r"[=+\-@]", cell) and not re.fullmatch(r"[-+]?[\d.]+", cell)) + printable(cell)
+        return spreadsheet_text(printable(cell))
 
     writer = csv.writer(out := io.StringIO(), lineterminator="\n")
     writer.writerow(["variable", "level", "odds_ratio", "lower", "upper", "p", "note"])

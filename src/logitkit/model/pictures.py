@@ -32,6 +32,40 @@ class Pictures(Coefficients, frozen=True, eq=False, kw_only=True):
 
         return report(self, path, data, y, held_out, per, given)
 
+    def plot_loss(self, path: FilePath | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the loss by iteration on a log scale, with its minimum marked. With `path`, save the picture."""
+        from .plots.loss import plot_loss
+
+        return plot_loss([self], path, ax)
+
+    def plot_path(self, path: FilePath | None = None, ax: "Axes | None" = None) -> "Axes":
+        """For `alpha="cv"`, draw the largest coefficients against alpha."""
+        from .plots.path import plot_path
+
+        return plot_path(self.require_validation().trace, path, ax, self.alpha)
+
+    def plot_validation(self, path: FilePath | None = None, ax: "Axes | None" = None) -> "Axes":
+        """For `alpha="cv"`, draw the held-out log loss against alpha."""
+        from .plots.path import plot_validation
+
+        return plot_validation(self.require_validation(), path, ax)
+
+    def plot_sigmoid(
+        self, data: Any, y: Any = None, path: FilePath | None = None, ax: "Axes | None" = None, **given: Any
+    ) -> "Axes":
+        """For a model of one numeric column, draw its probability over the rows. Arrays need their target `y`."""
+        from .plots.fit import plot_sigmoid
+
+        return plot_sigmoid(self, data, y, given, path, ax)
+
+    def plot_boundary(
+        self, data: Any, y: Any = None, path: FilePath | None = None, ax: "Axes | None" = None, **given: Any
+    ) -> "Axes":
+        """For a model of two numeric columns, draw the rows, and the line on which the probability is a half."""
+        from .plots.fit import plot_boundary
+
+        return plot_boundary(self, data, y, given, path, ax)
+
     def plot_odds_ratios(
         self,
         path: FilePath | None = None,

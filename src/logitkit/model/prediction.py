@@ -5,21 +5,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, stacked
+from ..arrays import Array, is_on_gpu, on_host, stacked
 from ..design import checks, scoring
-from ..design.encoder import Array, stackedEncoder, Columns, TableEncoder
+from ..design.encoder import ArrayEncoder, Columns, TableEncoder
 from ..design.frame import Frame
-from ..design.scoring import UNSEEN, Problem
-from ..design.target import Outcome
 from ..design.matrix_rows import libsvm_columns
-from ..errors import DataError, OptionError, counted, warn
-from ..files.options import FileOptions
 from ..design.piece import Opened
-from ..inputs.whole import open_data
-from ..likelihood import probability
+from ..design.target import Outcome
+from ..design.trouble import UNSEEN, Problem, Trouble
+from ..errors import DataError, OptionError, counted, warn
+from ..likelihood import fitted
 from ..matrix.dense import LargeDenseMatrix
 from ..threads import Workers
-from . import wald
 from .fitted import Fitted
 
 if TYPE_CHECKING:
@@ -39,21 +36,12 @@ class Scores(NamedTuple):
     frame: Frame | None = None
 
     @property
-    def n_unscored(self) -> int:
-        return int(np.unique(np.concatenate([np.empty(0, int), *(problem.rows for problem in self.problems)])).size)
-
-    def describe_problems(self) -> str:
-        causes = "; ".join(problem.describe() for problem in self.problems[:8]) + "; ..." * (len(self.problems) > 8)
-        return f"{self.n_unscored:,} of {counted(len(self.values), 'row')} cannot be scored: {causes}."
-
-
-def log_odds(model: Fitted, data: Any, offset: Any, unseen: str, file_options: dict[str, Any]) -> Array:
-    opened = open_data(data, FileOptions(**file_options), verbatim=True)
-    return score(model, opened, offset, unseen).values
+    def trouble(self) -> Trouble:
+        return Trouble(len(self.values), self.problems)
 
 
 def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan") -> Scores:
-    """Score every row, and warn or raise about those that cannot be."""
+    """Score every row, with NaN for those that cannot be, unless `unseen` says to raise."""
     if unseen not in ("nan", "raise", "average"):
         raise OptionError(f"unseen cannot be {unseen!r}. Choose from 'nan', 'raise' and 'average'.")
     scores = plain_scores(model, opened, average=unseen == "average")
@@ -64,8 +52,11 @@ def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan"
             scores.values[problem.rows] = np.nan
         if unseen == "raise":
             first = min(int(problem.rows[0]) for problem in scores.problems)
-            raise DataError(f"{scores.describe_problems()} The first is {opened.where(first)}. Correct them, or pass unseen='nan'.")
-        warn(f"{scores.describe_problems()} They get NaN.")
+            trouble, where = scores.trouble, opened.where(first)
+            raise DataError(
+                f"{trouble.share} cannot be scored: {trouble.causes}. The first is {where}. Correct them, or pass "
+                "unseen='nan'."
+            )
     return scores
 
 
@@ -79,29 +70,8 @@ def plain_scores(model: Fitted, opened: Opened, average: bool = False) -> Scores
     return Scores(values, _matrix_problems(encoder, columns, values), columns)
 
 
-def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]:
-    """The probability of each score, and its confidence limits."""
-    model.require_two_classes("An interval for a probability")
-    root, diagonal = model.covariance_root()
-    scores, columns = scored.values, scored.columns
-    places = 1 + (np.arange(len(root) - 1) if columns.positions is None else columns.positions)
-    split = 0 if columns.dense is None else columns.dense.shape[1]
-    variances, step = np.zeros(scores.size), max((1 << 20) // max(root.shape[1], 1), 1)
-    with np.errstate(invalid="ignore", over="ignore"):
-        for start in range(0, scores.size, step):
-            rows, moves = slice(start, start + step), root[0]
-            for part, own in ((columns.dense, places[:split]), (columns.sparse, places[split:])):
-                if part is not None:
-                    values = part[rows].astype(float)
-                    moves = moves + values @ root[own]
-                    squares = values**2 if isinstance(values, np.ndarray) else values.power(2)
-                    variances[rows] += squares @ diagonal[own]
-            variances[rows] += np.vecdot(moves, moves)
-    limits = wald.interval(scores, np.sqrt(variances), level)
-    return {name: probability(values) for name, values in ({"probability": scores} | limits).items()}
-
-
-def classes(outcome: Outcome, probabilities: Array, threshold: float) -> Array:
+def classes(outcome: Outcome, threshold: float, scores: Array) -> Array:
+    probabilities = fitted(scores)
     if not 0 <= threshold <= 1:
         raise OptionError(f"threshold must lie between 0 and 1, not {threshold!r}.")
     labels: list[Any] = [0, 1] if outcome.event is None else [outcome.other, outcome.event]
@@ -124,6 +94,10 @@ def linear_scores(columns: Columns, estimates: Array) -> Array:
     split = 0 if dense is None else dense.shape[1]
     if dense is None:
         scores = np.zeros((sparse.shape[0], *estimates.shape[1:]))
+    elif is_on_gpu(dense):
+        from ..matrix.device import DeviceMatrix
+
+        scores = DeviceMatrix(dense, np.zeros(split)).times(coefficients)
     elif dense.size > _LARGE_CELLS and LargeDenseMatrix.can_read(dense):
         matrix = LargeDenseMatrix(dense)
         with Workers() as workers:
@@ -187,8 +161,8 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
         entries = columns.sparse[rows].tocoo()
         at_row, at_column, cells = entries.row, entries.col, entries.data
     else:
-        at_row, at_column = np.nonzero(~np.isfinite(columns.dense[rows]))
-        cells = columns.dense[rows[at_row], at_column]
+        at_row, at_column = np.nonzero(~np.isfinite(faulty := on_host(columns.dense[rows])))
+        cells = faulty[at_row, at_column]
     return [
         Problem(names[column], cause, rows[at_row[found & (at_column == column)]])
         for cause, found in (("is missing", np.isnan(cells)), ("is infinite", np.isinf(cells)))

@@ -95,7 +95,7 @@ class Shares:
         values = self.encoder.factor_values(frame)
         result = np.zeros((len(self.encoder.variables), frame.n_rows))
         for names, grid, shares in self.parts:
-            coded = [axis for axis, name in enumerate(names) if self.encoder.factors[name].levels is not None]
+            coded = [axis for axis, name in enumerate(names) if self.encoder.factors[name].is_coded]
             codes = (classes, *(values[names[axis]] for axis in coded))
             part = np.moveaxis(grid, [-1, *coded], range(len(codes)))[codes]
             for name in (name for axis, name in enumerate(names) if axis not in coded):

@@ -10,7 +10,7 @@ from ..text import aligned, number, paragraph
 from .coefficients import Coefficients
 from .records import SOLVER_NAMES
 
-_METHODS = {
+METHODS = {
     "mle": "maximum likelihood",
     "shrunk": "maximum likelihood, with a weak prior on the separated columns",
     "firth": "Firth's bias-reduced method",
@@ -25,10 +25,10 @@ _PENALTY_SCALES = {
 
 def summarize(model: Coefficients, max_rows: int | None) -> str:
     title = "Multinomial logistic regression" if model.outcome.multinomial else "Logistic regression"
-    parts = [paragraph(f"{title} of {model.outcome.name} by {_METHODS[model.method]}")]
+    parts = [paragraph(f"{title} of {model.outcome.name} by {METHODS[model.method]}")]
     if model.findings.separation:
         parts.append(paragraph(model.findings.separation, "Warning", 12))
-    parts.append("\n".join(paragraph(text, label, 12) for label, text in _facts(model)))
+    parts.append("\n".join(paragraph(text, label, 12) for label, text in facts(model)))
     if model.outcome.multinomial:
         views, against = model.class_views(), "" if model.penalty else f" against {model.reference_class!r}"
         share = max_rows and max(max_rows // len(views), 10)
@@ -46,7 +46,7 @@ def summarize(model: Coefficients, max_rows: int | None) -> str:
     return "\n\n".join(parts)
 
 
-def _facts(model: Coefficients) -> Iterator[tuple[str, str]]:
+def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     outcome, findings, goodness = model.outcome, model.findings, model.goodness
     event, unit = ("success", "trial") if "trials" in model.roles else (outcome.event, "row")
     counts: dict[object, float] = dict(zip(outcome.values, outcome.counts))
@@ -64,6 +64,9 @@ def _facts(model: Coefficients) -> Iterator[tuple[str, str]]:
         yield role.capitalize(), ("given as an array" if column is None else f"column {column!r}") + kind
     if isinstance(model.encoder, TableEncoder) and (references := _references(model.encoder)):
         yield "Reference", references
+    variables = model.encoder.variables if isinstance(model.encoder, TableEncoder) else []
+    if merged := [f"{raw!r} as {level!r}" for own in variables for raw, level in own.spellings.items()]:
+        yield "Merged", ", ".join(merged[:8]) + ", ..." * (len(merged) > 8)
     yield from _penalty_facts(model)
     if findings.redundant:
         yield "Redundant", f"{listing(findings.redundant)}: constant or determined by earlier columns, so set to 0"

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..design.row_values import Tally
 from ..design.target import grouped_constants
 from ..design.training import Training, TrainingRows
-from ..design.row_values import Tally
-from ..tables.categories import Categories
 from ..errors import DataError, warn
 from ..inference.estimate import Estimate, estimate
 from ..inference.firth import firth_estimate
@@ -19,6 +18,7 @@ from ..likelihood import row_losses
 from ..objective.objective import Objective
 from ..problem import unpenalized_objective
 from ..solvers.exact import Accuracy
+from ..tables.categories import Categories
 from ..threads import Workers
 from .fitted import Fitted
 from .labelled import Labelled, labelled_rows
@@ -27,19 +27,31 @@ from .records import UNSTATED_WEIGHTS
 
 def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Labelled:
     """The rows, in any order, if they give the model's own counts and log-likelihood."""
-    rows = labelled_rows(model, data, y, as_in_training=True, **given)
+    rows = labelled_rows(model, data, y, given)
+    if difference := difference_from_training(model, rows):
+        raise DataError(f"These are not the rows that the model was fitted on: {difference}. Pass the training data.")
+    return _as_weighted_in_training(model, rows)
+
+
+def difference_from_training(model: Fitted, rows: Labelled) -> str:
+    """Empty if there is none."""
+    rows = _as_weighted_in_training(model, rows)
+    weights, expected = rows.weights, sum(model.outcome.counts)
+    if model.outcome.complete and not math.isclose(weights.sum(), expected, rel_tol=1e-9):
+        return f"they count {weights.sum():,.6g} complete rows, and it had {expected:,.6g}"
+    loglik = grouped_constants(rows.row_values)[1] - weights @ row_losses(rows.scores, rows.labels)
+    # Columns far from zero make a huge intercept, whose rounding shows in every score.
+    noise = 1e-8 + 1e-15 * np.abs(model.estimates[0]).max() * expected
+    if not math.isclose(loglik, model.goodness.loglik, rel_tol=1e-8, abs_tol=noise):
+        return f"their log-likelihood is {loglik:.10g}, and its own is {model.goodness.loglik:.10g}"
+    return ""
+
+
+def _as_weighted_in_training(model: Fitted, rows: Labelled) -> Labelled:
     values = rows.row_values
-    if model.weight_type == "sampling" and "weights" in values:
-        rows = replace(rows, row_values=(values := values | {"weights": values["weights"] / values["weights"].mean()}))
-    constant = grouped_constants(values)[1]
-    loglik, count = constant - rows.weights @ row_losses(rows.scores, rows.labels), float(rows.weights.sum())
-    if not math.isclose(count, sum(model.outcome.counts), rel_tol=1e-9) and model.outcome.complete:
-        difference = f"they count {count:,.6g} complete rows, and it had {sum(model.outcome.counts):,.6g}"
-    elif not math.isclose(loglik, model.goodness.loglik, rel_tol=1e-8, abs_tol=1e-8):
-        difference = f"their log-likelihood is {loglik:.10g}, and its own is {model.goodness.loglik:.10g}"
-    else:
+    if model.weight_type != "sampling" or "weights" not in values:
         return rows
-    raise DataError(f"These are not the rows that the model was fitted on: {difference}. Pass the training data.")
+    return replace(rows, row_values=values | {"weights": values["weights"] / values["weights"].mean()})
 
 
 class Refit(NamedTuple):

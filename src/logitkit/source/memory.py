@@ -38,7 +38,8 @@ class MemorySource(Source):
             return cls([whole], workers, whole)
         threads = max(min(workers.count, matrix.n_entries // THREAD_ENTRIES), 1)
         # Every block returns a whole gradient, so it must hold many entries for each column.
-        block_entries = max(BLOCK_ENTRIES, 32 * matrix.n_columns)
+        block_entries = max(BLOCK_ENTRIES, 32 * matrix.n_columns, matrix.block_entries)
+        threads = min(threads, -(-matrix.n_entries // (matrix.block_entries or 1)))
         cuts = matrix.cut_points(threads * -(-matrix.n_entries // (threads * block_entries)))
         blocks = [whole.slice(start, stop) for start, stop in pairwise(cuts) if stop > start]
         room = np.empty((2, matrix.n_rows + 3 * len(blocks)))  # One allocation is large enough for huge pages.
@@ -92,6 +93,8 @@ class MemorySource(Source):
         blocks, whole = self.collect(function), self._whole
         if whole is not None:
             columns = zip(*((block.labels, block.weights, block.offset) for block in blocks))
-            labels, weights, offset = (own[0] if own[0] is None or len(own) == 1 else np.concatenate(own) for own in columns)
+            labels, weights, offset = (
+                own[0] if own[0] is None or len(own) == 1 else np.concatenate(own) for own in columns
+            )
             whole = replace(whole, labels=labels, weights=weights, offset=offset)
         return MemorySource(blocks, self.workers, whole)

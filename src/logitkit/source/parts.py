@@ -59,7 +59,7 @@ class Parts(ABC, Generic[Item]):
         """The same parts, computed once. Those that are cheap to compute again are not worth a place on disk."""
         return self
 
-    def release(self) -> None:  # noqa: B027
+    def release(self) -> None:
         """Let go of the parts, which will not be visited again."""
 
     def few_at_a_time(self, function: Callable[[Item], Other]) -> Iterator[Other]:

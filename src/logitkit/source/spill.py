@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
-from itertools import islice
 from typing import IO, Any, Self
 
 import cloudpickle
@@ -39,7 +38,7 @@ class Cache:
                 self._file.close()
 
     def put(self, item: Item) -> Loader[Item]:
-        """Matrices and read-only arrays are mapped back in place, each at an equal distance if they are equally long."""
+        """Matrices and read-only arrays are mapped back in place, and equally long ones lie evenly spaced."""
         large: list[memoryview] = []
 
         def stays_inside(buffer: pickle.PickleBuffer) -> bool:

@@ -87,5 +87,7 @@ def comparable(levels: list[Any], name: str) -> list[Any]:
     """Levels from several parts, in one type: whole numbers become fractions if any level is one."""
     kinds = {type(level) for level in levels} - {type(None)}
     if str in kinds and len(kinds) > 1:
-        raise DataError(f"Column {name!r} holds numbers in some parts of the data and text in others. Give it one type.")
+        raise DataError(
+            f"Column {name!r} holds numbers in some parts of the data and text in others. Give it one type."
+        )
     return [float(level) if type(level) is int else level for level in levels] if float in kinds else levels

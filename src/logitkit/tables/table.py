@@ -53,8 +53,12 @@ class Table:
         """The column that a user means by this name, if there is one."""
         return name if name in self._positions else None
 
-    def column_named(self, name: str) -> str:
-        self.require(resolved := self.resolve(name) or name)
+    def columns_named(self, names: Sequence[str]) -> list[str]:
+        """Each name is a column's, or several with commas between."""
+        parts = [part for name in names for part in ([name] if self.resolve(name) else map(str.strip, name.split(",")))]
+        resolved = [self.resolve(part) or part for part in parts]
+        for name in set(resolved) - self._repeated:
+            self.require(name)
         return resolved
 
     def require(self, name: str) -> None:

@@ -15,7 +15,7 @@ from ...tables.categories import Categories
 from .. import wald
 from ..fitted import Fitted
 from ..labelled import Labelled
-from ..margins import _Averages, _encoder_of, _in_use, _standard_error
+from ..margins import Averages, encoder_of, in_use, standard_error
 from ..prediction import linear_scores
 from .chart import Chart, Series, shortened
 from .classes import event_name, shown_classes
@@ -60,10 +60,10 @@ def _series(model: Fitted, rows: Labelled, settings: _Settings) -> list[Series]:
 
 
 def _with_limits(model: Fitted, rows: Labelled, settings: _Settings) -> Series:
-    averages = _Averages(model, rows)
+    averages = Averages(model, rows)
     found = [averages.of_probability(settings.actual, columns) for columns in settings.imagined]
     means = np.array([average.value for average in found])
-    se = [_standard_error(model, one.gradient, _in_use(columns)) for one, columns in zip(found, settings.imagined)]
+    se = [standard_error(model, one.gradient, in_use(columns)) for one, columns in zip(found, settings.imagined)]
     # On the scale of log odds, so that the limits stay between 0 and 1.
     limits = wald.interval(np.log(means / (1 - means)), np.array(se) / (means * (1 - means)), 0.95)
     return Series("", settings.x, means, lower=probability(limits["lower"]), upper=probability(limits["upper"]))
@@ -78,8 +78,10 @@ def _column_settings(rows: Labelled, index: int) -> _Settings:
 
 def _variable_settings(encoder: TableEncoder, frame: Frame, weights: Array, index: int) -> _Settings:
     name = encoder.variables[index].name
+    if encoder.variables[index].hashed:
+        raise DataError(f"{name!r} is hashed, so the model does not know its values. Choose another variable.")
     own = {key: factor for key, factor in encoder.factors.items() if name in factor.expression.variables}
-    encode, values = _encoder_of(encoder, frame, list(own)), frame.values[name]
+    encode, values = encoder_of(encoder, frame, list(own)), frame.values[name]
 
     def columns(value: Array | Categories) -> Columns:
         filled = frame.filled | {name: np.zeros(frame.n_rows, bool)}

@@ -10,8 +10,8 @@ from ...design.frame import Frame
 from ...errors import DataError, listing
 from ...likelihood import probability
 from ..fitted import Fitted
-from ..labelled import labelled_rows
 from ..prediction import linear_scores
+from ..sampling import rows_or_sample
 from .canvas import COLORS, FilePath, canvas, label
 
 if TYPE_CHECKING:
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 _MOST_POINTS = 3000
 
 
-def plot_sigmoid(model: Fitted, data: Any, y: Any, path: FilePath | None, ax: "Axes | None") -> "Axes":
-    (name,), (x,), shares = _points(model, data, y, 1)
+def plot_sigmoid(
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: "Axes | None"
+) -> "Axes":
+    (name,), (x,), shares = _points(model, data, y, given, 1)
     grid = np.linspace(x.min(), x.max(), 400)
     with canvas(path, ax) as ax:
         _scatter(ax, model, x, shares, shares)
@@ -31,10 +33,12 @@ def plot_sigmoid(model: Fitted, data: Any, y: Any, path: FilePath | None, ax: "A
     return ax
 
 
-def plot_boundary(model: Fitted, data: Any, y: Any, path: FilePath | None, ax: "Axes | None") -> "Axes":
+def plot_boundary(
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: "Axes | None"
+) -> "Axes":
     from matplotlib.colors import LinearSegmentedColormap
 
-    names, points, shares = _points(model, data, y, 2)
+    names, points, shares = _points(model, data, y, given, 2)
     across, up = np.meshgrid(*(np.linspace(x.min() - np.ptp(x) / 25, x.max() + np.ptp(x) / 25, 250) for x in points))
     surface = _probabilities(model, [across.ravel(), up.ravel()]).reshape(across.shape)
     with canvas(path, ax) as ax:
@@ -50,17 +54,21 @@ def plot_boundary(model: Fitted, data: Any, y: Any, path: FilePath | None, ax: "
     return ax
 
 
-def _points(model: Fitted, data: Any, y: Any, count: int) -> tuple[list[str], list[Array], Array]:
+def _points(
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], count: int
+) -> tuple[list[str], list[Array], Array]:
     """The columns' names and values, and each row's share of events, for a readable number of rows."""
     model.require_two_classes("This plot")
     encoder, names = model.encoder, model.encoder.variable_names()
-    numeric = isinstance(encoder, ArrayEncoder) or all(variable.levels is None for variable in encoder.variables)
+    numeric = isinstance(encoder, ArrayEncoder) or all(
+        variable.levels is None and not variable.hashed for variable in encoder.variables
+    )
     if len(names) != count or not numeric or "offset" in model.roles:
         raise DataError(
             "A sigmoid can be drawn for a model of one numeric column, and a boundary for a model of two, without an "
             f"offset. This model uses {listing(names) or 'none'}."
         )
-    rows = labelled_rows(model, data, y)
+    rows = rows_or_sample(model, data, y, given)
     shown = np.random.default_rng(0).permutation(rows.labels.size)[:_MOST_POINTS]
     return names, [rows.variable(index)[shown] for index in range(count)], rows.labels[shown]
 

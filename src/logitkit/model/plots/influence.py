@@ -25,7 +25,7 @@ def by_influence(model: Fitted, rows: Labelled, spreads: Array) -> list[str]:
     encoder, names = model.encoder, model.encoder.variable_names()
     slopes = model.estimates.reshape(len(model.estimates), -1)[1:]
     if isinstance(encoder, TableEncoder):
-        sizes = _variable_sizes(encoder, rows, slopes)
+        sizes = _variable_sizes(encoder, rows, slopes) * [not variable.hashed for variable in encoder.variables]
     else:
         sizes = ((slopes * spreads[:, None]) ** 2).sum(axis=1)
     return [names[index] for index in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]

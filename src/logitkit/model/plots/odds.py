@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Array
 from ...design.encoder import ArrayEncoder
 from ..coefficients import Coefficients
-from ..paper_table import _Row, _rows
+from ..paper_table import Row, table_rows
 from .canvas import FilePath, canvas, label
 from .chart import Series, add_legend, draw_levels, shortened
 from .classes import ShownClass, shown_classes
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Ratio(NamedTuple):
-    row: _Row
+    row: Row
     #: NaN for a reference level.
     coef: float
     se: float
@@ -74,7 +74,7 @@ def plot_odds_ratios(
     return ax
 
 
-def _name(same: list[_Row]) -> str:
+def _name(same: list[Row]) -> str:
     """For one row of the plot, which holds every class."""
     name, note = ": ".join(filter(None, same[0][:2])), max(row.note for row in same)
     return f"{name} ({'some ' * any(not row.note for row in same)}{note})" if note else name
@@ -124,7 +124,7 @@ def _round_units(model: Coefficients, chosen: Array, spreads: Array) -> dict[str
 def _ratios(model: Coefficients, chosen: Array, per: Mapping[str, float]) -> Iterator[Ratio]:
     se = np.full(model.estimates.size, np.nan) if isinstance(model.errors, str) else model.errors.se
     reference, place = None, 0
-    for row in _rows(model, 0.95, per):
+    for row in table_rows(model, 0.95, per):
         if row.note == "reference":
             reference = row
             continue

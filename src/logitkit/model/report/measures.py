@@ -9,6 +9,7 @@ import numpy as np
 from ...inference.metrics import calibration
 from ...likelihood import probability, row_losses
 from ...threads import Workers
+from ..evaluation import squared_errors
 from ..fitted import Fitted
 from ..labelled import Labelled
 from ..plots.confusion import Confusion
@@ -41,8 +42,7 @@ def measures(
         if not is_fitted and not math.isnan(slope := _calibration_slope(rows)):
             yield Measure("Calibration slope", f"{slope:.2f}", "1 is ideal. Below 1, predictions are too extreme.")
     if scores.ndim == 1:
-        fitted = probability(scores)
-        brier = np.average(labels * (1 - fitted) ** 2 + (1 - labels) * fitted**2, weights=weights)
+        brier = np.average(squared_errors(probability(scores), labels), weights=weights)
         yield Measure("Brier score", f"{brier:#.3g}", "The mean squared error of the probabilities. Lower is better.")
     loss = np.average(row_losses(scores, labels), weights=weights)
     yield Measure("Log loss", f"{loss:#.3g}", "How surprised the model is by the outcomes. Lower is better.")

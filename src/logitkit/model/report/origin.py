@@ -1,12 +1,10 @@
 """Whether the figures come from the rows that the model was fitted on."""
 
-import math
 from typing import NamedTuple
 
-from ...design.target import grouped_constants
-from ...likelihood import row_losses
 from ..fitted import Fitted
 from ..labelled import Labelled
+from ..training_rows import difference_from_training
 
 
 class Origin(NamedTuple):
@@ -38,17 +36,10 @@ UNKNOWN = Origin(
 
 
 def origin(model: Fitted, rows: Labelled, held_out: bool | None) -> Origin:
-    if _are_fitted(model, rows):
+    if not rows.is_sample and not difference_from_training(model, rows):
         return MISTAKEN if held_out else FITTED
-    return UNKNOWN if held_out is None else HELD_OUT if held_out else FITTED
-
-
-def _are_fitted(model: Fitted, rows: Labelled) -> bool:
-    values, weights = rows.row_values, rows.weights
-    if model.weight_type == "sampling" and "weights" in values:
-        mean = values["weights"].mean()
-        values, weights = values | {"weights": values["weights"] / mean}, weights / mean
-    if model.outcome.complete and not math.isclose(weights.sum(), sum(model.outcome.counts), rel_tol=1e-9):
-        return False
-    loglik = grouped_constants(values)[1] - weights @ row_losses(rows.scores, rows.labels)
-    return math.isclose(loglik, model.goodness.loglik, rel_tol=1e-8, abs_tol=1e-8)
+    found = UNKNOWN if held_out is None else HELD_OUT if held_out else FITTED
+    if not rows.is_sample:
+        return found
+    meaning = "Nobody has said whether the model was fitted on these rows." if found is UNKNOWN else found.meaning
+    return found._replace(meaning=f"{meaning} They are a random sample of all {rows.trouble.n_rows:,} rows.")

@@ -15,7 +15,7 @@ from ...files.atomic import replacing
 from ...text import number, printable
 from ..coefficients import Coefficients
 from ..labelled import Labelled
-from ..paper_table import _shown
+from ..paper_table import shown_cells
 from ..plots import effects, performance
 from ..plots.canvas import FilePath
 from ..plots.chart import shortened
@@ -23,8 +23,9 @@ from ..plots.classes import event_name, shown_classes
 from ..plots.confusion import confusion, count_text
 from ..plots.influence import by_influence, column_spreads
 from ..plots.odds import forest
-from ..plots.rows import left_out, pictured_rows, sample
-from ..summary import _facts
+from ..plots.rows import left_out, sample
+from ..sampling import rows_or_sample
+from ..summary import facts
 from . import fitting_charts, geometry, words
 from .measures import measures, misses_the_rate, rates, verdict
 from .origin import origin
@@ -43,11 +44,11 @@ def report(
     per: Mapping[str, float] | None,
     given: dict[str, Any],
 ) -> str:
-    if path is not None and not (isinstance(path, str | os.PathLike) and _is_page(path)):
-        raise OptionError("The path comes first, and must end with .html: report('report.html', data).")
+    if path is not None:
+        require_page_name(path)
     concerns, figures, spreads = list(words.concerns(model)), None, None
     if data is not None:
-        rows = pictured_rows(model, data, y, given)
+        rows = rows_or_sample(model, data, y, given)
         spreads = column_spreads(few := sample(rows))
         figures = _performance(model, rows, held_out) | _effects(model, few, spreads, few is not rows)
         concerns += _row_concerns(model, rows, figures["curves"], figures["origin"].is_fitted)
@@ -61,7 +62,7 @@ def report(
         loss=fitting_charts.loss(model),
         path=model.validation and fitting_charts.path(model.validation),
         validation=model.validation and fitting_charts.validation_curve(model.validation),
-        facts=[(name, words.clipped(text)) for name, text in _facts(model)],
+        facts=[(name, words.clipped(text)) for name, text in facts(model)],
     )
     if path is not None:
         with replacing(path) as file:
@@ -73,9 +74,10 @@ def notebook_card(model: Coefficients) -> str:
     return _render("notebook.html", **_model_parts(model, _MOST_IN_NOTEBOOK), concerns=list(words.concerns(model)))
 
 
-def _is_page(path: FilePath) -> bool:
+def require_page_name(path: Any) -> None:
     """`report("loans.csv")` is an easy slip, and would overwrite the data."""
-    return Path(path).suffix.lower() in (".html", ".htm")
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in (".html", ".htm"):
+        raise OptionError("The report's path must end with .html, as in report('report.html', data).")
 
 
 def _model_parts(
@@ -154,6 +156,6 @@ def _environment() -> Environment:
     )
     tools = [geometry.across, geometry.down, geometry.line, geometry.band, geometry.x_scale, geometry.y_scale]
     tools += [words.percent, words.clipped, count_text, counted, number, printable, shortened]
-    environment.filters |= {tool.__name__: tool for tool in tools} | {"cells": _shown}
+    environment.filters |= {tool.__name__: tool for tool in tools} | {"cells": shown_cells}
     environment.tests["known"] = lambda value: not np.isnan(value)
     return environment

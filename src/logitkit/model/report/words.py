@@ -7,7 +7,7 @@ from ...design.encoder import TableEncoder
 from ...errors import counted, listing
 from ..coefficients import Coefficients
 from ..plots.chart import shortened
-from ..summary import _METHODS
+from ..summary import METHODS
 
 _FEWEST_EVENTS_EACH = 10
 _FEW_CLUSTERS = 20
@@ -32,7 +32,7 @@ def opening(model: Coefficients) -> str:
             subject, rate = f"the event that {target!r} is {event!r}", f"{share} of them have the event{weighted}."
     return (
         f"This model estimates the probability of {subject}, from {inputs or 'no variables'}. It was fitted to "
-        f"{counted(model.n_rows, 'row')} by {_METHODS[model.method]}. {rate}"
+        f"{counted(model.n_rows, 'row')} by {METHODS[model.method]}. {rate}"
     )
 
 

@@ -78,7 +78,9 @@ class Learner:
     def epoch(self, objective: Objective) -> Array:
         """Visit each row once, and return the estimate as the objective's `theta`."""
         random = self._random if self._settings.shuffle else None
-        self.__dict__ = objective.source.visit(partial(Learner._learn, objective=objective), self, _averaged, random).__dict__
+        self.__dict__ = objective.source.visit(
+            partial(Learner._learn, objective=objective), self, _averaged, random
+        ).__dict__
         return objective.centered(self._average if self._settings.rate is None else self.coef)
 
     def _learn(self, rows: Block, objective: Objective) -> "Learner":

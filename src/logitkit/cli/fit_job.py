@@ -1,0 +1,65 @@
+"""What `logitkit fit` does around the fit: check its outputs, hold rows out, draw, save and report."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import OptionError
+from ..fitting.fit import fit
+from ..inputs.holdout import Holdout
+from ..model.model import Model
+from ..model.plots.canvas import picture_format
+from .console import check_outputs
+from .sources import local_files, read_once
+
+
+class FitJob(NamedTuple):
+    path: str
+    target: str | None
+    keywords: dict[str, Any]
+    reading: dict[str, Any]
+    #: The files to draw to, by the kind of plot.
+    pictures: dict[str, Path]
+
+    def run(
+        self, save: Path | None, report: Path | None, test: str | None, holdout: float | None
+    ) -> tuple[Model, dict[str, Any] | None]:
+        """The model, and its evaluation on any held-out rows."""
+        self._check(save, report, test, holdout)
+        is_used_again, reading = report or holdout or "fit" in self.pictures, self.reading
+        rows = read_once(self.path, reading, self.keywords["threads"]) if is_used_again else self.path
+        held_out, test_reading = None, reading
+        if test:
+            is_alike = Path(test).suffix.lower() == Path(self.path).suffix.lower()
+            test_reading = reading if is_alike else reading | {"sheet": None}
+            held_out = read_once(test, test_reading, self.keywords["threads"])
+        elif holdout:
+            rows, held_out = (
+                Holdout(rows, holdout, self.keywords["seed"], side, self.target) for side in (False, True)
+            )
+        model = fit(rows, self.target, **self.keywords, **reading)
+        for name, file in self.pictures.items():  # The fit is first, since it refuses most models.
+            if name != "fit":
+                getattr(model, f"plot_{name}")(file)
+            else:
+                has_one = len(model.encoder.variable_names()) == 1
+                (model.plot_sigmoid if has_one else model.plot_boundary)(rows, path=file, **reading)
+        if save:  # Before the held-out rows are looked at, so that a fault in them does not cost the fit.
+            model.save(save)
+        results = None if held_out is None else model.evaluate(held_out, **test_reading)
+        if report:
+            model.report(report, rows if held_out is None else held_out, held_out=held_out is not None, **test_reading)
+        return model, results
+
+    def _check(self, save: Path | None, report: Path | None, test: str | None, holdout: float | None) -> None:
+        if holdout is not None and (test or not 0 < holdout < 1):
+            raise OptionError("--holdout takes a share between 0 and 1, such as 0.25, and replaces --test.")
+        if self.pictures.keys() & {"path", "validation"} and self.keywords["alpha"] != "cv":
+            raise OptionError("--plot-path and --plot-validation need --alpha cv.")
+        inputs = local_files(self.path, self.reading) + local_files(test, self.reading)
+        check_outputs([save, report, *self.pictures.values()], inputs)
+        for picture in self.pictures.values():
+            picture_format(picture)
+        if report:
+            from ..model.report.page import require_page_name
+
+            require_page_name(report)

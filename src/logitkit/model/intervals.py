@@ -1,0 +1,31 @@
+"""Confidence limits for predicted probabilities."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..likelihood import probability
+from . import wald
+from .fitted import Fitted
+from .prediction import Scores
+
+
+def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]:
+    """The probability of each score, and its confidence limits."""
+    model.require_two_classes("An interval for a probability")
+    root, diagonal = model.covariance_root()
+    scores, columns = scored.values, scored.columns.on_host()
+    places = 1 + (np.arange(len(root) - 1) if columns.positions is None else columns.positions)
+    split = 0 if columns.dense is None else columns.dense.shape[1]
+    variances, step = np.zeros(scores.size), max((1 << 20) // max(root.shape[1], 1), 1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for start in range(0, scores.size, step):
+            rows, moves = slice(start, start + step), root[0]
+            for part, own in ((columns.dense, places[:split]), (columns.sparse, places[split:])):
+                if part is not None:
+                    values = part[rows].astype(float)
+                    moves = moves + values @ root[own]
+                    squares = values**2 if isinstance(values, np.ndarray) else values.power(2)
+                    variances[rows] += squares @ diagonal[own]
+            variances[rows] += np.vecdot(moves, moves)
+    limits = wald.interval(scores, np.sqrt(variances), level)
+    return {name: probability(values) for name, values in ({"probability": scores} | limits).items()}
