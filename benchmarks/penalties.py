@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import warnings
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from scipy.special import logsumexp
 import logitkit as lk
 
 from .peers import TOLERANCES
-from .timing import best_times, in_fork, print_header, print_row, time_peer
+from .timing import PATIENCE, best_times, in_fork, print_header, print_row, time_peer
 from .workloads import Draws, reviews
 
 ACCURACY = 1e-7
@@ -42,15 +43,15 @@ def lasso_objectives(X, y, alphas, coef):
     return np.mean(np.logaddexp(0, scores) - y[:, None] * scores, axis=0) + alphas * np.abs(coef[:, 1:]).sum(axis=1)
 
 
-def time_program(command, X, y, alphas, least, folds):
+def time_program(command, X, y, alphas, least, folds, limit):
     """Seconds at the loosest threshold that is accurate at every alpha."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, suppress(subprocess.TimeoutExpired):
         for name, values in {"X": X.T, "y": y, "alphas": alphas}.items():
             np.ascontiguousarray(values, float).tofile(Path(folder, name))
 
         def run(threshold, folds):
             arguments = map(str, [*command, folder, *X.shape, threshold, folds])
-            return float(subprocess.run([*arguments], check=True, capture_output=True).stdout)
+            return float(subprocess.run([*arguments], check=True, capture_output=True, timeout=limit).stdout)
 
         for threshold in 10.0 ** -np.arange(7, 17):
             seconds = run(threshold, 0)
@@ -70,11 +71,10 @@ def path_workload(X, y, ratio, folds, wanted):
         and "ADELIE_PYTHON" in os.environ
         and [os.environ["ADELIE_PYTHON"], HERE / "adelie_path.py"],
     }
-    peers = {
-        name: time_program(command, X, y, path.alphas, least, folds)
-        for name, command in programs.items()
-        if command and wanted(name)
-    }
+    peers = {}
+    for name in (name for name, command in programs.items() if command and wanted(name)):
+        limit = min([1000, *(10 + PATIENCE * seconds for seconds in peers.values())])
+        peers[name] = time_program(programs[name], X, y, path.alphas, least, folds, limit)
     ours = partial(lk.fit, X, y, alpha="cv", cv=folds, **settings) if folds else partial(lk.path, X, y, **settings)
     return X.shape, best_times(ours, rounds=2)[0], peers
 
@@ -129,7 +129,7 @@ def text_lasso(draws, wanted):
         return lambda tol: SparseLogisticRegression(1 / (C * len(y)), tol=tol, max_iter=1000).fit(X.tocsc(), y)
 
     # LIBLINEAR penalises its intercept, unless the constant column is large.
-    settings = {"C": C, "l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 1000, "max_iter": many}
+    settings = {"C": C, "l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 10, "max_iter": many}
     peers = {"LIBLINEAR": lambda: lambda tol: LogisticRegression(tol=tol, **settings).fit(X, y), "skglm": skglm}
     return against(lambda: lk.LogisticRegression(C=C, l1_ratio=1).fit(X, y), peers, objective, X.shape, wanted)
 

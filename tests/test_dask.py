@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from itertools import pairwise
 
 import dask
 import dask.array as da
@@ -38,7 +39,7 @@ def client():
 
 def partitioned(*cuts):
     ends = [0, *cuts, len(DATA)]
-    return dd.from_delayed([dask.delayed(DATA[start:stop]) for start, stop in zip(ends, ends[1:])], DATA[:0])
+    return dd.from_delayed([dask.delayed(DATA[start:stop]) for start, stop in pairwise(ends)], DATA[:0])
 
 
 @pytest.mark.usefixtures("client")

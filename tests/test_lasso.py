@@ -56,7 +56,9 @@ def test_optimality_conditions(seed, shape, classes, l1_ratio, alpha, flags):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_hessian_products_alone_give_the_same_fit(classes):
     X, y = simulate_classes(200, 50, classes)
-    with patch.object(path, "_quadratic", lambda objective: inexact.Inexact(objective, inexact.proximal_gradient)):
+    with patch.object(
+        path, "_quadratic", lambda objective: inexact.Inexact(objective, path.ProximalGradient(objective))
+    ):
         by_products = lk.fit(X, y, alpha=0.02, l1_ratio=1).coef
     assert_allclose(by_products, lk.fit(X, y, alpha=0.02, l1_ratio=1).coef, atol=2e-6)
 

@@ -172,7 +172,7 @@ def test_what_cannot_stream_says_so_before_reading(use, folder):
     seen = []
     with (
         progress.listening(lambda activity, _: seen.append(activity)),
-        pytest.raises(lk.DataError, match="memory|in parts"),
+        pytest.raises(lk.DataError, match=r"memory|in parts"),
     ):
         use(folder / "whole.csv")
     assert "Reading" not in seen

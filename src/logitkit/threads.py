@@ -66,7 +66,17 @@ class Workers:
     def __init__(self, threads: int | None = None) -> None:
         self._requested = threads
         self._pool: ThreadPoolExecutor | None = None
-        self.cancelled = False
+        self._stop = threading.Event()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._stop.is_set()
+
+    def alone(self) -> "Workers":
+        """One thread, which stops when these do."""
+        single = Workers(1)
+        single._stop = self._stop
+        return single
 
     @cached_property
     def count(self) -> int:
@@ -77,7 +87,7 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.cancelled = True
+        self._stop.set()
         try:
             if self._pool:
                 self._pool.shutdown(cancel_futures=True)

@@ -17,7 +17,7 @@ _HEAD_ROWS = 1000
 def read_sheet(path: Path, options: FileOptions, verbatim: bool) -> TextTable:
     try:
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(file)
         name = _choose_sheet(book, path, options)
         rows = _rows(book, name)
     except CalamineError as error:
@@ -52,7 +52,7 @@ def _choose_sheet(book: Any, path: Path, options: FileOptions) -> str:
 
 
 def _rows(book: Any, name: str, limit: int | None = None) -> list[Record]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     top = 1 + (sheet.start or (0, 0))[0]
     return [Record(line, line, list(map(_text, cells))) for line, cells in enumerate(sheet.to_python(nrows=limit), top)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +38,7 @@ class Family:
             free = self._found.objective.free
             self._kinks = Kinks(shape.lasso, *(np.where(free, bound, 0) for bound in self._kinks[1:]))
 
-    def at(self, alpha: float) -> Objective:
-        base, kinks = self._found.objective, self._kinks
-        kinks = kinks and kinks._replace(lasso=alpha * kinks.lasso)
-        return replace(base, ridge=base.ridge + alpha * self._shape.ridge, kinks=kinks)
+        self.at = lru_cache(2)(partial(_at, self._found.objective, self._kinks, shape.ridge))
 
     def estimates(self, alphas: Sequence[float], start: Array | None = None) -> Iterator[Estimate]:
         """`alphas` fall."""
@@ -87,3 +85,8 @@ class Family:
         copies = {int(kept[copy]): int(kept[original]) for copy, original in own.copies.items()}
         whole = replace(objective, free=free, ridge=ridge)
         return Estimate(whole, found.result, kept[own.redundant].tolist(), copies, separation)
+
+
+def _at(base: Objective, kinks: Kinks | None, ridge: Array, alpha: float) -> Objective:
+    kinks = kinks and kinks._replace(lasso=alpha * kinks.lasso)
+    return replace(base, ridge=base.ridge + alpha * ridge if ridge.any() else base.ridge, kinks=kinks)

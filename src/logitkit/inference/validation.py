@@ -1,6 +1,7 @@
 """Cross-validation of a penalty by held-out log loss."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from ..arrays import Array
 from ..errors import DataError, counted, warn
 from ..objective.objective import Objective
 from ..source.block import Block
+from ..threads import Workers
 from .estimate import Estimate
 from .folds import Fold
 
@@ -44,28 +46,35 @@ def cross_validate(
     objective: Objective, folds: Sequence[Fold], fit_path: Callable[[int, Objective], Iterator[Estimate]]
 ) -> tuple[Scores, list[int]]:
     """`fit_path` gets a fold's number and its training rows. Returns the scores, and the folds that could be used."""
-    losses, weights, used = [], [], []
-    for number, fold in enumerate(folds):
+    source, outer = copy(objective.source), Workers(1)
+    # A path in memory is mostly one thread's work, so there each thread takes whole folds.
+    if source.in_memory and source.compiled:
+        outer, source.workers = source.workers, source.workers.alone()
+
+    def score(number: int) -> list[float]:
+        """The mean losses and then the weight, or nothing."""
         with progress.stage(f"Fold {number + 1} of {len(folds)}", number / len(folds)):
-            training = objective.on(objective.source.reweighted(fold.training))
+            training, sums = objective.on(source.reweighted(folds[number].training)), np.zeros(1)
             if not (training.class_weights > 1e-12 * training.total_weight).all():
-                continue
-            estimates, totals = fit_path(number, training), []
+                return []
+            estimates, totals = fit_path(number, training), list[float]()
             while thetas := [found.result.theta for found in islice(estimates, _BATCH)]:
-                terms = partial(_held_out_losses, objective=objective, test=fold.test, thetas=np.transpose(thetas))
-                *sums, weight = objective.source.sum(terms)
-                totals += sums
-        if weight > 0:
-            losses.append(np.divide(totals, weight))
-            weights.append(weight)
-            used.append(number)
+                sums = source.sum(
+                    partial(_held_out_losses, objective=objective, test=folds[number].test, thetas=np.transpose(thetas))
+                )
+                totals += sums[:-1].tolist()
+        return [*np.divide(totals, sums[-1]), sums[-1]] if sums[-1] > 0 else []
+
+    results = outer.map(score, range(len(folds)))
+    used = [number for number, result in enumerate(results) if result]
     if not used:
         raise DataError("No fold has rows to test and every class to learn from. Merge or remove the rarest classes.")
     if lacking := len(folds) - len(used):
         warn(
             f"{lacking} of {counted(len(folds), 'fold')} lacked a class to learn from or rows to test, and had no say."
         )
-    return Scores(np.array(losses), np.array(weights)), used
+    table = np.array([results[number] for number in used])
+    return Scores(table[:, :-1], table[:, -1]), used
 
 
 def _held_out_losses(block: Block, objective: Objective, test: Callable[[Block], Block], thetas: Array) -> Array:

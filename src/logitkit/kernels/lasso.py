@@ -1,4 +1,7 @@
-"""Coordinate descent on Newton's quadratic model. Columns are compressed; those without `rows` are dense."""
+"""Coordinate descent on Newton's quadratic model.
+
+Column j has the values from `starts[j]` to `starts[j + 1]`. The dense columns come first, and have no `rows`.
+"""
 
 import numpy as np
 from numpy import uint64
@@ -6,70 +9,152 @@ from numpy import uint64
 from ..arrays import Array
 from .compiler import helper, kernel, summing_helper
 
+#: Sweeps between two extrapolations.
+_RUN = 5
+_MOST_SWEEPS = 2000
+
 
 @summing_helper
-def _dot(values: Array, rows: Array, first: int, last: int, first_row: int, vector: Array) -> float:
-    total = np.float32(0)
+def _weigh(values: Array, rows: Array, first: int, last: int, root: Array, out: Array) -> tuple[float, float]:
+    start, first_row = uint64(first), first - (values.size - rows.size)
+    total = squares = np.float32(0)
     if first_row < 0:
         for row in range(uint64(last - first)):
-            total += values[uint64(first) + row] * vector[row]
+            out[start + row] = weighted = values[start + row] * root[row]
+            total, squares = total + weighted * root[row], squares + weighted * weighted
+        return np.float64(total), np.float64(squares)
+    long_total = long_squares = 0.0
+    for entry in range(uint64(last - first)):
+        factor = root[rows[uint64(first_row) + entry]]
+        out[start + entry] = weighted = values[start + entry] * factor
+        long_total, long_squares = long_total + weighted * factor, long_squares + weighted * weighted
+    return long_total, long_squares
+
+
+@kernel
+def weigh(columns: Array, starts: Array, rows: Array, values: Array, root: Array, out: Array, moments: Array) -> None:
+    """Scale these columns by the root of each row's curvature, and find their weighted sums and sums of squares."""
+    for index, column in enumerate(columns):
+        moments[0, index], moments[1, index] = _weigh(values, rows, starts[column], starts[column + 1], root, out)
+
+
+@summing_helper
+def _dot(values: Array, rows: Array, first: int, last: int, vector: Array) -> float:
+    start, first_row, total = uint64(first), first - (values.size - rows.size), np.float32(0)
+    if first_row < 0:
+        for row in range(uint64(last - first)):
+            total += values[start + row] * vector[row]
     else:
         for entry in range(uint64(last - first)):
-            total += values[uint64(first) + entry] * vector[rows[uint64(first_row) + entry]]
+            total += values[start + entry] * vector[rows[uint64(first_row) + entry]]
     return np.float64(total)
 
 
 @helper
-def _add(values: Array, rows: Array, first: int, last: int, first_row: int, factor: float, vector: Array) -> None:
-    single = np.float32(factor)
+def _add(values: Array, rows: Array, first: int, last: int, factor: float, vector: Array) -> None:
+    start, first_row, single = uint64(first), first - (values.size - rows.size), np.float32(factor)
     if first_row < 0:
         for row in range(uint64(last - first)):
-            vector[row] += single * values[uint64(first) + row]
+            vector[row] += single * values[start + row]
     else:
         for entry in range(uint64(last - first)):
-            vector[rows[uint64(first_row) + entry]] += single * values[uint64(first) + entry]
+            vector[rows[uint64(first_row) + entry]] += single * values[start + entry]
+
+
+@summing_helper
+def _value(terms: Array, total_curvature: float, unit: float, theta: Array, moves: Array) -> tuple[float, float]:
+    """The model's value, and how far the rows' scores have moved on average."""
+    value = mean_move = squares = 0.0
+    for index in range(theta.size):
+        gradient, start, mean, _, ridge, lasso = terms[index, :6]
+        step = theta[index] - start
+        value += step * (gradient + ridge * step / 2) + lasso * (abs(theta[index]) - abs(start))
+        mean_move += mean * step
+    for row in range(moves.size):
+        squares += np.float64(moves[row]) ** 2
+    return value + (squares * unit**2 - total_curvature * mean_move**2) / 2, mean_move
+
+
+@summing_helper
+def _mix(terms: Array, thetas: Array, moves: Array) -> None:
+    """Anderson's extrapolation: into line 0 goes the mixture of the later lines whose changes cancel best."""
+    system = np.ones((_RUN, _RUN + 1))
+    for one in range(_RUN):
+        for other in range(one + 1):
+            total = 1e-300 * (one == other)
+            for at in range(len(terms)):
+                total += (
+                    (thetas[one + 1, at] - thetas[one, at]) * (thetas[other + 1, at] - thetas[other, at]) * terms[at, 3]
+                )
+            system[one, other] = system[other, one] = total * (1 + 1e-9 * (one == other))
+    for pivot in range(_RUN):
+        for line in range(_RUN):
+            factor = system[line, pivot] / system[pivot, pivot] * (line != pivot)
+            for at in range(_RUN + 1):
+                system[line, at] -= factor * system[pivot, at]
+    total = 0.0
+    for line in range(_RUN):
+        total += system[line, _RUN] / system[line, line]
+    for line in range(_RUN):
+        share = system[line, _RUN] / system[line, line] / total
+        for at in range(len(terms)):
+            thetas[0, at] = (thetas[0, at] if line else thetas[_RUN, at]) + share * (
+                thetas[line + 1, at] - thetas[_RUN, at]
+            )
+        for row in range(moves.shape[1]):
+            moves[0, row] = (moves[0, row] if line else np.float32(0)) + np.float32(share) * moves[line + 1, row]
+
+
+@helper
+def _copy(source: Array, target: Array) -> None:
+    for at in range(source.size):
+        target[at] = source[at]
 
 
 @kernel
-def weigh(rows: Array, values: Array, row_scale: Array, out: Array) -> None:
-    """Scale each entry by its row's factor. The dense columns come first."""
-    n_dense_entries = values.size - rows.size
-    for first in range(0, n_dense_entries, row_scale.size):
-        for row in range(uint64(row_scale.size)):
-            out[uint64(first) + row] = values[uint64(first) + row] * row_scale[row]
-    for entry in range(uint64(rows.size)):
-        out[uint64(n_dense_entries) + entry] = values[uint64(n_dense_entries) + entry] * row_scale[rows[entry]]
-
-
-@kernel
-def sweeps(
-    visits: Array, starts: Array, rows: Array, values: Array, terms: Array, total_curvature: float, unit: float,
-    theta: Array, moves: Array, history: Array, past_moves: Array,
-) -> float:  # fmt: skip
-    """Visit the columns once for each line of `history`, and return what the last sweep's violations were worth.
+def descend(
+    columns: Array, starts: Array, rows: Array, values: Array, terms: Array, total_curvature: float, enough: float,
+    theta: Array, moves: Array,
+) -> tuple[float, float]:  # fmt: skip
+    """Sweep until a sweep over all the columns is worth less than `enough`. Returns the model's value, and the work.
 
     A line of `terms` has a column's gradient at the start, its start, mean, curvature, ridge, lasso, bounds, and the
-    factor that its `values` were divided by. `moves` are the rows' weighted changes of score, in `unit`s.
+    factor that its `values` were divided by. `moves` is scratch, with seven lines of one zero for each row.
     """
-    n_dense_entries, mean_move = values.size - rows.size, 0.0
-    for column in range(theta.size):
-        mean_move += terms[column, 2] * (theta[column] - terms[column, 1])
-    worth = 0.0
-    for sweep in range(len(history)):
+    unit, work, mean_move, thetas, now = np.sqrt(enough), 0.0, 0.0, np.empty((_RUN + 1, theta.size)), moves[_RUN + 1]
+    run, visits_all = 0, True
+    for _ in range(_MOST_SWEEPS):
         worth = 0.0
-        for index, column in enumerate(visits):
-            gradient, start, mean, curvature, ridge, lasso, lower, upper, size = terms[column]
-            first, last, old = starts[column], starts[column + 1], theta[column]
-            gradient += _dot(values, rows, first, last, first - n_dense_entries, moves) * size * unit
+        _copy(theta, thetas[run])
+        for index, column in enumerate(columns):
+            gradient, start, mean, curvature, ridge, lasso, lower, upper, size = terms[index]
+            first, last, old = starts[column], starts[column + 1], theta[index]
+            if old == 0 and lasso and not visits_all:
+                continue
+            gradient += _dot(values, rows, first, last, now) * size * unit
             gradient += ridge * (old - start) - mean * mean_move * total_curvature
-            target, reach = old - gradient / curvature, lasso / curvature
-            new = min(max(target - min(max(target, -reach), reach), lower), upper)
+            target, reach, work = old - gradient / curvature, lasso / curvature, work + (last - first)
+            theta[index] = new = min(max(target - min(max(target, -reach), reach), lower), upper)
             if new != old:
-                _add(values, rows, first, last, first - n_dense_entries, (new - old) * size / unit, moves)
-                theta[column] = new
+                _add(values, rows, first, last, (new - old) * size / unit, now)
                 mean_move += mean * (new - old)
                 worth += curvature * (new - old) ** 2 / 2
-            history[sweep, index] = new
-        for row in range(moves.size if len(past_moves) else 0):
-            past_moves[sweep, row] = moves[row]
-    return worth
+        if worth <= enough and visits_all:
+            break
+        run, visits_all = run + 1, worth <= 2 * enough
+        _copy(now, moves[run])
+        if run == _RUN:
+            _copy(theta, thetas[run])
+            _mix(terms, thetas, moves)
+            for index, column in enumerate(columns):  # The mixture stops at each kink.
+                mixed, (lasso, lower, upper, size) = thetas[0, index], terms[index, 5:]
+                thetas[0, index] = new = min(max(mixed * (mixed * theta[index] > 0 or not lasso), lower), upper)
+                if new != mixed:
+                    _add(values, rows, starts[column], starts[column + 1], (new - mixed) * size / unit, moves[0])
+            value, mixed_mean = _value(terms, total_curvature, unit, thetas[0], moves[0])
+            if value < _value(terms, total_curvature, unit, theta, now)[0]:
+                _copy(thetas[0], theta)
+                _copy(moves[0], now)
+                mean_move = mixed_mean
+            run, visits_all = 0, True
+    return _value(terms, total_curvature, unit, theta, now)[0], work

@@ -63,6 +63,10 @@ class Matrix(ABC):
         """A copy of the columns at these rising positions."""
         raise TypeError(_NOT_STORED)
 
+    def screening_times(self, vectors: Array) -> Array:
+        """As `transposed_times` of several vectors, where columns far from zero may lose a few digits."""
+        return self.transposed_times(vectors)
+
     def tiles(self) -> Iterator[tuple[Any, "Matrix"]]:
         """Runs of rows, as slices and matrices, each best used for several products before the next is made."""
         yield np.s_[:], self

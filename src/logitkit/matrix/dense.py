@@ -126,6 +126,11 @@ class LargeDenseMatrix(DenseMatrix):
             out += tile.transposed_times(vector[rows])
         return out
 
+    def screening_times(self, vectors: Array) -> Array:
+        if self.values.dtype != float or np.abs(self.center).max() > 1e6:
+            return self.transposed_times(vectors)
+        return (vectors.T @ self.values - np.outer(vectors.sum(axis=0), self.center)).T
+
     def tiles(self) -> Iterator[tuple[Any, Matrix]]:
         start = 0
         for tile in self.weighted_tiles(np.ones(self.n_rows), least_rows=64):

@@ -34,6 +34,8 @@ class ActiveSet:
     def retarget(self, objective: Objective) -> None:
         """Go on with another penalty on the same data."""
         self._objective, self._decrease = objective, np.inf
+        if self._fall > 1.5 + objective.gram_cost / objective.pass_cost / 2:
+            self._hessian = None
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
         objective, step = self._objective, None

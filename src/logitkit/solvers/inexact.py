@@ -1,6 +1,6 @@
 """Newton steps under a lasso or bounds, found by iteration where there are too many columns to factorise."""
 
-from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,10 +10,33 @@ from . import active_set, cholesky
 from .centering import Centering
 from .quadratic import Step
 
-#: Given a point and a violation to get under, returns coefficients, the model's fall, and the entries that it read.
-Inner = Callable[[Objective, Point, Centering, float], tuple[Array, float, float]]
+#: By itself, one coefficient's step moves no score by more than this. A rare column would otherwise overshoot to
+#: where its rows have no curvature left.
+_LARGEST_MOVE = 3.0
 
-_MAX_PRODUCTS = 3000
+
+class Model(NamedTuple):
+    """The quadratic model at a point, in centred coordinates."""
+
+    point: Point
+    centering: Centering
+    gradient: Array
+    #: What is added to the diagonal of the loss's Hessian, and the sum.
+    ridge: Array
+    curvature: Array
+    #: One over the curvature, or 0 for a coefficient that cannot move.
+    step_sizes: Array
+
+
+class Inner(Protocol):
+    #: Each coefficient's greatest effect on a score.
+    largest: Array
+
+    def measure(self, objective: Objective, point: Point) -> tuple[Array, Array]:
+        """As `hessian_edges`. They may be 0 for a coefficient that is far from leaving zero."""
+
+    def solve(self, objective: Objective, model: Model, enough: float) -> tuple[Array, float, float]:
+        """Get the violation under `enough`. Returns the coefficients, the model's fall, and the entries read."""
 
 
 class Inexact:
@@ -30,6 +53,7 @@ class Inexact:
     def retarget(self, objective: Objective) -> None:
         """Go on with another penalty on the same data."""
         self._objective, self._spent = objective, 0.0
+        self._centering: Centering | None = None
         if self._factorised:
             self._factorised.retarget(objective)
 
@@ -42,56 +66,31 @@ class Inexact:
             step = self._factorised.step(point, goal, refresh)
             self.exact = self._factorised.exact
             return step
-        centering = Centering.of(objective, *objective.hessian_edges(point.at))
-        size = violation_size(objective, point.theta, centering.gradient(point.gradient), centering)
-        self._gap = 3 * self._amplification * size
+        # The last step's curvature is good enough to see that no other is needed.
+        if self._centering is None or self._model(point, self._centering)[1] > goal:
+            self._centering = Centering.of(objective, *self._inner.measure(objective, point))
+        model, self._gap = self._model(point, self._centering)
         if self._gap <= goal:
             return Step(np.zeros(objective.size), 0.0, self._gap)
-        # Solve loosely while the quadratic model is poor, and never far beyond what the goal needs.
-        enough = max(size * min(0.03, 10 * np.sqrt(self._gap / point.loss)), size * 1e-5, 0.2 * size * goal / self._gap)
-        theta, decrease, work = self._inner(objective, point, centering, enough)
+        size = self._gap / (2 * self._amplification)
+        # Solve as far as the quadratic model can be trusted, and never far beyond what the goal needs.
+        enough = size * max(min(0.01, self._gap / point.loss), 1e-7, 0.2 * goal / self._gap)
+        theta, decrease, work = self._inner.solve(objective, model, enough)
         self._spent += work
         self._amplification = max(self._amplification, decrease / size)
-        return Step(theta - point.theta, decrease, self._gap)
+        return Step(theta - point.theta, max(decrease, 0.0), self._gap)
+
+    def _model(self, point: Point, centering: Centering) -> tuple[Model, float]:
+        """And the gap to expect, from what the coefficients would gain if each moved alone."""
+        objective, gradient = self._objective, centering.gradient(point.gradient)
+        assert objective.kinks
+        violation = objective.kinks.violation(point.theta, gradient)
+        ridge = objective.ridge + np.abs(violation) * self._inner.largest / _LARGEST_MOVE
+        curvature = centering.spread + ridge
+        sizes = np.divide(objective.free, curvature, out=np.zeros(objective.size), where=curvature > 0)
+        return Model(point, centering, gradient, ridge, curvature, sizes), self._amplification * float(
+            violation**2 @ sizes
+        )
 
     def certify(self, point: Point) -> Certificate:
         return self._factorised.certify(point) if self._factorised else Certificate(self._gap, 0)
-
-
-def step_sizes(objective: Objective, centering: Centering) -> Array:
-    curvature = centering.spread + objective.ridge
-    return np.divide(objective.free, curvature, out=np.zeros(objective.size), where=curvature > 0)
-
-
-def violation_size(objective: Objective, theta: Array, gradient: Array, centering: Centering) -> float:
-    """What the coefficients would gain in all if each moved alone. It is 0 exactly at the minimum."""
-    assert objective.kinks
-    return float(objective.kinks.violation(theta, gradient) ** 2 @ step_sizes(objective, centering)) / 2
-
-
-def proximal_gradient(
-    objective: Objective, point: Point, centering: Centering, enough: float
-) -> tuple[Array, float, float]:
-    """Accelerated, with restarts. It needs only Hessian products, so it serves any source and any number of classes."""
-    kinks, sizes, first_gradient = objective.kinks, step_sizes(objective, centering), centering.gradient(point.gradient)
-    assert kinks
-    theta, gradient = ahead, ahead_gradient = point.theta, first_gradient
-    stiffness, run = 2.0, 0
-    for count in range(1, _MAX_PRODUCTS + 1):  # noqa: B007
-        following = kinks.nearest(ahead - sizes / stiffness * ahead_gradient, sizes / stiffness)
-        step, move = centering.step(following - point.theta), following - ahead
-        following_gradient = first_gradient + centering.gradient(
-            objective.hessian_times(point.at, step) + objective.ridge * step
-        )
-        scaled_move = np.divide(move, sizes, out=np.zeros(move.size), where=sizes > 0)
-        if move @ (following_gradient - ahead_gradient) > stiffness * (move @ scaled_move):
-            stiffness *= 2
-            continue
-        run = 0 if scaled_move @ (following - theta) < 0 else run + 1
-        ahead = following + run / (run + 3) * (following - theta)
-        ahead_gradient = following_gradient + run / (run + 3) * (following_gradient - gradient)
-        theta, gradient, stiffness = following, following_gradient, 0.97 * stiffness
-        if violation_size(objective, theta, gradient, centering) <= enough:
-            break
-    rise = (theta - point.theta) @ (first_gradient + gradient) / 2 + kinks.lasso @ (np.abs(theta) - np.abs(point.theta))
-    return point.theta + centering.step(theta - point.theta), max(-float(rise), 0.0), count * objective.pass_cost

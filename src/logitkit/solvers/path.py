@@ -5,26 +5,23 @@ the columns then checks several solutions at once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
-from .. import progress
 from ..arrays import Array
 from ..objective.objective import Objective
-from ..source.block import Block
 from . import active_set
 from .column_descent import ColumnDescent
 from .driver import Result
-from .exact import Accuracy, NotFiniteError, converged, iterate, minimize
-from .inexact import Inexact, proximal_gradient
+from .exact import Accuracy, converged, iterate, minimize
+from .inexact import Inexact
+from .proximal_gradient import ProximalGradient
+from .screening import gradients, urges, working_set
 
 #: Up to so many coefficients, leaving some out saves less than it costs.
 _FEW = 300
-#: A column joins the working set once its gradient is this share of what would move it from zero.
-_LIKELY = 0.6
 #: One check covers the penalties down to this share of the last one checked.
-_REACH = 0.75
+_REACH = 0.4
 
 
 def follow(
@@ -58,7 +55,7 @@ class _Trail:
 
     def add(self, alpha: float, objective: Objective, result: Result) -> Result:
         theta = objective.canonical(objective.kinks.snapped(result.theta) if objective.kinks else result.theta)
-        self.alphas, self.thetas = [*self.alphas[-1:], alpha], [self.thetas[-1], theta]
+        self.alphas, self.thetas = [*self.alphas[-2:], alpha], [*self.thetas[-2:], theta]
         return result._replace(last=result.last._replace(theta=theta))
 
     def take(self, positions: Array) -> "_Trail":
@@ -67,12 +64,18 @@ class _Trail:
         return part
 
     def guess(self, alpha: float, objective: Objective) -> Array:
-        """On the line through the last two, up to the first kink."""
+        """On the curve through the last ones, up to the first kink."""
         theta, kinks = self.thetas[-1], objective.kinks
-        if len(self.alphas) < 2 or not self.alphas[0] > self.alphas[1] > alpha > self.alphas[1] / 2:
+        if len(self.alphas) < 3 or not self.alphas[0] > self.alphas[1] > self.alphas[2] > alpha > self.alphas[2] / 2:
             return theta
-        reach = min(np.log(self.alphas[1] / alpha) / np.log(self.alphas[0] / self.alphas[1]), 1.5)
-        guess = theta + reach * (theta - self.thetas[0])
+        first, second, third, here = np.log([*self.alphas, alpha])
+        if third - here > 1.5 * (second - third):
+            return theta
+        slope = (theta - self.thetas[1]) / (third - second)
+        bend = (slope - (self.thetas[1] - self.thetas[0]) / (second - first)) / (third - first)
+        # A coefficient that has met a kink puts a corner in every curve.
+        is_smooth = kinks is None or np.array_equal(kinks.resting(theta), kinks.resting(self.thetas[0]))
+        guess = theta + (here - third) * (slope + is_smooth * bend * (here - second))
         if kinks is None:
             return guess
         return np.clip(np.where((kinks.lasso > 0) & (guess * theta <= 0), 0, guess), kinks.lower, kinks.upper)
@@ -85,7 +88,7 @@ def _quadratic(objective: Objective) -> active_set.ActiveSet | Inexact:
         return active_set.ActiveSet(objective) if is_tall else Inexact(objective, ColumnDescent(objective))
     if objective.size <= 3000 and cost < 100 * objective.pass_cost + 3e7:
         return active_set.ActiveSet(objective)
-    return Inexact(objective, proximal_gradient)
+    return Inexact(objective, ProximalGradient(objective))
 
 
 def _solve(objective: Objective, quadratic: active_set.ActiveSet | Inexact, start: Array, accuracy: Accuracy) -> Result:
@@ -96,78 +99,37 @@ def _solve(objective: Objective, quadratic: active_set.ActiveSet | Inexact, star
 def _screened(
     at: Callable[[float], Objective], alphas: Sequence[float], trail: _Trail, accuracy: Accuracy
 ) -> Iterator[Result]:
-    whole, done = at(alphas[0]), 0
-    theta = trail.thetas[-1]
-    urges = _urges(whole, theta, gradients(whole, theta[:, None])[:, 0])
-    # Until the working set is nearly right, exact solutions on it would be wasted.
-    tol, working = 1.0, np.zeros(1, int)
+    whole, theta, working = at(alphas[0]), trail.thetas[-1], np.zeros(1, int)
+    gradient = gradients(whole, theta[:, None])[:, 0]
+    #: How the gradient, as a share of alpha, changes with the logarithm of alpha.
+    trend, last_alpha, done, tol = 0 * gradient, 0.0, 0, 1.0
     losses: list[float] = []
     while done < len(alphas):
-        is_near = bool(trail.alphas) and alphas[done] > _REACH**2 * trail.alphas[-1]
-        batch = [alpha for alpha in alphas[done : done + 20] if alpha >= _REACH * alphas[done]][: 20 if is_near else 1]
-        tol = accuracy.tol if is_near or (urges <= 1).all() else max(min(tol / 100, 1e-3), accuracy.tol)
-        needed = _working_set(whole, theta, urges, working if is_near and losses else working[:1])
-        if not losses or not np.isin(np.flatnonzero(urges > 1), working).all():
-            working, kept = needed, whole.coefficients_of(needed)
-            part = whole.restricted(working)
+        alpha, is_near = alphas[done], bool(trail.alphas) and alphas[done] > _REACH * trail.alphas[-1]
+        batch = [later for later in alphas[done : done + 25] if later >= _REACH * alpha][: None if is_near else 1]
+        expected = urges(at(last_alpha if is_near else alpha), theta, gradient)
+        is_complete = np.delete(expected, working).max(initial=0) <= 1
+        if is_near:
+            ahead = gradient + 0.7 * trend * last_alpha * np.log(batch[-1] / last_alpha)
+            expected = np.maximum(expected, urges(at(last_alpha), theta, ahead))
+        # Until the working set is nearly right, exact solutions on it would be wasted.
+        tol = accuracy.tol if is_near or is_complete else max(min(tol / 100, 1e-3), accuracy.tol)
+        if not (losses and is_complete):
+            working = working_set(whole, theta, expected, working if losses and tol == accuracy.tol else working[:1])
+            kept, part = whole.coefficients_of(working), whole.restricted(working)
             quadratic = _quadratic(part)
-        local = trail.take(kept)
-        results: list[Result] = []
-        rough = accuracy if tol == accuracy.tol else Accuracy(tol, accuracy.max_iter)
-        for alpha in batch:
-            part = part.penalized_as(at(alpha), kept)
-            start = theta[kept] if losses and not results else local.guess(alpha, part)
-            results.append(local.add(alpha, part, _solve(part, quadratic, start, rough)))
-        thetas = np.zeros((whole.size, len(batch)))
-        thetas[kept] = np.transpose([result.theta for result in results])
-        for alpha, result, theta, gradient in zip(batch, results, thetas.T.copy(), gradients(whole, thetas).T):
-            objective = at(alpha)
-            urges, losses = _urges(objective, theta, gradient), losses + result.losses
-            if np.delete(urges, working).max(initial=0) > 1 + 1e-9 or tol > accuracy.tol:
-                progress.report("Fitting")
+        local, rough = trail.take(kept), accuracy if tol == accuracy.tol else Accuracy(tol, accuracy.max_iter)
+        thetas, results = np.zeros((len(batch), whole.size)), list[Result]()
+        for each, own in zip(batch, thetas):
+            part = part.penalized_as(at(each), kept)
+            start = theta[kept] if losses and not results else local.guess(each, part)
+            results.append(local.add(each, part, _solve(part, quadratic, start, rough)))
+            own[kept] = results[-1].theta
+        for each, result, theta, found in zip(batch, results, thetas, gradients(whole, thetas.T).T.copy()):
+            if last_alpha > each:
+                trend = (found / each - gradient / last_alpha) / np.log(each / last_alpha)
+            objective, gradient, last_alpha, losses = at(each), found, each, losses + result.losses
+            if rough is not accuracy or np.delete(urges(objective, theta, gradient), working).max(initial=0) > 1 + 1e-9:
                 break
-            yield trail.add(alpha, objective, result._replace(last=result.last._replace(theta=theta), losses=losses))
+            yield trail.add(each, objective, result._replace(last=result.last._replace(theta=theta), losses=losses))
             done, tol, losses = done + 1, 1.0, []
-            if alpha == batch[-1] and done < len(alphas) and alphas[done] <= _REACH**2 * alpha:
-                urges = _urges(at(alphas[done]), theta, gradient)
-
-
-def _urges(objective: Objective, theta: Array, gradient: Array) -> Array:
-    """For each column at zero, its gradient as a share of what would move it; infinite if it has no lasso."""
-    kinks = objective.kinks
-    assert kinks
-    pull = np.maximum(-gradient * (kinks.upper > 0), gradient * (kinks.lower < 0))
-    urges = np.divide(pull, kinks.lasso, out=np.full(theta.size, np.inf), where=kinks.lasso > 0)
-    return (
-        np.where(objective.free & (theta == 0) & (kinks.lasso > 0), urges, 0).reshape(-1, objective.width).max(axis=1)
-    )
-
-
-def _working_set(objective: Objective, theta: Array, urges: Array, earlier: Array) -> Array:
-    assert objective.kinks
-    needed = (theta != 0) | (objective.free & (objective.kinks.lasso == 0))
-    chosen = needed.reshape(-1, objective.width).any(axis=1)
-    likely, room = (
-        np.flatnonzero(urges > _LIKELY),
-        max(3 * np.count_nonzero(chosen), min(objective.source.n_rows // 4, 2000), 50),
-    )
-    chosen[likely[np.argsort(-urges[likely])[:room]]] = chosen[earlier] = True
-    return np.flatnonzero(chosen)
-
-
-def gradients(objective: Objective, thetas: Array) -> Array:
-    """The loss's gradient at each column of `thetas`, most of whose coefficients are zero."""
-    by_column = thetas.reshape(objective.size // objective.width, -1)
-    used = np.flatnonzero(by_column[1:].any(axis=1))
-    terms = partial(_gradients, objective=objective, used=used, coefficients=by_column[np.append(0, used + 1)])
-    result = objective.source.sum(terms).reshape(thetas.shape)
-    if not np.isfinite(result).all():
-        raise NotFiniteError
-    return result
-
-
-def _gradients(block: Block, objective: Objective, used: Array, coefficients: Array) -> Array:
-    scores = block.select(used).scores(coefficients).reshape(block.labels.size, objective.width, -1)
-    residuals = np.stack([objective.residuals(block, each)[0] for each in scores.transpose(2, 0, 1)], axis=2)
-    flat = residuals.reshape(len(residuals), -1)
-    return block.transposed_times(flat[:, 0].copy())[:, None] if flat.shape[1] == 1 else block.transposed_times(flat)

@@ -1,6 +1,7 @@
 """Blocks in memory, visited by threads."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -62,6 +63,8 @@ class MemorySource(Source):
         return self._add_up(add_share)
 
     def sum(self, function: Callable[[Block], Array]) -> Array:
+        if self.workers.cancelled:
+            raise CancelledError
         if len(self.blocks) == 1:
             return function(self.blocks[0])
         return self._add_up(
