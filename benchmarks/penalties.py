@@ -7,7 +7,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-import warnings
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from scipy.special import logsumexp
 import logitkit as lk
 
 from .peers import TOLERANCES
-from .timing import PATIENCE, best_times, in_fork, print_header, print_row, time_peer
+from .timing import PATIENCE, Timing, best_times, print_header, print_row, time_peer
 from .workloads import Draws, reviews
 
 ACCURACY = 1e-7
@@ -57,8 +56,9 @@ def time_program(command, X, y, alphas, least, folds, limit):
             seconds = run(threshold, 0)
             coef = np.fromfile(Path(folder, "coef")).reshape(-1, X.shape[1] + 1)
             if len(coef) == len(alphas) and (lasso_objectives(X, y, alphas, coef) <= least * (1 + ACCURACY)).all():
-                return run(threshold, folds) if folds else min(seconds, run(threshold, 0)) if seconds < 10 else seconds
-    return np.inf
+                again = run(threshold, folds) if folds or seconds < 10 else seconds
+                return Timing(again if folds else min(seconds, again), True)
+    return Timing(limit, False)
 
 
 def path_workload(X, y, ratio, folds, wanted):
@@ -73,7 +73,7 @@ def path_workload(X, y, ratio, folds, wanted):
     }
     peers = {}
     for name in (name for name, command in programs.items() if command and wanted(name)):
-        limit = min([1000, *(10 + PATIENCE * seconds for seconds in peers.values())])
+        limit = min([1000, *(10 + PATIENCE * timing.seconds for timing in peers.values())])
         peers[name] = time_program(programs[name], X, y, path.alphas, least, folds, limit)
     ours = partial(lk.fit, X, y, alpha="cv", cv=folds, **settings) if folds else partial(lk.path, X, y, **settings)
     return X.shape, best_times(ours, rounds=2)[0], peers
@@ -95,23 +95,13 @@ def tall_cv(draws, wanted):
     return path_workload(*sparse_truth(draws, 20_000, 100, 0.8, 50), 0.001, 10, wanted)
 
 
-def against(ours, peers, objective, shape, wanted):
+def against(ours, peers, objective, shape, wanted, tolerances=TOLERANCES):
     """Each peer is a function that prepares one from a tolerance to a fit."""
     least, timings = objective(ours()), {}
     for name in filter(wanted, peers):
         best = min((timing.seconds for timing in timings.values() if timing.reached), default=None)
-        timings[name] = time_peer(peers[name], TOLERANCES, lambda fit: objective(fit) <= least * (1 + ACCURACY), best)
-    seconds = {name: timing.seconds if timing.reached else np.inf for name, timing in timings.items()}
-    if not seconds:
-        return shape, best_times(ours)[0], seconds
-    fastest = min(seconds, key=seconds.get)
-
-    def race():
-        warnings.simplefilter("ignore")
-        return best_times(ours, partial(peers[fastest](), timings[fastest].tolerance), rounds=2)
-
-    own, seconds[fastest] = in_fork(race)
-    return shape, own, seconds
+        timings[name] = time_peer(peers[name], tolerances, lambda fit: objective(fit) <= least * (1 + ACCURACY), best)
+    return shape, best_times(ours, rounds=2)[0], timings
 
 
 def text_lasso(draws, wanted):
@@ -129,9 +119,13 @@ def text_lasso(draws, wanted):
         return lambda tol: SparseLogisticRegression(1 / (C * len(y)), tol=tol, max_iter=1000).fit(X.tocsc(), y)
 
     # LIBLINEAR penalises its intercept, unless the constant column is large.
-    settings = {"C": C, "l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 10, "max_iter": many}
-    peers = {"LIBLINEAR": lambda: lambda tol: LogisticRegression(tol=tol, **settings).fit(X, y), "skglm": skglm}
-    return against(lambda: lk.LogisticRegression(C=C, l1_ratio=1).fit(X, y), peers, objective, X.shape, wanted)
+    settings = {"C": C, "l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 3, "max_iter": many}
+    peers = {
+        "LIBLINEAR": lambda: lambda tol: LogisticRegression(tol=tol, random_state=0, **settings).fit(X, y),
+        "skglm": skglm,
+    }
+    ours = partial(lk.LogisticRegression(C=C, l1_ratio=1).fit, X, y)
+    return against(ours, peers, objective, X.shape, wanted, [1e-6, 3e-7, *TOLERANCES[5:]])
 
 
 def multinomial(draws, wanted):
@@ -163,10 +157,8 @@ def run(arguments):
     for workload, target in TARGETS.items():
         if not arguments.only or workload.__name__ in arguments.only:
             shape, seconds, peers = workload(Draws(arguments.seed), wanted)
-            times = ", ".join(
-                f"{name} {time:.3g}" if time < np.inf else f"{name} cut off" for name, time in peers.items()
-            )
-            ratio = min(peers.values(), default=np.nan) / seconds
+            times = ", ".join(f"{name} {timing}" for name, timing in peers.items())
+            ratio = min((timing.seconds for timing in peers.values() if timing.seconds), default=np.nan) / seconds
             print_row(
                 workload.__name__,
                 f"{shape[0]:,} x {shape[1]:,}",

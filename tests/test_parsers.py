@@ -1,5 +1,6 @@
 """The compiled parsers give what the general readers give, or leave the text to them."""
 
+import os
 import tempfile
 import warnings
 from pathlib import Path
@@ -68,7 +69,7 @@ ODD = [
 CELLS = st.sampled_from(["1", "-20", "0", "3.25", "1e-3"] * 6 + ODD)
 
 
-@settings(max_examples=300)
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
 @given(st.lists(st.lists(CELLS, min_size=3, max_size=3) | st.lists(CELLS), max_size=3), st.sampled_from(["\n", "\r\n"]))
 def test_delimited_text(rows, end):
     def describe(table):
@@ -80,7 +81,7 @@ def test_delimited_text(rows, end):
     assert outcome(text, delimited, 0, describe) == outcome(text, delimited, 1 << 30, describe)
 
 
-@settings(max_examples=300)
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
 @given(
     st.lists(
         st.sampled_from(

@@ -1,5 +1,6 @@
 """Formulas: which terms they hold, and how categories are coded in each so that the columns are independent."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise, product
@@ -12,7 +13,7 @@ from ..errors import DataError, suggestion, warn
 from ..tables.table import Table, in_formula
 from .expression import Expression, column, parse_expression
 
-MAX_FACTORS_IN_A_TERM = 8
+MAX_FACTORS_IN_A_TERM, MAX_TERMS = 8, 100_000
 
 
 class Formula(NamedTuple):
@@ -72,10 +73,34 @@ def _check_tokens(text: str, table: Table) -> None:
             raise DataError(f"In a formula, {following.token} crosses terms and is no power. Write I({name}**2).")
 
 
+def _expanded_size(text: str, n_others: int) -> float:
+    """A bound on the terms that the parser goes through, found without making them."""
+    from formulaic.parser import DefaultFormulaParser
+
+    nodes, sizes = [DefaultFormulaParser().get_ast(text)], dict[int, float]()
+    for node in nodes:  # A long sum is too deep for recursion.
+        nodes += getattr(node, "args", ())
+    for node in reversed(nodes):
+        symbol, parts = (
+            getattr(getattr(node, "operator", None), "symbol", ""),
+            [sizes[id(part)] for part in getattr(node, "args", ())],
+        )
+        if symbol in ("**", "^"):
+            size = max(parts[0], 2) ** min(int(re.sub(r"\D", "", str(node.args[1])) or 1), 20)
+        else:
+            size = (
+                n_others if symbol == "." else math.prod(parts) * (symbol in ("*", ":")) + sum(parts) * (symbol != ":")
+            )
+        sizes[id(node)] = min(max(size, 1), 1e9)
+    return sizes[id(nodes[0])]
+
+
 def _parse_terms(text: str, others: list[str]) -> tuple[dict[str, Expression], list[tuple[str, ...]], bool]:
     import formulaic
 
     try:
+        if re.search(r"[*:^]", text) and _expanded_size(text, len(others)) > max(MAX_TERMS, 2 * len(others)):
+            raise ValueError(f"it expands to over {MAX_TERMS:,} terms, so cross fewer columns")
         parsed = formulaic.Formula.from_spec(text, context={"__formulaic_variables_available__": others})
     except Exception as error:  # Its parser raises many types, and it runs none of the user's text.
         reason = str(error).partition("\n")[0].rstrip(".")

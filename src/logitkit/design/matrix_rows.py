@@ -14,7 +14,7 @@ from .encoder import ArrayEncoder, Columns
 from .piece import Piece
 from .row_values import Roles, Tally, cluster_numbers, labels_of, read_clusters, read_row_value, read_separate_target
 from .target import Outcome
-from .training import Training, TrainingRows
+from .training import Training, TrainingRows, require_size
 
 
 class _Raw(NamedTuple):
@@ -42,6 +42,7 @@ def matrix_training(pieces: Parts[Piece], roles: Roles, encoder: ArrayEncoder | 
         first_index = int(first_indices.low)
         encoder = ArrayEncoder(int(widths.high) - first_index, first_index=first_index)
     encoder, outcome = encoder or ArrayEncoder(int(widths.high)), tally.outcome(roles, "y")
+    require_size(encoder, outcome)
     rows = Training.rows_of(raws.map(partial(_rows, encoder=encoder, outcome=outcome, clusters=clusters)), True)
     return Training(rows, encoder, outcome, tally, tally.n_rows, roles.names(), is_sparse_matrix=not n_dense)
 

@@ -17,7 +17,7 @@ from .row_values import Roles, Tally, labels_of
 from .table_options import TableOptions
 from .table_rows import Rows, Schema, read_rows
 from .target import Outcome
-from .training import Dropped, Training, TrainingRows
+from .training import Dropped, Training, TrainingRows, require_size
 
 MAX_COLUMNS = 10_000_000
 
@@ -46,6 +46,7 @@ def table_training(pieces: Parts[Piece], roles: Roles, options: TableOptions) ->
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     codings = code_terms(terms, {name for name, factor in factors.items() if factor.levels is not None}, intercept)
     encoder = TableEncoder(variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)])
+    require_size(encoder, outcome)
     _check_columns(encoder, intercept)
     is_plain = all(len(term) == 1 for term in terms) and all(
         each.operation == "column" for each in formula.factors.values()

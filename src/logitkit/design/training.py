@@ -13,6 +13,16 @@ from .encoder import ArrayEncoder, Columns, TableEncoder
 from .row_values import Tally
 from .target import Outcome
 
+MAX_COEFFICIENTS = 100_000_000
+
+
+def require_size(encoder: ArrayEncoder | TableEncoder, outcome: Outcome) -> None:
+    count = encoder.n_columns * (len(outcome.values) if outcome.multinomial else 1)
+    if count > MAX_COEFFICIENTS + 1:
+        raise DataError(
+            f"The model would have {count:,} coefficients, past the limit of {MAX_COEFFICIENTS:,}. Use fewer columns."
+        )
+
 
 class Dropped(Struct, frozen=True):
     """The incomplete rows that were left out."""

@@ -84,6 +84,13 @@ def as_table(
     import pandas as pd
 
     options = FileOptions(**reading)
-    parts = scored_parts(model, data, offset, unseen, options, lambda _, scores, __: pd.DataFrame(columns_of(scores)))
+    parts = scored_parts(
+        model,
+        data,
+        offset,
+        unseen,
+        options,
+        lambda _, scores, __: pd.DataFrame(columns_of(scores._replace(columns=scores.columns.on_host()))),
+    )
     table = pd.concat(list(parts), ignore_index=True)
     return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table

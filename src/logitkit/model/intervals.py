@@ -13,7 +13,7 @@ def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]
     """The probability of each score, and its confidence limits."""
     model.require_two_classes("An interval for a probability")
     root, diagonal = model.covariance_root()
-    scores, columns = scored.values, scored.columns.on_host()
+    scores, columns = scored.values, scored.columns
     places = 1 + (np.arange(len(root) - 1) if columns.positions is None else columns.positions)
     split = 0 if columns.dense is None else columns.dense.shape[1]
     variances, step = np.zeros(scores.size), max((1 << 20) // max(root.shape[1], 1), 1)

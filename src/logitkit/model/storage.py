@@ -1,5 +1,6 @@
 """Model files: versioned JSON that holds data only."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -19,11 +20,13 @@ class _File(msgspec.Struct):
     format: str
     version: int
     model: msgspec.Raw
+    #: From version 2 on.
+    checksum: str | None = None
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    content = {"format": FORMAT, "version": VERSION, "model": model}
-    text = msgspec.json.encode(content, enc_hook=lambda value: value.tolist())
+    body = msgspec.Raw(msgspec.json.encode(model, enc_hook=lambda value: value.tolist()))
+    text = msgspec.json.encode({"format": FORMAT, "version": VERSION, "checksum": _checksum(body), "model": body})
     with replacing(path) as file:
         file.write(msgspec.json.format(text, indent=1) + b"\n")
 
@@ -38,12 +41,18 @@ def load(path: str | os.PathLike[str]) -> Model:
         if file.version <= VERSION:
             model = msgspec.json.decode(file.model, type=Model, dec_hook=lambda _, values: np.array(values, float))
             _check(model)
+            if (file.version != 1 or file.checksum) and file.checksum != _checksum(file.model):
+                raise ValueError("it was edited, since its checksum does not match")
             return model
     except OSError as error:
         raise DataError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
         raise DataError(f"{name} is not a logitkit model, or is damaged: {error}. Save the model again.") from None
     raise DataError(f"{name} has format version {file.version}, from a newer logitkit. Upgrade logitkit to open it.")
+
+
+def _checksum(body: msgspec.Raw) -> str:
+    return hashlib.sha256(msgspec.json.encode(msgspec.json.decode(body), order="sorted")).hexdigest()
 
 
 def _check(model: Model) -> None:

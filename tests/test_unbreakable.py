@@ -1,0 +1,167 @@
+"""Random problems, random text, and a rough life for the process."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import logitkit as lk
+
+from .parted import customers
+from .random_problems import check
+from .support import quiet_fit
+
+DATA = customers(400)[:60].fillna(1)
+posix_only = pytest.mark.skipif(os.name != "posix", reason="It uses signals and resource limits.")
+
+
+@pytest.mark.parametrize("first", range(0, 200, 20))
+def test_random_problems(first):
+    for seed in range(first, first + 20):
+        check(seed)
+
+
+TOKENS = [
+    *"()+-*:/^~|.,`'{}[]%0 2",
+    "age",
+    "town",
+    "y",
+    "**",
+    "log(",
+    "C(",
+    "I(",
+    "hash(",
+    "bs(",
+    "poly(",
+    "cr(",
+    "df=",
+    "==",
+    "1e999",
+    "é",
+]
+
+
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
+@given(st.lists(st.sampled_from(TOKENS + ["age", "+", ")"] * 4), max_size=9).map("".join))
+def test_any_formula_gives_a_model_or_a_message(text):
+    with contextlib.suppress(lk.DataError):
+        assert quiet_fit(DATA, f"y ~ {text}", alpha=0.1).predict_proba(DATA).shape == (60,)
+
+
+def places(node, path=()):
+    children = node.items() if isinstance(node, dict) else enumerate(node[:3]) if isinstance(node, list) else ()
+    return [path] * bool(path) + [place for key, child in children for place in places(child, (*path, key))]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path, texts = tmp_path_factory.mktemp("models") / "model.json", []
+    for formula, options in (
+        ("y ~ town * log(age) + bs(age, df=4)", {}),
+        ("grade ~ age + hash(town, 1)", {"alpha": "cv", "alphas": 2}),
+    ):
+        quiet_fit(DATA, formula, **options).save(path)
+        texts.append(path.read_text())
+    return path, texts
+
+
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
+@given(st.data(), st.sampled_from([None, [], {}, "x", -1, 0, 7, 0.5, 10**30, True, [[1]], [1, 2]]))
+def test_an_edited_model_file_is_refused_or_unchanged(saved, data, value):
+    path, texts = saved
+    original = data.draw(st.sampled_from(texts))
+    node = content = json.loads(original)
+    *parents, last = data.draw(st.sampled_from(places(content)))
+    for key in parents:
+        node = node[key]
+    node[last] = value
+    path.write_text(json.dumps(content))
+    with contextlib.suppress(lk.DataError), warnings.catch_warnings():
+        lk.load(path).save(path)
+        assert json.loads(path.read_text())["model"] == json.loads(original)["model"]
+
+
+def python(code, **options):
+    return subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+@posix_only
+def test_an_interrupt_stops_a_long_fit():
+    code = """
+import numpy as np, logitkit as lk
+X = np.random.default_rng(0).normal(size=(300, 2000))
+lk.fit(X, X[:, 0] > 0, alpha="cv", alphas=2, l1_ratio=1, cv=2)
+print(flush=True)
+lk.fit(X, X[:, 0] > 0, alpha="cv", alphas=100_000, l1_ratio=1)
+"""
+    with python(code) as process:
+        process.stdout.readline()
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+
+
+@posix_only
+def test_a_kill_during_a_save_leaves_the_old_model(tmp_path):
+    quiet_fit(DATA, "y ~ age").save(tmp_path / "model.json")
+    code = """
+import os, logitkit as lk
+os.fsync = lambda _: os.kill(os.getpid(), 9)
+lk.fit([1, 2, 3], [0, 1, 0]).save("model.json")
+"""
+    with python(code, cwd=tmp_path) as process:
+        assert process.wait() == -9
+    assert lk.load(tmp_path / "model.json").names == ["Intercept", "age"]
+
+
+@posix_only
+def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
+    (tmp_path / "huge.svm").write_text("1 1:1\n0 2000000000:1\n")
+    code = """
+import resource, numpy as np, pandas as pd, scipy.sparse as sp, logitkit as lk
+resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+rows = np.arange(60_000)
+data = pd.DataFrame({name: rows % 4000 for name in "abcdefghijklmnopqrstuvwx"}).assign(y=rows % 2)
+for arguments, options in [
+    (("huge.svm",), {}),
+    ((sp.random_array((60_000, 30_000), density=1e-4, rng=0), rows % 2), {}),
+    ((sp.random_array((60_000, 5_000_000), density=1e-7, format="csr", rng=0), rows % 900), {"alpha": 1, "multinomial": True}),
+    ((rows, rows % 5000), {"multinomial": True}),
+    ((data, "y ~ C(a):C(b):C(c)"), {"alpha": 1}),
+    ((data, "y ~ " + "*".join(data.columns[:-1])), {}),
+    ((data, "y ~ (" + "+".join(data.columns[:-1]) + ")**12"), {}),
+    ((data, "y ~ poly(a, 1000000)"), {}),
+]:
+    try:
+        lk.fit(*arguments, **options)
+    except lk.DataError:
+        print("refused")
+"""
+    with python(code, cwd=tmp_path) as process:
+        output, errors = process.communicate(timeout=120)
+    assert output.split() == ["refused"] * 8, errors
+
+
+def test_kernels_compile_where_nothing_can_be_cached(tmp_path):
+    """Files in the place of the cache's folders stop even root from writing them."""
+    shutil.copytree(Path(lk.__file__).parent, tmp_path / "logitkit", ignore=shutil.ignore_patterns("__pycache__"))
+    for blocked in (tmp_path / "logitkit/kernels/__pycache__", tmp_path / "home"):
+        blocked.touch()
+    code = """
+import numpy as np, logitkit as lk
+print(lk.__file__, lk.fit(np.arange(300_000) % 2, np.arange(300_000) % 3 == 0).converged)
+"""
+    with python(code, cwd=tmp_path, env={"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}) as process:
+        assert process.communicate()[0].split() == [str(tmp_path / "logitkit/__init__.py"), "True"]
