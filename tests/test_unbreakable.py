@@ -31,6 +31,11 @@ def test_random_problems(first):
         check(seed)
 
 
+@pytest.mark.parametrize("seed", [3204, 3322, 3635, 3646])
+def test_a_step_that_overshoots_hides_nothing(seed):
+    check(seed)
+
+
 TOKENS = [
     *"()+-*:/^~|.,`'{}[]%0 2",
     "age",

@@ -62,7 +62,12 @@ def find_separation(objective: Objective, result: Result, accuracy: Accuracy) ->
         stops.append(last)
         remaining = objective.reweighted(partial(_weights_if_suspect, stops=tuple(stops), suspect=False))
         if _rows_that_count(remaining) == _rows_that_count(overlap):
-            break
+            if result.status is not Status.SINGULAR:
+                break
+            # A step overshot, and cost some rows their curvature before the separated ones could show.
+            onward = minimize(overlap, accuracy._replace(polish=np.inf, max_iter=100), last.theta)
+            result = onward._replace(status=Status.RUNAWAY)
+            continue
         dependence = find_dependence(remaining)
         overlap = remaining.fixing(dependence.dropped)
         start = dependence.removed_from(last.theta)

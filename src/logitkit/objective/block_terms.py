@@ -143,9 +143,15 @@ def dual_terms(
     else:
         change, current = block.matrix.take(rows).times(step[1:]) + step[0], current[rows]
     change *= weights
+    return dual_sums(change, current, weights)
+
+
+def dual_sums(change: Array, current: Array, earlier: Array) -> tuple[float, float]:
+    if current.min(initial=1) < 1e-290 and earlier[current < 1e-290].any():
+        return 0.0, 1.0  # A row that has lost all its curvature has no residual left to prove anything with.
     with np.errstate(over="ignore", invalid="ignore"):
         relative = change / np.maximum(current, 1e-300)
-        return float(relative @ change), float(np.abs(relative).max(initial=0))
+        return float(np.vdot(relative, change)), float(np.abs(relative).max(initial=0))
 
 
 def curvature_fall(block: Block, earlier: Position, at: Position) -> float:

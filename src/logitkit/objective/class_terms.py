@@ -11,7 +11,7 @@ from .. import likelihood
 from ..arrays import Array
 from ..matrix.base import Matrix
 from ..source.block import Block
-from .block_terms import Position, Sampling, add_gram
+from .block_terms import Position, Sampling, add_gram, dual_sums
 
 
 def _by_column(block: Block, vector: Array) -> Array:
@@ -143,9 +143,7 @@ def dual_terms(
     chosen, part = (slice(None), block) if rows is None else (rows, block.take(rows))
     current = probabilities(block, at)[chosen] * part.row_weights[:, None]
     change = _curvature_times(shares, weights, part.times(_by_column(block, step)))
-    with np.errstate(over="ignore", invalid="ignore"):
-        relative = change / np.maximum(current, 1e-300)
-        return float(np.vdot(relative, change)), float(np.abs(relative).max(initial=0))
+    return dual_sums(change, current, shares * weights[:, None])
 
 
 def curvature_fall(block: Block, earlier: Position, at: Position) -> float:

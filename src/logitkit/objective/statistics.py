@@ -56,3 +56,8 @@ def column_range(objective: Objective, label: int | None = None) -> tuple[Array,
 
     low, high = (np.append(1, side) for side in objective.source.fold(block_range))
     return low.repeat(objective.width) + objective.center, high.repeat(objective.width) + objective.center
+
+
+def largest_values(objective: Objective) -> Array:
+    """Each coefficient's greatest effect on a score."""
+    return np.abs(np.subtract(column_range(objective), objective.center)).max(axis=0)

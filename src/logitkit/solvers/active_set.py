@@ -9,6 +9,7 @@ from ..arrays import Array
 from ..objective.inverse import shifted_cholesky
 from ..objective.kinks import Kinks
 from ..objective.objective import Certificate, Objective, Point
+from ..objective.statistics import largest_values
 from .quadratic import Step
 
 #: Once some row's curvature has fallen by this factor, the Hessian is taken again.
@@ -28,6 +29,7 @@ class ActiveSet:
         self._hessian: Array | None = None
         #: The latest coefficients, and the gradient there without the penalty.
         self._last: tuple[Array, Array] | None = None
+        self._largest: Array | None = None
         self._fall, self.exact = 1.0, False
         self.retarget(objective)
 
@@ -60,7 +62,12 @@ class ActiveSet:
     def _solve(self, hessian: Array, point: Point, goal: float) -> Step:
         objective = self._objective
         assert objective.kinks
-        target, decrease = _minimize(hessian + np.diag(objective.ridge), point, objective.kinks, objective.free, goal)
+        ridge, violation = objective.ridge, objective.kinks.violation(point.theta, point.gradient)
+        # A model that promises more than the whole loss has lost a column's curvature.
+        if (violation**2 > 2 * point.loss * (hessian.diagonal() + ridge)).any():
+            self._largest = largest_values(objective) if self._largest is None else self._largest
+            ridge = ridge + np.abs(violation) * self._largest / 30
+        target, decrease = _minimize(hessian + np.diag(ridge), point, objective.kinks, objective.free, goal)
         return Step(target - point.theta, decrease, decrease * self._fall)
 
     def _refresh_pays(self, step: Step, goal: float) -> bool:

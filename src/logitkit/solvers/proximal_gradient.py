@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..objective.objective import Objective, Point
-from ..objective.statistics import column_range
+from ..objective.statistics import largest_values
 from .inexact import Model
 
 _MAX_PRODUCTS = 3000
@@ -15,7 +15,7 @@ _MAX_PRODUCTS = 3000
 
 class ProximalGradient:
     def __init__(self, objective: Objective) -> None:
-        self.largest = np.abs(np.subtract(column_range(objective), objective.center)).max(axis=0)
+        self.largest = largest_values(objective)
         self._stiffness = 2.0
 
     def measure(self, objective: Objective, point: Point) -> tuple[Array, Array]:
