@@ -24,9 +24,9 @@ def test_numbers_are_rounded_as_python_rounds_them():
     values = random.normal(size=20_000) * 10.0 ** random.integers(-200, 200, 20_000).clip(-200, [5, 200] * 10_000)
     cells = [form % value for value in values for form in ("%r", "%.3e", "%.18e", "%.8g") for value in [float(value)]]
     cells += ["9007199254740993", "0.000000000000000000000001", "-0.0", "1.", ".5", "+2E+2", "9999999999999999999"]
-    rows = plain_rows.parse(
-        np.frombuffer("\n".join([*cells, ""]).encode(), np.uint8).copy(), Dialect(",", ["x"], True, 0, ".", [True])
-    )
+    text = np.frombuffer("\n".join([*cells, ""]).encode(), np.uint8).copy()
+    dialect = Dialect(",", ["x"], True, 0, ".", [True])
+    rows = plain_rows.parse(text, dialect, plain_rows.Slab(dialect, text.size).room_for(text))
     assert_array_equal(rows.numbers[0], list(map(float, cells)))
 
 

@@ -142,7 +142,7 @@ data = pd.DataFrame({name: rows % 4000 for name in "abcdefghijklmnopqrstuvwx"}).
 for arguments, options in [
     (("huge.svm",), {}),
     ((sp.random_array((60_000, 30_000), density=1e-4, rng=0), rows % 2), {}),
-    ((sp.random_array((60_000, 5_000_000), density=1e-7, format="csr", rng=0), rows % 900), {"alpha": 1, "multinomial": True}),
+    ((sp.csr_array((60_000, 5_000_000)), rows % 900), {"alpha": 1, "multinomial": True}),
     ((rows, rows % 5000), {"multinomial": True}),
     ((data, "y ~ C(a):C(b):C(c)"), {"alpha": 1}),
     ((data, "y ~ " + "*".join(data.columns[:-1])), {}),

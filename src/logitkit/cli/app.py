@@ -1,5 +1,7 @@
 """The `logitkit` command."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -42,6 +44,9 @@ def _main(
 
 
 def main() -> None:
+    # Imports make a great many objects and no garbage, so collecting it often, and again at the end, is time lost.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         try:
             app(prog_name="logitkit")

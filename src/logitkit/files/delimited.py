@@ -39,34 +39,32 @@ class Delimited:
     def read(self, workers: Workers, only: int | None = None) -> TextTable:
         """All the files, or the one at a position."""
         parts = self._parts if only is None else self._parts[only : only + 1]
-        is_large = (
-            sum(part.file.path.stat().st_size * (1 + 4 * part.file.is_compressed) for part in parts) > LARGE_BYTES
-        )
+        n_bytes = sum(part.file.path.stat().st_size * (1 + 4 * part.file.is_compressed) for part in parts)
+        is_large = n_bytes > LARGE_BYTES
 
         def segments() -> Iterator[tuple[_Part, Segment]]:
             return ((part, segment) for part in parts for segment in part.segments(_SEGMENT_BYTES))
 
-        return self._table(segments, is_large, workers)
+        return self._table(segments, n_bytes * is_large, workers if is_large else Workers(1))
 
     def loaders(self, size: int) -> Iterator[Callable[[], TextTable]]:
         for part in self._parts:
             for segment in part.segments(size):
-                yield partial(self._table, partial(iter, [(part, segment)]), True, Workers(1))
+                yield partial(self._table, partial(iter, [(part, segment)]), segment.text.size, Workers(1))
 
     def _table(
-        self, segments: Callable[[], Iterator[tuple["_Part", Segment]]], is_large: bool, workers: Workers
+        self, segments: Callable[[], Iterator[tuple["_Part", Segment]]], n_bytes: int, workers: Workers
     ) -> TextTable:
-        def read_all(parse: Callable[[_Part, Segment], Any]) -> Iterator[tuple[_Part, int, Any]]:
-            own = workers if is_large else Workers(1)
-            return own.stream(lambda pair: (pair[0], pair[1].start, parse(*pair)), segments())
+        """`n_bytes` is a guess at the text's size, or 0 if it is too small for the compiled parser."""
 
         def as_text() -> tuple[pa.Table, list[tuple[_Part, int, int]]]:
-            found, names = list(read_all(_Part.parse)), self._dialect.names
+            found = list(workers.stream(lambda pair: (pair[0], pair[1].start, pair[0].parse(pair[1])), segments()))
+            names = self._dialect.names
             tables = [table if table.column_names == names else table.select(names) for _, _, table in found]
             empty = pa.table([pa.array([], pa.string())] * len(names), names)
             return pa.concat_tables([*tables, empty]), [(part, start, table.num_rows) for part, start, table in found]
 
-        plain, kept = self._read_plain(read_all) if is_large and self._is_plain else [], None
+        plain, kept = self._read_plain(segments(), n_bytes, workers) if n_bytes and self._is_plain else [], None
         if plain:
             from .plain_rows import as_cells
 
@@ -79,12 +77,20 @@ class Delimited:
             cells = Cells.of(table if kept is None else table.take(kept))
         return TextTable(cells, self._style, partial(_where, places, kept, len(self._parts) > 1), workers.count)
 
-    def _read_plain(self, read_all: Callable[..., Iterator[Any]]) -> list[Any]:
-        from .plain_rows import parse
+    def _read_plain(self, segments: Iterator[tuple["_Part", Segment]], n_bytes: int, workers: Workers) -> list[Any]:
+        from .plain_rows import Slab, parse
 
-        found = []
-        for each in read_all(
-            lambda part, segment: parse(segment.text, self._dialect._replace(delimiter=part.dialect.delimiter))
+        def parsed(job: tuple[_Part, Segment, Array]) -> tuple[_Part, int, Any]:
+            part, segment, room = job
+            return (
+                part,
+                segment.start,
+                parse(segment.text, self._dialect._replace(delimiter=part.dialect.delimiter), room),
+            )
+
+        found, slab = [], Slab(self._dialect, n_bytes)
+        for each in workers.stream(
+            parsed, ((part, segment, slab.room_for(segment.text)) for part, segment in segments)
         ):
             if each[2] is None:
                 return []

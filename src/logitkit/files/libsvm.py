@@ -44,7 +44,10 @@ class Libsvm:
         files = self._files if only is None else self._files[only : only + 1]
         is_large = sum(file.path.stat().st_size for file in files) > LARGE_BYTES
         segments = ((file, segment) for file in files for segment in file.segments(_SEGMENT_BYTES))
-        return _joined(list(workers.stream(lambda pair: _read_segment(*pair, is_large), segments)) or [_parse([])])
+        return _joined(
+            list((workers if is_large else Workers(1)).stream(lambda pair: _read_segment(*pair, is_large), segments))
+            or [_parse([])]
+        )
 
     def loaders(self, size: int) -> Iterator[Callable[[], LibsvmData]]:
         for file in self._files:

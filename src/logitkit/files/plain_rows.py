@@ -22,17 +22,33 @@ class PlainRows(NamedTuple):
     texts: list[Any]
 
 
-def parse(text: Array, dialect: Dialect) -> PlainRows | None:
+class Slab:
+    """Room for the numbers of consecutive segments. If the guess at their rows holds, they need never be moved."""
+
+    def __init__(self, dialect: Dialect, n_bytes: int) -> None:
+        self._n_columns, self._bytes_left = sum(dialect.numeric), n_bytes
+        self.values, self.used = np.empty((self._n_columns, 0)), 0
+
+    def room_for(self, text: Array) -> Array:
+        n_rows = parsing.count_bytes(text, ord("\n")) - bool(text.size > 1 and text[-2] == ord("\n"))
+        if self.used + n_rows > self.values.shape[1]:
+            # Memory that is never touched costs nothing, and columns an odd number of cache lines apart share none.
+            guess = n_rows + int(1.1 * n_rows * max(self._bytes_left - text.size, 0) / text.size)
+            self.values, self.used = np.empty((self._n_columns, (guess | 15) + 9)), 0
+        self.used, self._bytes_left = self.used + n_rows, self._bytes_left - text.size
+        return self.values[:, self.used - n_rows : self.used]
+
+
+def parse(text: Array, dialect: Dialect, numbers: Array) -> PlainRows | None:
     """`None` if the text has any row that is not of the plainest form."""
-    is_numeric, room = np.array(dialect.numeric), parsing.count_bytes(text, ord("\n"))
+    is_numeric = np.array(dialect.numeric)
     slots = np.where(is_numeric, is_numeric.cumsum() - 1, -(~is_numeric).cumsum())
-    # Columns an odd number of cache lines apart do not evict each other.
-    numbers, spans = (
-        np.empty((is_numeric.sum(), (room | 15) + 9)),
-        np.empty((slots.size - is_numeric.sum(), room, 2), np.int32),
-    )
+    spans, whole = np.empty((slots.size - len(numbers), numbers.shape[1], 2), np.int32), np.asarray(numbers.base)
+    first = (numbers.ctypes.data - whole.ctypes.data) // 8 if numbers.size else 0
     kinds = np.zeros(len(numbers), np.int64)
-    n_rows = parsing.delimited(text, ord(dialect.delimiter), slots, numbers, spans, kinds) if text.size < 2**31 else -1
+    n_rows = (
+        parsing.delimited(text, ord(dialect.delimiter), slots, whole, first, spans, kinds) if text.size < 2**31 else -1
+    )
     try:
         return (
             None
@@ -75,6 +91,12 @@ def _joined(blocks: list[Any], workers: Workers) -> Array:
     if len(blocks) == 1:
         return blocks[0]
     ends = np.cumsum([block.shape[1] for block in blocks])
+    slab = blocks[0].base
+    if all(
+        block.base is slab and block.ctypes.data == slab.ctypes.data + 8 * start
+        for block, start in zip(blocks, [0, *ends])
+    ):
+        return slab[:, : ends[-1]]
     whole = np.empty((len(blocks[0]), (ends[-1] | 15) + 9))
 
     def move(index: int) -> None:

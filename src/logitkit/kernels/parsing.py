@@ -79,10 +79,12 @@ def count_bytes(text: Array, wanted: int) -> int:
 
 
 @kernel
-def delimited(text: Array, delimiter: int, slots: Array, numbers: Array, spans: Array, kinds: Array) -> int:
+def delimited(
+    text: Array, delimiter: int, slots: Array, numbers: Array, first_row: int, spans: Array, kinds: Array
+) -> int:
     """Read the rows, and return their number, or -1 for an unusual one.
 
-    A column with a slot of 0 or more fills that line of `numbers`, and raises its entry in `kinds` to what it held.
+    A column with a slot of 0 or more fills that line of `numbers` from `first_row` on, and raises its entry in `kinds`.
     Any other fills line `~slot` of `spans` with where each cell starts and ends.
     """
     at, row, last = uint64(0), 0, slots.size - 1
@@ -105,10 +107,10 @@ def delimited(text: Array, delimiter: int, slots: Array, numbers: Array, spans: 
                 spans[~slot, row, 0], spans[~slot, row, 1] = first, at
             elif kind == OTHER or end != at:
                 is_missing = at - first == 2 and text[first] == _N and text[first + _ONE] == _A
-                numbers[slot, row] = np.nan
+                numbers[uint64(slot), uint64(first_row + row)] = np.nan
                 kinds[slot] = max(kinds[slot], WHOLE if at == first else PLAIN if is_missing else OTHER)
             else:
-                numbers[slot, row], kinds[slot] = value, max(kinds[slot], kind)
+                numbers[uint64(slot), uint64(first_row + row)], kinds[slot] = value, max(kinds[slot], kind)
             if is_quoted and text[at] != _QUOTE:
                 return -1
             at += uint64(is_quoted)
