@@ -1,6 +1,6 @@
 """Start-up, scoring, and the fit on less usual inputs, each beside its quickest usual peer. All is simulated."""
 
-import pickle
+import json
 import tempfile
 import warnings
 from functools import partial
@@ -175,9 +175,9 @@ def files(draws, folder):
     yield "reading LIBSVM, 5M entries", ours, "scikit-learn", theirs
     model = lk.fit(X, y, alpha=1e-4, cov=None)
     ours, theirs = best_times(
-        partial(model.save, path), lambda: Path(path).write_bytes(pickle.dumps(model.estimates.tolist()))
+        partial(model.save, path), lambda: Path(path).write_text(json.dumps(model.estimates.tolist()))
     )
-    yield "saving a million coefficients", ours, "pickling them as a list", theirs
+    yield "saving a million coefficients", ours, "Python's json, for them alone", theirs
 
 
 def run(arguments):

@@ -139,3 +139,19 @@ def test_lasso_and_several_classes():
     assert_allclose(scores.filter(like="probability_").sum(axis=1), 1)
     assert "=Ås" in set(scores.town) - set(scores.prediction)
     assert "precision" in run("evaluate", "model.json", "rows.csv").stdout
+
+
+def test_full_width_letters_and_digits():
+    wide = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+    typed = DATA.astype(str)
+    typed.iloc[::7] = typed.iloc[::7].map(lambda cell: cell.translate(wide))
+    typed.to_csv("typed.csv", index=False)
+    model = lk.fit("typed.csv", "y")
+    pd.testing.assert_series_equal(model.coef, EXPECTED)
+    assert_allclose(model.predict_proba("typed.csv"), model.predict_proba(DATA))
+    assert model.evaluate("typed.csv")["n_rows"] == len(DATA)
+
+
+def test_a_stray_full_stop_is_named():
+    with pytest.warns(lk.DataWarning, match="'Bø' and 'Bø.'".replace(".", r"\.")):
+        lk.fit(DATA.assign(town=["Bø.", *DATA.town[1:]]), "y", alpha=0.1)

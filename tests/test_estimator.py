@@ -5,12 +5,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression as Peer
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import logitkit as lk
 
-from .support import T_SE, T, simulate
+from .support import T_SE, T, simulate, simulate_classes
 
 
 def stochastic_failures(estimator):
@@ -73,3 +79,40 @@ def test_a_small_fit_loads_neither_scikit_learn_nor_numba():
         "import sys, logitkit; logitkit.fit([1, 2, 3, 4], [0, 1, 0, 1]); print({'sklearn', 'numba'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"class_weight": {1: 10}}, {"scoring": "accuracy", "refit": False}, {"use_legacy_attributes": False}],
+)
+def test_cross_validation_matches_scikit_learn(settings, classes):
+    X, y = simulate_classes(150, 4, classes)
+    settings = {
+        "Cs": [10, 0.01, 0.3],
+        "l1_ratios": (0,),
+        "scoring": "neg_log_loss",
+        "use_legacy_attributes": True,
+    } | settings
+    ours = lk.LogisticRegressionCV(cv=StratifiedKFold(3), **settings).fit(X, y)
+    peer = LogisticRegressionCV(cv=StratifiedKFold(3), solver="newton-cg", tol=1e-12, **settings).fit(X, y)
+    for name in ("scores_", "coefs_paths_", "C_", "coef_"):
+        found, expected = (getattr(model, name) for model in (ours, peer))
+        assert_allclose(*([*own.values()] if isinstance(own, dict) else own for own in (found, expected)), atol=1e-5)
+
+
+def test_among_scikit_learns_tools():
+    X, y = simulate_classes(150, 6, 3)
+    lasso = lk.LogisticRegression(C=0.05, l1_ratio=1)
+    kept = SelectFromModel(lasso).fit(X, y).get_support()
+    assert_array_equal(kept, lasso.fit(X, y).coef_.any(axis=0))
+    assert 0 < kept.sum() < 6
+    searches = [
+        GridSearchCV(make_pipeline(StandardScaler(), model), {"logisticregression__C": [0.01, 1]}, n_jobs=jobs).fit(
+            X, y
+        )
+        for model, jobs in ((lk.LogisticRegression(), 2), (Peer(tol=1e-10), 1))
+    ]
+    assert_allclose(*(search.cv_results_["mean_test_score"] for search in searches))
+    calibrated = [CalibratedClassifierCV(model).fit(X, y) for model in (lk.LogisticRegression(), Peer(tol=1e-10))]
+    assert_allclose(*(model.predict_proba(X) for model in calibrated), atol=1e-4)

@@ -152,3 +152,18 @@ def test_free_columns_can_separate_or_repeat(l1_ratio):
 def test_bad_options(options, message):
     with pytest.raises(lk.DataError, match=message):
         lk.fit(D, "y", **options)
+
+
+@pytest.mark.parametrize("bounds", [(0.1, 2), (0, np.inf)])
+def test_a_free_column_of_several_classes_keeps_its_bounds(bounds):
+    X, y = simulate_classes(200, 2, 3)
+    model = lk.fit(X, y, alpha=0.02, penalty_factors={0: 0}, bounds={0: bounds}, standardize=False)
+    assert optimality_violation(X, y, model.coef, 0, [0, 0.02], [bounds[0], -np.inf], [bounds[1], np.inf]) < 1e-7
+
+
+def test_forms_of_bounds():
+    X, y = simulate(200, 3)
+    forms = ([0, 0, -1], 0.1), (np.array([0, 0, -1]), np.full(3, 0.1)), [(0, 0.1), (0, 0.1), (-1, 0.1)]
+    assert len({tuple(lk.fit(X, y, bounds=form).coef) for form in forms}) == 1
+    with pytest.raises(lk.DataError, match="two ways"):
+        lk.fit(X[:, :2], y, bounds=([-1, 0], [1, 2]))

@@ -68,3 +68,14 @@ def is_on_gpu(values: Any) -> bool:
 
 def on_host(values: Any) -> Any:
     return values.get() if is_on_gpu(values) else values
+
+
+def float_values(data: Any) -> Array | None:
+    """The values of a pandas frame, if it holds floats alone."""
+    if "pandas" not in sys.modules or type(data) is not sys.modules["pandas"].DataFrame or not len(data):
+        return None
+    is_small = len(data) < 100  # Converting it takes less time than asking for its types.
+    if not is_small and any(dtype != np.float64 for dtype in data.dtypes):
+        return None
+    values: Array = data.to_numpy()
+    return values if values.dtype == np.float64 else None

@@ -137,6 +137,16 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
     def variable_names(self) -> list[str]:
         return [variable.name for variable in self.variables]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its columns are just its variables, which are numbers."""
+        return len(self.terms) == len(self.variables) > 0 and all(
+            term.factors == [own.name]
+            and (own.levels, own.filler) == (None, None)
+            and self.factors[own.name].expression.operation == "column"
+            for term, own in zip(self.terms, self.variables)
+        )
+
     def term_columns(self) -> Iterator[tuple[Term, range]]:
         start = 0
         for term in self.terms:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError, counted, listing, suggestion
-from ..tables.categories import Level, as_level_of
+from ..tables.categories import Level, as_level_of, folded
 
 #: Pairs whose first word is the event. Any other pair must name it, since a guess could flip every sign.
 _YES_AND_NO = (
@@ -19,7 +19,7 @@ _INSIST = "if each is a class, pass multinomial=True (--multinomial)"
 
 def same_value(given: Any, value: Level | None) -> bool:
     given = as_level_of(given.item() if isinstance(given, np.generic) else given, value)
-    return bool(str(given).casefold() == value.casefold() if isinstance(value, str) else given == value)
+    return bool(folded(str(given)) == folded(value) if isinstance(value, str) else given == value)
 
 
 def named_value(counts: dict[Any, float], wanted: Any, name: str) -> Level:
@@ -37,10 +37,10 @@ def default_event(counts: dict[Any, float], name: str) -> Level:
         raise _too_many(counts, name, f"For two classes, {_NAME_IT}")
     if not isinstance(levels[0], str):
         return levels[1]
-    folded = [str(level).casefold() for level in levels]
+    words = [folded(str(level)) for level in levels]
     for yes, no in _YES_AND_NO:
-        if set(folded) == {yes, no}:
-            return levels[folded.index(yes)]
+        if set(words) == {yes, no}:
+            return levels[words.index(yes)]
     raise DataError(
         f"The target {name!r} has the values {listing(levels)}, and either could be the event. Name the one to "
         f"model, for example event={levels[0]!r} (--event)."

@@ -45,9 +45,13 @@ def check_labels(
             f"{n_observations:,.0f} rows, such as {listing(levels[:2])}. Leave it out with {left_out(name)}, "
             f"convert it if it holds numbers, or {ways_out}."
         )
-    folded = Counter(level.casefold() for level in levels)
-    if alike := [level for level in levels if folded[level.casefold()] > 1]:
-        warn(
-            f"Column {name!r} has levels that differ only by case, and are kept apart: {listing(alike)}."
-            " To merge them, pass fold_case=True (--fold-case)."
-        )
+    for difference, key, advice in (
+        ("case", str.casefold, "To merge them, pass fold_case=True (--fold-case)."),
+        ("a mark at the end", lambda level: level.rstrip(".,;:\0\u3002") or level, "If they are one, correct them."),
+    ):
+        counts = Counter(map(key, levels))
+        if alike := [level for level in levels if counts[key(level)] > 1]:
+            warn(
+                f"Column {name!r} has levels that differ only by {difference}, and are kept apart: {listing(alike)}. "
+                f"{advice}"
+            )

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import DataError, suggestion, warn
 from ..source.parts import Extent, Parts
-from ..tables.categories import Categories, Level, as_level_of, comparable
+from ..tables.categories import Categories, Level, as_level_of, comparable, folded
 from ..tables.table import left_out
 from . import checks
 from .encoder import MISSING_LEVEL, Factor, TableEncoder, Variable
@@ -69,11 +69,13 @@ def _known_sums(name: str, rows: Rows) -> tuple[float, float]:
 def _category(name: str, counts: dict[Any, int], filler: str | None, fold_case: bool) -> Variable:
     if any(isinstance(level, float) and np.isinf(level) for level in counts):
         raise DataError(f"Column {name!r} holds infinity. Correct it, or leave the cell empty.")
-    if not fold_case or not all(isinstance(level, str) for level in counts):
+    if not all(isinstance(level, str) for level in counts):
         return Variable(name, sorted(counts), filler)
-    commonest = {level.casefold(): level for level in sorted(sorted(counts, reverse=True), key=counts.__getitem__)}
-    spellings = {level: commonest[level.casefold()] for level in sorted(counts.keys() - commonest.values())}
-    return Variable(name, sorted(commonest.values()), filler, spellings, fold_case=True)
+    commonest = {
+        folded(level, fold_case): level for level in sorted(sorted(counts, reverse=True), key=counts.__getitem__)
+    }
+    spellings = {level: commonest[folded(level, fold_case)] for level in sorted(counts.keys() - commonest.values())}
+    return Variable(name, sorted(commonest.values()), filler, spellings, bool(fold_case))
 
 
 def settled(rows: Rows, variables: list[Variable]) -> Rows:

@@ -63,7 +63,11 @@ def _read(piece: Piece) -> _Raw:
         row = where(int(classes.codes.argmin()))
         raise DataError(f"The target is NaN or missing in {row}. Remove the row, or pass a table, which drops it.")
     checked = values | ({} if clusters is None else {"cluster": cluster_numbers(clusters)})
-    checks.check_row_values(checked, {role: role for role in checked} | {"successes": "The target"}, where)
+    checks.check_row_values(
+        checked,
+        {role: role for role in checked} | {"successes": "The target", "cluster": "The cluster or group"},
+        where,
+    )
     return _Raw(opened.columns, classes, values, clusters, where, first_index)
 
 

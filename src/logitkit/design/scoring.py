@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError
-from ..tables.categories import Categories, as_level_of
+from ..tables.categories import Categories, as_level_of, folded
 from .encoder import Columns, TableEncoder, Variable
 from .frame import Frame
 from .trouble import UNSEEN, Problem
@@ -33,18 +33,20 @@ def _read_variable(variable: Variable, table: "Table") -> Array | Categories:
     if variable.levels is None:
         return hashes(table, variable.name) if variable.hashed else table.numbers(variable.name)
     found, known = table.categories(variable.name, variable.levels), set(variable.levels)
-    if not known:
+    if not known or known.issuperset(found.levels):
         return found
-    if variable.fold_case:
-        spelled = {str(level).casefold(): level for level in known}
-        found = found.renamed(
-            [spelled.get(level.casefold(), level) if isinstance(level, str) else level for level in found.levels]
-        )
+    spelled = {folded(str(level), variable.fold_case): level for level in variable.levels}
+    found = found.renamed(
+        [
+            level if level in known else spelled.get(folded(str(level), variable.fold_case), level)
+            for level in found.levels
+        ]
+    )
     # Another reader may have turned the code 01 into the number 1.
     codes = [level for level in known if isinstance(level, str) and level.isdecimal()]
     shared = Counter(map(int, codes))
     spelling: dict[Any, str] = {int(code): code for code in codes if shared[int(code)] == 1}
-    names = [str(level) if str(level) in known else spelling.get(level, level) for level in found.levels]
+    names = [spelling.get(level, level) for level in found.levels]
     return found.renamed([name if name in known else as_level_of(name, variable.levels[0]) for name in names])
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ..arrays import Array, on_host
 from ..errors import DataError, listing
-from ..tables.categories import Categories, Level, tidy
+from ..tables.categories import Categories, Level, folded, tidy
 from .event import check_classes, default_event, named_value
 from .expression import Expression
 
@@ -69,10 +69,10 @@ def merge_spellings(target: Categories) -> Categories:
     """`Yes`, `yes` and `YES` are one value, under the first spelling. A third like `NA` is missing."""
     if not all(isinstance(level, str) for level in target.levels):
         return target
-    spelling = {level.casefold(): level for level in sorted(target.levels, reverse=True)}
+    spelling = {folded(level): level for level in sorted(target.levels, reverse=True)}
     if len(spelling.keys() - _UNKNOWN) >= 2:
-        spelling = {folded: level for folded, level in spelling.items() if folded not in _UNKNOWN}
-    return target.renamed([spelling.get(level.casefold()) for level in target.levels])
+        spelling = {key: level for key, level in spelling.items() if key not in _UNKNOWN}
+    return target.renamed([spelling.get(folded(level)) for level in target.levels])
 
 
 class Choice(NamedTuple):

@@ -14,7 +14,7 @@ from sklearn.linear_model._base import SparseCoefMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from ..arrays import Array, is_on_gpu, on_host
+from ..arrays import Array, float_values, is_on_gpu, on_host
 from ..design import checks
 from ..design.encoder import ArrayEncoder, Columns
 from ..design.matrix_rows import matrix_training
@@ -25,12 +25,12 @@ from ..errors import DataError, listing
 from ..files.options import FileOptions
 from ..inputs.parts import Request, open_parts
 from ..inputs.whole import is_on_dask, is_table
-from ..likelihood import class_probabilities, probability
+from ..likelihood import class_probabilities
 from ..model.prediction import linear_scores
 from ..source.parts import Parts, Whole
 from .labels import as_matrix, class_counts, class_weighted, classes_of
 
-_SIDES = np.array([-1.0, 1.0])
+_SIDES, _RUN = np.array([-1.0, 1.0]), 1 << 14
 
 
 class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
@@ -104,6 +104,13 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         if is_plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
             self.n_features_in_: int = X.shape[1]
             return Columns(X, None)
+        is_as_fitted = not reset and hasattr(X, "iloc") and hasattr(self, "feature_names_in_") and X.ndim == 2
+        if (
+            is_as_fitted
+            and X.columns.tolist() == self.feature_names_in_.tolist()
+            and (values := float_values(X)) is not None
+        ):
+            return Columns(values, None)
         try:
             if hasattr(X, "tocsr"):
                 X = checks.as_columns(X).sparse if X.dtype.kind != "c" and X.ndim == 2 else X
@@ -151,16 +158,28 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             raise DataError(f"Unknown label type: continuous. y has {len(classes):,} values. Turn it into classes.")
         if self.class_weight is not None and len(classes) > 1:
             totals = np.array([counts[level] or 1 for level in classes.tolist()])
-            by_class = compute_class_weight(self.class_weight, classes=classes, y=classes, sample_weight=totals)
+            try:
+                by_class = compute_class_weight(self.class_weight, classes=classes, y=classes, sample_weight=totals)
+            except ValueError as error:
+                raise DataError(str(error)) from None
+            if not by_class.all():
+                raise DataError("class_weight gives a class no weight. Give it some, or remove its rows.")
             pieces = pieces.map(partial(class_weighted, by_class=dict(zip(classes.tolist(), by_class))))
-            roles = roles._replace(weights=by_class)
+            roles, self._class_factors = roles._replace(weights=by_class), by_class
         event = classes[-1:].tolist()[0] if 0 < len(classes) <= 2 else None
         roles = roles._replace(event=event, multinomial=len(classes) > 2, batch_classes=known)
         return matrix_training(pieces, roles, self._encoder())._replace(intercept=bool(self.fit_intercept)), classes
 
 
 def _probabilities(scores: Array) -> Array:
-    return probability(np.multiply.outer(_SIDES, scores)).T if scores.ndim == 1 else class_probabilities(scores)
+    if scores.ndim == 2:
+        return class_probabilities(scores)
+    shares = np.empty((2, scores.size))
+    for start in range(0, scores.size, _RUN):  # A run stays in the cache.
+        odds, event = shares[:, start : start + _RUN]
+        np.exp(np.minimum(-scores[start : start + _RUN], 700), out=odds)
+        odds *= np.divide(1, 1 + odds, out=event)
+    return shares.T
 
 
 def _log_probabilities(scores: Array) -> Array:

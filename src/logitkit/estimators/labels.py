@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, stacked
+from ..arrays import Array
 from ..design import checks
 from ..design.encoder import Columns
 from ..design.piece import Opened, Piece
@@ -17,7 +17,7 @@ from ..tables.categories import Categories
 def as_matrix(piece: Piece) -> Piece:
     opened, table = piece.opened, piece.opened.table
     if table:
-        opened = Opened(None, Columns(stacked([table.numbers(name) for name in table.names]), None), None, table.where)
+        opened = Opened(None, Columns(table.matrix(table.names), None), None, table.where)
     return Piece(opened, classes_of(np.ravel(piece.target)), piece.roles)
 
 

@@ -1,7 +1,8 @@
 """`LogisticRegressionCV`: scikit-learn's class, solved exactly along paths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from ..inference.validation import Scores, cross_validate
 from ..inputs.whole import is_on_dask
 from ..model.records import Validation
 from ..objective.objective import Objective
+from ..source.block import Block
 from .base import LinearClassifier, seed_of
 from .logistic import LogisticRegression, l1_ratio_of, shared_options
 
@@ -90,6 +92,8 @@ class LogisticRegressionCV(LinearClassifier):
         ):
             fits = Fits(training, options)
             folds = fits.folds(objective)
+            if self.class_weight is not None:
+                folds = [fold._replace(test=partial(_unweighted, fold.test, self._class_factors)) for fold in folds]
             runs = [self._validate(fits, objective, folds, order, ratio) for ratio in self._ratios]
             # Each is of shape (folds, ratios, Cs, ...).
             losses, paths, counts = (np.stack([run[part] for run in runs], axis=1) for part in (1, 2, 3))
@@ -152,7 +156,7 @@ class LogisticRegressionCV(LinearClassifier):
         for number, fold in enumerate(folds):
             rows = np.flatnonzero(np.concatenate([block.row_weights for block in objective.source.collect(fold.test)]))
             test = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows), np.ravel(y)[rows]
-            weighted = {} if weights is None else {"sample_weight": np.asarray(weights)[rows]}
+            weighted = {} if weights is None else {"sample_weight": np.broadcast_to(weights, len(y))[rows]}
             for place in np.ndindex(paths.shape[1:3]):
                 plain._set_estimates(paths[number][place])
                 scores[number][place] = scorer(plain, *test, **weighted)
@@ -195,3 +199,9 @@ class LogisticRegressionCV(LinearClassifier):
         self.C_, self.l1_ratio_, self.n_iter_ = np.full(len(keys), C), np.full(len(keys), ratio), legacy(counts)[None]
         self.scores_ = {key: legacy(scores) for key in keys}
         self.coefs_paths_ = {key: legacy(paths[:, :, :, index]) for index, key in enumerate(keys)}
+
+
+def _unweighted(test: Callable[[Block], Block], class_factors: Array, block: Block) -> Block:
+    """Class weights shape the fit, and not its score."""
+    held = test(block)
+    return replace(held, weights=held.row_weights / class_factors[held.labels])

@@ -124,15 +124,20 @@ def _as_factors(value: Any) -> float:
 
 
 def _spread(bounds: Any, n_columns: int) -> Any:
-    """One sign or pair stands for all columns, and a tuple of two arrays for the lower and the upper bounds."""
+    """One sign or pair stands for all columns, and a tuple of two arrays or lists for the lower and the upper bounds."""
     if isinstance(bounds, str):
         return [bounds] * n_columns
-    if isinstance(bounds, tuple | list) and len(bounds) == 2:
-        if all(np.ndim(side) == 0 and not isinstance(side, str) for side in bounds):
-            return [bounds] * n_columns
-        if isinstance(bounds, tuple) and all(isinstance(side, np.ndarray) for side in bounds):
-            return list(zip(*bounds))
-    return bounds
+    if (
+        not isinstance(bounds, tuple | list)
+        or len(bounds) != 2
+        or any(isinstance(side, str | tuple) for side in bounds)
+    ):
+        return bounds
+    if n_columns == 2 and all(isinstance(side, list) for side in bounds):
+        raise OptionError("With two columns, two lists of bounds can be read two ways. Write {column: (lower, upper)}.")
+    if isinstance(bounds, list) and any(map(np.ndim, bounds)):
+        return bounds
+    return list(zip(*(side if np.ndim(side) else [side] * n_columns for side in bounds)))
 
 
 def _as_bounds(value: Any) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from .estimate import Estimate, estimate
 from .separation import Separation, margins_along, moved_by, overlapping_rows, squared_lengths
 
 
-def estimate_within(objective: Objective, kinks: Kinks, accuracy: Accuracy) -> Estimate:
+def estimate_within(objective: Objective, kinks: Kinks, accuracy: Accuracy, has_reference: bool) -> Estimate:
     """What is redundant and what is separated. The coefficients are only a start, which ignores the bounds.
 
     Dropping a dependent column that has a bound could change the fit, so only the others are dropped.
@@ -28,7 +28,10 @@ def estimate_within(objective: Objective, kinks: Kinks, accuracy: Accuracy) -> E
         return found
     unblocked = replace(objective, free=plain.objective.free | (signs != 0))
     separation = estimate(unblocked, accuracy).separation
-    return replace(found, separation=separation and _within(separation, unblocked, signs))
+    # Without a reference class, a shift of all classes takes any direction clear of a bound on one side.
+    return replace(
+        found, separation=separation and (_within(separation, unblocked, signs) if has_reference else separation)
+    )
 
 
 def _within(separation: Separation, objective: Objective, signs: Array) -> Separation | None:

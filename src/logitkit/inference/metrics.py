@@ -63,6 +63,14 @@ class Ranking(NamedTuple):
 
     @classmethod
     def of(cls, scores: Array, probabilities: Array, labels: Array, weights: Array) -> "Ranking":
+        is_event = labels == 1
+        if (weights == 1).all() and np.count_nonzero(labels) == np.count_nonzero(is_event):
+            # Sorting values is many times quicker than finding their order, and probabilities rise with scores.
+            falling = np.sort(-scores)
+            ends = np.append(np.flatnonzero(np.diff(falling)), scores.size - 1)
+            events = np.sort(-scores[is_event]).searchsorted(falling[ends], "right")
+            totals = events, ends + 1 - events, np.cumsum(np.sort(probabilities)[::-1])[ends]
+            return cls(*(np.append(0.0, total) for total in totals))
         order = np.argsort(-scores)
         last_of_tie = np.append(np.flatnonzero(np.diff(scores[order])), scores.size - 1)
         weights, labels = weights[order], labels[order]

@@ -69,16 +69,19 @@ class Family:
             return found
         kept = objective.coefficients_of(columns)
         part = (objective if kept.size == objective.size else objective.restricted(columns)).with_reference()
+        has_reference = width == 1 or not self._penalized.any()
         if self._kinks and self._kinks.bounded[kept].any():
             from .bounded import estimate_within
 
-            own = estimate_within(part, self._kinks.take(kept), self._accuracy)
+            own = estimate_within(part, self._kinks.take(kept), self._accuracy, has_reference)
         else:
             own = estimate(part, self._accuracy)
         free, ridge, separation = objective.free.copy(), np.zeros(objective.size), own.separation
         free[kept[width:]], theta[kept] = own.objective.free[width:], own.result.theta
-        if not self._penalized.any():
+        if has_reference:
             free[:width] = own.objective.free[:width]
+        elif self._kinks:  # Bounds apply to each class's own coefficient, so none of those is held.
+            free |= self._kinks.bounded
         if separation:
             separation = separation.among(kept, objective.size)
             ridge = weak_prior(objective, separation.infinite)

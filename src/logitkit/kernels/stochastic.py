@@ -11,12 +11,12 @@ from .prefetch import prefetch
 from .sparse import entries_of
 
 #: With adaptive steps, one row may move its own score by this much at most.
-_LARGEST_MOVE = 2.0
-_ONE, _TWO = uint64(1), uint64(2)
+LARGEST_MOVE = 2.0
+ONE, _TWO = uint64(1), uint64(2)
 
 
 @summing_helper
-def _dense_score(matrix: Layout, row: int, theta: Array, steps: Array) -> tuple[float, float]:
+def dense_score(matrix: Layout, row: int, theta: Array, steps: Array) -> tuple[float, float]:
     """The row's score, and how far a step with residual 1 would move it."""
     first, score, reach = uint64(row * matrix.stride), 0.0, 0.0
     for column in range(uint64(matrix.n_columns)):
@@ -28,17 +28,17 @@ def _dense_score(matrix: Layout, row: int, theta: Array, steps: Array) -> tuple[
 
 @summing_helper
 def _sparse_score(row_starts: Array, indices: Array, values: Array, row: int, state: Array) -> tuple[float, float]:
-    """As `_dense_score`."""
+    """As `dense_score`."""
     score = reach = 0.0
     for entry in entries_of(row_starts, row):
         value, place = values[entry] if values.size else 1.0, _TWO * indices[entry]
         score += value * state[place]
-        reach += value * value * state[place + _ONE]
+        reach += value * value * state[place + ONE]
     return score, reach
 
 
 @helper
-def _catch_up(state: Array, decay: Array, seen: Array, column: int, now: int) -> None:
+def catch_up(state: Array, decay: Array, seen: Array, column: int, now: int) -> None:
     """Apply the penalty's shrinkage of all the steps since this column was last used."""
     state[2 * column] *= exp_of_minus(decay[column] * (now - seen[column]))
     seen[column] = now
@@ -78,7 +78,7 @@ def stochastic_steps(
         count = min(batch_size, rows.size - start)
         for index in range(start, start + count):
             prefetch(matrix.values, dense_rows[min(index + 4, last)] * matrix.stride, matrix.n_columns + 7)
-            score, reach = _dense_score(matrix, dense_rows[index], dense_theta, dense_steps)
+            score, reach = dense_score(matrix, dense_rows[index], dense_theta, dense_steps)
             if row_starts.size:
                 soon = rows[min(index + 2, last)]
                 prefetch(row_starts, rows[min(index + 4, last)], 2)
@@ -86,14 +86,14 @@ def stochastic_steps(
                 prefetch(values, row_starts[soon], row_starts[soon + 1] - row_starts[soon] if values.size else 0)
                 if seen.size:
                     for entry in entries_of(row_starts, rows[index]):
-                        _catch_up(sparse_state, sparse_decay, seen, indices[entry], now)
+                        catch_up(sparse_state, sparse_decay, seen, indices[entry], now)
                 sparse_score, sparse_reach = _sparse_score(row_starts, indices, values, rows[index], sparse_state)
                 score, reach = score + sparse_score, reach + sparse_reach
             _, residual, curvature = row_terms(score + theta[0] + offset[index], labels[index])
             total_curvature += weights[index] * curvature
             residual *= weights[index] / count
-            if limit_moves and abs(residual) * (reach + steps[0]) > _LARGEST_MOVE:
-                residual = np.copysign(_LARGEST_MOVE / (reach + steps[0]), residual)
+            if limit_moves and abs(residual) * (reach + steps[0]) > LARGEST_MOVE:
+                residual = np.copysign(LARGEST_MOVE / (reach + steps[0]), residual)
             residuals[index - start] = residual
         now += 1
         for column in range(shrinkage.size):
@@ -107,104 +107,13 @@ def stochastic_steps(
             if row_starts.size:
                 if seen.size:
                     for entry in entries_of(row_starts, rows[index]):
-                        _catch_up(sparse_state, sparse_decay, seen, indices[entry], now)
+                        catch_up(sparse_state, sparse_decay, seen, indices[entry], now)
                 for entry in entries_of(row_starts, rows[index]):
                     change = residual * values[entry] if values.size else residual
                     place = _TWO * indices[entry]
-                    sparse_state[place] -= sparse_state[place + _ONE] * change
+                    sparse_state[place] -= sparse_state[place + ONE] * change
         for column in range(sum_of_thetas.size):
             sum_of_thetas[column] += theta[column]
     for column in range(seen.size):
-        _catch_up(sparse_state, sparse_decay, seen, column, now)
-    return total_curvature
-
-
-@helper
-def _catch_up_row(
-    state: Array, decay: Array, seen: Array, row_starts: Array, indices: Array, row: int, width: int, now: int
-) -> None:
-    for entry in entries_of(row_starts, row):
-        for place in range(indices[entry] * width, (indices[entry] + 1) * width if seen.size else 0):
-            _catch_up(state, decay, seen, place, now)
-
-
-@kernel
-def class_steps(
-    matrix: Layout,
-    dense_rows: Array,
-    row_starts: Array,
-    indices: Array,
-    values: Array,
-    rows: Array,
-    labels: Array,
-    weights: Array,
-    offset: Array,
-    batch_size: int,
-    steps: Array,
-    decay: Array,
-    limit_moves: bool,
-    theta: Array,
-    sparse_state: Array,
-    sum_of_thetas: Array,
-) -> float:
-    """As `stochastic_steps`, where each column has a coefficient for each class, and all of them share its step."""
-    width = theta.size // (matrix.n_columns + 1)
-    by_class, column_steps = theta.reshape(-1, width).T.copy(), steps[::width].copy()
-    shrinkage, sparse_decay = np.exp(-decay[: theta.size : width]), decay[theta.size :]
-    seen, residuals = np.zeros(sparse_decay.size, np.int64), np.empty((batch_size, width))
-    sums, total_curvature, now = np.zeros((width, sum_of_thetas.size // width)), 0.0, 0
-    for start in range(0, rows.size, batch_size):
-        count = min(batch_size, rows.size - start)
-        for index in range(start, start + count):
-            prefetch(matrix.values, dense_rows[min(index + 2, rows.size - 1)] * matrix.stride, matrix.n_columns + 7)
-            own, reach = residuals[index - start], 0.0
-            for k in range(width):
-                score, reach = _dense_score(matrix, dense_rows[index], by_class[k, 1:], column_steps[1:])
-                own[k] = score + by_class[k, 0]
-            if row_starts.size:
-                _catch_up_row(sparse_state, sparse_decay, seen, row_starts, indices, rows[index], width, now)
-                for entry in entries_of(row_starts, rows[index]):
-                    value, place = values[entry] if values.size else 1.0, 2 * width * np.int64(indices[entry])
-                    reach += value * value * sparse_state[place + 1]
-                    for k in range(width):
-                        own[k] += value * sparse_state[place + 2 * k]
-            top, total, label = own.max(), 0.0, int(labels[index])
-            for k in range(width):
-                own[k] = exp_of_minus(top - own[k])
-                total += own[k]
-            for k in range(width):
-                own[k] /= total
-                total_curvature += weights[index] * own[k] * (1 - own[k]) / width
-            own[label] -= 1
-            size, move = weights[index] / count, -own[label] * (reach + column_steps[0])
-            if limit_moves and 2 * size * move > _LARGEST_MOVE:
-                size = _LARGEST_MOVE / (2 * move)
-            for k in range(width):
-                own[k] *= size
-        now += 1
-        for k in range(width):
-            for column in range(shrinkage.size):
-                by_class[k, column] *= shrinkage[column]
-        for index in range(start, start + count):
-            own, first = residuals[index - start], uint64(dense_rows[index] * matrix.stride)
-            for k in range(width):
-                by_class[k, 0] -= column_steps[0] * own[k]
-                for column in range(uint64(matrix.n_columns)):
-                    value = centred(matrix.values[first + column], matrix.center[column], None)
-                    by_class[k, column + _ONE] -= column_steps[column + _ONE] * own[k] * value
-            if row_starts.size:
-                _catch_up_row(sparse_state, sparse_decay, seen, row_starts, indices, rows[index], width, now)
-                for entry in entries_of(row_starts, rows[index]):
-                    value, place = values[entry] if values.size else 1.0, 2 * width * np.int64(indices[entry])
-                    for k in range(width):
-                        sparse_state[place + 2 * k] -= sparse_state[place + 1] * value * own[k]
-        for k in range(width):
-            for column in range(sums.shape[1]):
-                sums[k, column] += by_class[k, column]
-    for at in range(seen.size):
-        _catch_up(sparse_state, sparse_decay, seen, at, now)
-    for at in range(theta.size):
-        theta[at] = by_class[at % width, at // width]
-    for at in range(sum_of_thetas.size):
-        sum_of_thetas[at] += sums[at % width, at // width]
+        catch_up(sparse_state, sparse_decay, seen, column, now)
     return total_curvature

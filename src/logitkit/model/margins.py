@@ -2,106 +2,29 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from msgspec import structs
 
 from .. import progress
 from ..arrays import Array
-from ..design.encoder import ArrayEncoder, Columns, TableEncoder, Term
+from ..design.encoder import ArrayEncoder, Columns, TableEncoder
 from ..design.expression import TESTS
 from ..design.frame import Frame
 from ..design.slopes import slope
 from ..errors import DataError, suggestion
-from ..likelihood import class_probabilities, probability
 from ..tables.categories import Categories
 from . import wald
+from .averages import Average, Averages, ClassAverages, encoder_of, in_use
 from .fitted import Fitted
-from .labelled import Labelled
-from .prediction import linear_scores
 from .training_rows import training_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class _Average(NamedTuple):
-    """An average over the rows, and its gradient by the coefficients."""
-
-    value: float
-    gradient: Array
-
-    def minus(self, other: "_Average") -> "_Average":
-        return _Average(self.value - other.value, self.gradient - other.gradient)
-
-
-class Averages:
-    def __init__(self, model: Fitted, rows: Labelled) -> None:
-        self.model, self.rows, self.shares = model, rows, rows.weights / rows.weights.sum()
-        self.fitted, self.rates = self._probability(rows.scores)
-        self.spread = (self.shares * self.rates.T).T
-
-    def _probability(self, scores: Array) -> tuple[Array, Array]:
-        """Each row's probability, and its derivative by the scores."""
-        fitted = probability(scores)
-        return fitted, fitted * (1 - fitted)
-
-    def _bend(self, rise: Array) -> Array:
-        """The derivative of the weighted slope by the scores."""
-        return self.spread * (1 - 2 * self.fitted) * rise
-
-    def of_slope(self, slopes: Sequence[Columns]) -> _Average:
-        """The probability's slope, given the slopes of some columns."""
-        rise = sum((self._part_of_score(part) for part in slopes), np.zeros(self.spread.shape))
-        gradient = self._sums(self.rows.columns, self._bend(rise), intercept=True)
-        return _Average(
-            float(np.vdot(self.spread, rise)), gradient + sum(self._sums(part, self.spread) for part in slopes)
-        )
-
-    def of_probability(self, actual: Columns, imagined: Columns) -> _Average:
-        """The probability, with some columns set to other values."""
-        changed, rates = self._probability(
-            self.rows.scores - self._part_of_score(actual) + self._part_of_score(imagined)
-        )
-        spread = (self.shares * rates.T).T
-        gradient = self._sums(self.rows.columns, spread, intercept=True)
-        return _Average(
-            float(self.shares @ changed), gradient - self._sums(actual, spread) + self._sums(imagined, spread)
-        )
-
-    def _part_of_score(self, columns: Columns) -> Array:
-        return linear_scores(columns, np.insert(self.model.estimates[1:], 0, 0, axis=0))
-
-    def _sums(self, columns: Columns, weights: Array, intercept: bool = False) -> Array:
-        sums = np.zeros(self.model.estimates.shape)
-        parts = [] if columns.dense is None else [np.einsum("ij,i...->j...", columns.dense, weights)]
-        parts += [] if columns.sparse is None else [columns.sparse.T @ weights]
-        sums[slice(1, None) if columns.positions is None else columns.positions + 1] = np.concatenate(parts)
-        sums[0] = weights.sum(axis=0) * intercept
-        return sums
-
-
-class _ClassAverages(Averages):
-    """For one of several classes."""
-
-    def __init__(self, model: Fitted, rows: Labelled, index: int) -> None:
-        self._own = np.eye(len(model.classes))[index]
-        super().__init__(model, rows)
-
-    def _probability(self, scores: Array) -> tuple[Array, Array]:
-        shares = class_probabilities(scores)
-        fitted = shares @ self._own
-        return fitted, fitted[:, None] * (self._own - shares)
-
-    def _bend(self, rise: Array) -> Array:
-        shares = class_probabilities(self.rows.scores)
-        excess = rise - np.vecdot(shares, rise)[:, None]
-        return self.spread * (excess @ self._own)[:, None] - (self.shares * self.fitted)[:, None] * shares * excess
-
-
 #: An effect's name, its average, and the model's columns that it moves.
-_Effect = tuple[str, _Average, Array]
+_Effect = tuple[str, Average, Array]
 
 
 def margins(
@@ -115,7 +38,7 @@ def margins(
     rows, wanted = training_rows(model, data, y, given), known if variables is None else variables
     if not model.outcome.multinomial:
         return _table(Averages(model, rows), wanted, level)
-    tables = [_table(_ClassAverages(model, rows, index), wanted, level) for index in range(len(model.classes))]
+    tables = [_table(ClassAverages(model, rows, index), wanted, level) for index in range(len(model.classes))]
     return pd.concat(tables, keys=model.classes, names=["class", None])
 
 
@@ -213,36 +136,3 @@ def _differences(
         if at != reference:
             imagined = imagine(at)
             yield label, averages.of_probability(actual, imagined).minus(base), in_use(imagined, baseline)
-
-
-def in_use(*settings: Columns) -> Array:
-    """The model's columns that are not all zero in any of the settings."""
-    used = []
-    for dense, sparse, positions in settings:
-        assert dense is not None
-        assert positions is not None
-        used += [
-            positions[: dense.shape[1]],
-            *([] if sparse is None else [positions[dense.shape[1] + np.flatnonzero(np.bincount(sparse.indices))]]),
-        ]
-    return np.concatenate(used)
-
-
-def encoder_of(encoder: TableEncoder, frame: Frame, keys: list[str]) -> Callable[[dict[str, Array]], Columns]:
-    """A function from some factors' changed values to the columns of just the products that hold any of `keys`."""
-    terms, places, start = [], [], 0
-    for term in encoder.terms:
-        for coding in term.products:
-            size = encoder.size_of(coding)
-            if not coding.keys().isdisjoint(keys):
-                terms.append(Term(term.factors, [coding]))
-                places.append(np.arange(start, start + size))
-            start += size
-    part, positions = structs.replace(encoder, terms=terms), np.concatenate([np.empty(0, np.intp), *places])
-    values = encoder.factor_values(frame, {key for term in terms for key in term.products[0]})
-
-    def encode(changes: dict[str, Array]) -> Columns:
-        columns = part.encode(values | changes, frame.n_rows)
-        return columns._replace(positions=positions[columns.positions])
-
-    return encode

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, is_on_gpu, on_host, stacked
+from ..arrays import Array, is_on_gpu, on_host
 from ..design import checks, scoring
 from ..design.encoder import ArrayEncoder, Columns, TableEncoder
 from ..design.frame import Frame
@@ -129,7 +129,7 @@ def _matrix_columns(encoder: ArrayEncoder, opened: Opened) -> Columns:
         names = encoder.column_names()
         if encoder.names is None and len(table.names) == width and set(table.names).isdisjoint(names):
             names = table.names
-        return Columns(stacked([table.numbers(name) for name in names]), None)
+        return Columns(table.matrix(names), None)
     if opened.labels is not None:
         return _libsvm_matrix(encoder, columns.sparse)
     if columns.shape[1] != width:
@@ -171,6 +171,12 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
 
 
 def _score_table(encoder: TableEncoder, estimates: Array, table: "Table", average: bool) -> Scores:
+    if encoder.is_plain:  # Any fault in a cell then shows in the score, so most rows need no other check.
+        table.prepare(names := encoder.variable_names())
+        matrix = table.matrix(names)
+        columns = Columns(matrix, None, np.arange(len(names)))
+        if np.isfinite(values := linear_scores(columns, estimates)).all():
+            return Scores(values, [], columns, Frame(table.n_rows, dict(zip(names, matrix.T))))
     frame = scoring.read_frame(encoder, table)
     factor_values = encoder.factor_values(frame)
     problems = scoring.find_problems(encoder, frame, factor_values)

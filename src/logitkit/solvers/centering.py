@@ -22,15 +22,18 @@ class Centering(NamedTuple):
             first_row, diagonal = (part.reshape(-1, width).mean(axis=1) for part in (first_row, diagonal))
         means = first_row * (objective.free[width - 1] / max(first_row[0], 1e-300))
         means[0] = 0
-        return cls(means, np.maximum(diagonal - means * first_row, 0).repeat(width))
+        spread = np.maximum(diagonal - means * first_row, 0)
+        return cls(means, spread if width == 1 else spread.repeat(width))
 
     def gradient(self, plain: Array) -> Array:
         """From a gradient by the objective's own coefficients."""
-        by_column = plain.reshape(self.means.size, -1)
-        return (by_column - self.means[:, None] * by_column[0]).ravel()
+        width = plain.size // self.means.size
+        result = self.means * -plain[0] if width == 1 else np.outer(self.means, -plain[:width]).ravel()
+        result += plain
+        return result
 
     def step(self, centered: Array) -> Array:
         """Turn a step, in place, into one of the objective's own coefficients."""
-        by_column = centered.reshape(self.means.size, -1)
-        by_column[0] -= self.means @ by_column
+        width = centered.size // self.means.size
+        centered[:width] -= self.means @ (centered if width == 1 else centered.reshape(-1, width))
         return centered

@@ -22,6 +22,7 @@ class ConjugateGradient:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
+        self._least_stiffness, self._trust = objective.ridge + 1e-300, np.where(objective.ridge, 1e-11, 1e-4)
         self._first_gap: float | None = None
         self._products, self._last_loss, self._rough = 0, np.inf, False
         self._factorised: Quadratic | None = None
@@ -42,7 +43,7 @@ class ConjugateGradient:
         residual = centering.gradient(-point.gradient) * objective.free
         # The duality gap, with the intercept's step as the only change in the residuals.
         # A column of huge values never has a gradient that its penalty could absorb, but its own curvature can.
-        stiffness = np.maximum(objective.ridge, centering.spread * np.where(objective.ridge, 1e-11, 1e-4)) + 1e-300
+        stiffness = np.maximum(self._least_stiffness, centering.spread * self._trust)
         stiffness[:width] = centering.spread[:width] / (2 * width**2) + 1e-300
         gap = float(residual @ (residual / stiffness) / 2)
         settled = np.abs(residual[:width]).max() <= centering.spread[0] / 2

@@ -68,6 +68,12 @@ def tidy(value: Any) -> Level | None:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value).removesuffix(" 00:00:00")
 
 
+def folded(level: str, ignore_case: bool = True) -> str:
+    """What the spellings of one level share: full-width letters are the plain ones."""
+    plain = unicodedata.normalize("NFKC", level)
+    return plain.casefold() if ignore_case else plain
+
+
 def as_level_of(value: Any, example: Any) -> Any:
     """`value` in the type of a known level, where it means the same: "2" and 2.0 are both the level 2."""
     if isinstance(example, str):

@@ -43,3 +43,11 @@ def to_floats(cells: Any, decimal: str) -> Any:
     """Convert Arrow strings that are null or match the pattern."""
     plain = pc.replace_substring_regex(cells, f"[{',' if decimal == '.' else '.'}{_GAPS}]", "")
     return pc.replace_substring(pc.replace_substring(plain, ",", "."), "−", "-").cast(pa.float64())  # noqa: RUF001
+
+
+def with_plain_digits(cells: Any) -> Any:
+    """Arrow strings, where those typed as full-width numbers have their plain form."""
+    if pc.all(pc.string_is_ascii(cells)).as_py() is not False:
+        return cells
+    is_wide = pc.match_substring_regex(cells, r"^[-+.,0-9\x{FF0B}-\x{FF19}]+$")
+    return pc.if_else(is_wide, pc.utf8_normalize(cells, "NFKC"), cells)

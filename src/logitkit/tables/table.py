@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array
+from ..arrays import Array, float_values, stacked
 from ..errors import DataError, row_number, suggestion
 from .categories import Categories, as_level_of
 
@@ -26,7 +26,8 @@ class Table:
         self.type_cells: Callable[[str, list[Any]], list[Any]] = _as_they_are
         self._fetch = fetch
         self._positions = {name: position for position, name in enumerate(names)}
-        self._repeated = {name for name, count in Counter(names).items() if count > 1}
+        repeated = Counter(names).items() if len(self._positions) < len(names) else ()
+        self._repeated = {name for name, count in repeated if count > 1}
         self._columns: dict[str, Any] = {}
 
     @classmethod
@@ -35,7 +36,7 @@ class Table:
         if isinstance(data, Table):
             return data
         if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-            return cls([str(name) for name in data.columns], len(data), lambda position: data.iloc[:, position])
+            return _PandasTable(data)
         if isinstance(data, Mapping):
             columns = [[value] if np.ndim(value) == 0 else value for value in data.values()]
             if len(lengths := {len(column) for column in columns}) > 1:
@@ -102,6 +103,10 @@ class Table:
             column = column.cast(pa.float64(), safe=False)
         return np.asarray(column)
 
+    def matrix(self, names: Sequence[str]) -> Array:
+        """Several columns of `numbers`, side by side."""
+        return stacked([self.numbers(name) for name in names])
+
     def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
         """The column as codes. `known` are the levels that a model has, which settle how text is read."""
         return self.cells(name)
@@ -121,6 +126,18 @@ class Table:
     def not_a_number(self, name: str, row: int, advice: str = "Correct the cell, or leave it empty.") -> DataError:
         cell = self.column(name)[row].as_py()
         return DataError(f"Column {name!r} should hold numbers, but {self.where(row)} has {cell!r}. {advice}")
+
+
+class _PandasTable(Table):
+    """Fetching a column costs as much as scoring a row, so a frame of floats alone is taken in one piece."""
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__([str(name) for name in frame.columns.tolist()], len(frame), lambda at: frame.iloc[:, at])
+        self._frame = frame
+
+    def matrix(self, names: Sequence[str]) -> Array:
+        values = float_values(self._frame) if names == self.names and not self._repeated else None
+        return super().matrix(names) if values is None else values
 
 
 def _as_they_are(name: str, cells: list[Any]) -> list[Any]:

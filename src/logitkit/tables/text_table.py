@@ -156,7 +156,7 @@ class TextTable(Table):
 
     def _read_by_distinct_cells(self, name: str) -> _Reading:
         encoded = pc.dictionary_encode(self.column(name)).combine_chunks()
-        cells = pc.utf8_trim_whitespace(encoded.dictionary)
+        cells = number_text.with_plain_digits(pc.utf8_trim_whitespace(encoded.dictionary))
         lower = pc.utf8_lower(cells)
         missing = np.asarray(pc.is_in(lower, pa.array(number_text.MISSING)))
         truth = np.asarray(pc.index_in(lower, pa.array(["false", "true"])), float)

@@ -13,9 +13,10 @@ from ...errors import DataError, suggestion
 from ...likelihood import fitted, probability
 from ...tables.categories import Categories
 from .. import wald
+from ..averages import Averages, encoder_of, in_use
 from ..fitted import Fitted
 from ..labelled import Labelled
-from ..margins import Averages, encoder_of, in_use, standard_error
+from ..margins import standard_error
 from ..prediction import linear_scores
 from .chart import Chart, Series, shortened
 from .classes import event_name, shown_classes

@@ -44,7 +44,8 @@ def visit(rows: Block, order: Array, rule: Rule, theta: Array) -> tuple[float, A
 
     Returns the rows' mean curvature and, for an adaptive rule, the mean iterate of the intercept and dense columns.
     """
-    from ...kernels.stochastic import class_steps, stochastic_steps
+    from ...kernels.stochastic import stochastic_steps
+    from ...kernels.stochastic_classes import class_steps
 
     (dense, sparse), split = rows.matrix.parts(), (rule.center.size + 1) * rule.width
     take_steps, n_dense = stochastic_steps if rule.width == 1 else class_steps, rule.center.size
