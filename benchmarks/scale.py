@@ -1,5 +1,6 @@
 """Large files and a Dask cluster. The data is simulated, and takes up to 7 GB in the temporary folder."""
 
+import re
 import tempfile
 import warnings
 from functools import partial
@@ -25,7 +26,7 @@ pickle.dump(model.fit(table.drop("y").to_numpy(), table["y"].to_numpy()), open(s
 """
 _VOWPAL_WABBIT = """
 import sys, vowpalwabbit
-settings = ["--quiet", "--loss_function", "logistic", "-d", sys.argv[1], "-f", sys.argv[2]]
+settings = ["--quiet", "--loss_function", "logistic", "-d", sys.argv[1], "--readable_model", *sys.argv[2:]]
 vowpalwabbit.Workspace(arg_list=settings).finish()
 """
 
@@ -97,9 +98,7 @@ def csv(draws, folder):
     pairs = (pl.format(f"{at}:{{}}", pl.col(name).round(6)) for at, name in enumerate(data.columns[:-1]))
     lines = data.select(pl.concat_str(2 * pl.col("y") - 1, pl.lit("|"), *pairs, separator=" "))
     lines.write_csv(folder / "rows.vw", include_header=False)
-    peers["Vowpal Wabbit, one pass only"] = processes.python(
-        "-c", _VOWPAL_WABBIT, folder / "rows.vw", saved, rounds=1
-    ).seconds
+    peers |= vowpal_wabbit(folder / "rows.vw", X, y, least, min(peers.values()))
     for name, seconds in peers.items():
         yield f"{path.stat().st_size / 1e9:.1f} GB of CSV to a saved model", whole.seconds, name, seconds, "target 2x"
     yield (
@@ -109,6 +108,21 @@ def csv(draws, folder):
         whole.seconds,
         f"target 0.5x; peak {streamed.megabytes:.0f} MB",
     )
+
+
+def vowpal_wabbit(path, X, y, least, best_seconds):
+    """With more and more passes, until it is within 0.1% or has taken longer than the best other peer."""
+    weights, closest = path.with_suffix(".txt"), np.inf
+    for passes in (1, 2, 4, 8):
+        for rate in (0.1, 0.5):
+            more = ["-c", "-k", "--holdout_off", "--passes", passes] * (passes > 1)
+            seconds = processes.python("-c", _VOWPAL_WABBIT, path, weights, "-l", rate, *more, rounds=1).seconds
+            found = dict(re.findall(r"^(\d+):(\S+)$", weights.read_text(), re.MULTILINE))
+            intercept, *slopes = (float(found[str(index)]) for index in (116_060, *range(X.shape[1])))
+            closest = min(closest, objective(X, y, np.inf, (intercept, np.array(slopes))) / least - 1)
+            if closest <= 0.001 or seconds > 1.5 * best_seconds:
+                return {f"Vowpal Wabbit, {closest:.2%} above after {passes} passes": seconds}
+    return {}
 
 
 def parquet(draws, folder):

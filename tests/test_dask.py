@@ -65,6 +65,7 @@ def test_the_estimator_on_frames_with_several_classes():
     ours = lk.LogisticRegression(class_weight="balanced").fit(frame[columns], frame.town, DATA.w)
     local = lk.LogisticRegression(class_weight="balanced").fit(DATA[columns], DATA.town, DATA.w)
     assert_allclose(ours.coef_, local.coef_, atol=1e-7)
+    assert ours.score(frame[columns], frame.town) == local.score(DATA[columns], DATA.town)
     assert_array_equal(ours.predict(frame[columns]).compute(), local.predict(DATA[columns]))
 
 

@@ -200,3 +200,30 @@ def test_order_statistics(rows):
     x, weights = np.transpose(rows)
     expected = np.sort(x.repeat(weights.astype(int)))
     assert_array_equal(Sample(Whole((x.copy(), weights))).at_ranks(np.arange(expected.size)), expected)
+
+
+def with_column(tmp_path, early, late):
+    cells = [*np.resize(early, 8000), *np.resize(late, 8000)]
+    pd.DataFrame({"x": np.arange(16_000) % 7 / 4, "b": cells, "y": np.arange(16_000) % 11 % 2}).to_csv(
+        tmp_path / "rows.tsv", sep="\t", index=False
+    )
+    return tmp_path / "rows.tsv"
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "message"),
+    [
+        (["1,5", "2"], ["1,811", "3,250"], "decimal commas in some rows"),
+        (["1,5", "2"], ["1.5", "2"], "decimal commas in some rows"),
+        (["01", "02"], ["1.5", "2"], "starts as codes"),
+        (["True", "False"], ["1", "5"], "true and false in some rows"),
+    ],
+)
+def test_parts_that_read_a_column_differently(early, late, message, tmp_path):
+    with pytest.raises(lk.DataError, match=message):
+        lk.fit(with_column(tmp_path, early, late), "y", **SMALL)
+
+
+def test_a_text_column_that_starts_empty(tmp_path):
+    path = with_column(tmp_path, ["", "NA"], ["north", "south", "west"])
+    assert_same_model(*(lk.fit(path, "y", missing="indicator", **options) for options in (SMALL, {})))

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -46,6 +47,7 @@ def _main(
 def main() -> None:
     # Imports make a great many objects and no garbage, so collecting it often, and again at the end, is time lost.
     gc.set_threshold(200_000)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # So that temporary files are removed.
     atexit.register(gc.freeze)
     try:
         try:

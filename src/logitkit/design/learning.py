@@ -17,7 +17,8 @@ from .encoder import MISSING_LEVEL, Factor, TableEncoder, Variable
 from .expression import Expression
 from .frame import Frame, learnt
 from .labels import check_labels
-from .table_rows import Rows, Schema
+from .schema import Schema
+from .table_rows import Rows
 from .variables import hash_of
 
 Reference = Mapping[str, Any] | str | None

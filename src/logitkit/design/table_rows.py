@@ -1,6 +1,5 @@
 """Read a table's training rows, part by part."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,36 +9,18 @@ from ..arrays import Array
 from ..errors import DataError
 from ..source.parts import Parts
 from ..tables.categories import Categories, comparable
-from ..tables.table import Table, if_category
+from ..tables.table import BOOLEAN, Table, if_category
 from . import checks
 from .bases import BASES
-from .formula import Formula
 from .frame import Frame
 from .piece import Piece
 from .row_values import cluster_numbers, read_clusters, read_row_value
+from .schema import Schema
 from .target import merge_spellings
-from .variables import Kind, read_target, read_variables, variable_kinds
+from .variables import read_target, read_variables
 
 #: The keys of the target and of the clusters among the categories, whose other keys are the variables' names.
 TARGET, CLUSTER = 0, 1
-
-
-class Schema(NamedTuple):
-    """What the table's first rows settle."""
-
-    formula: Formula
-    kinds: dict[str, Kind]
-    #: The columns that are categories by their own type or by the user's word.
-    declared: set[str]
-    named_categories: list[str]
-    #: Given a column's name and all its distinct cells, gives the level that each stands for.
-    type_cells: Callable[[str, list[Any]], list[Any]]
-
-    @classmethod
-    def of(cls, table: Table, formula: Formula, categorical: list[str]) -> "Schema":
-        kinds = variable_kinds(table, formula.factors.values(), categorical)
-        declared = {name for name, kind in kinds.items() if kind == "category" and table.is_declared_category(name)}
-        return cls(formula, kinds, declared.union(categorical), categorical, table.type_cells)
 
 
 class Rows(NamedTuple):
@@ -48,6 +29,8 @@ class Rows(NamedTuple):
     values: dict[str, Array]
     clusters: Categories | None
     where: checks.Locate
+    #: As `Table.notation`, for the numbers of a part that have one.
+    notations: dict[str, str] | None = None
 
     @property
     def categories(self) -> dict[Any, Categories]:
@@ -92,16 +75,44 @@ def read_rows(pieces: Parts[Piece], schema: Schema, cluster_name: Any) -> Parts[
     pieces.release()
     if pieces.is_whole:
         return parts
+    _require_one_notation(parts)
     seen = parts.fold(lambda rows: {key: dict.fromkeys(own.levels) for key, own in rows.categories.items()}, _united)
     columns = {TARGET: target and target.operation == "column" and target.value, CLUSTER: cluster_name}
     books = {}
     for key, cells in seen.items():
         name, levels = columns.get(key, key), list(cells)
-        levels = comparable(schema.type_cells(name, levels) if isinstance(name, str) else levels, str(name))
+        is_by_type = key in schema.formula.factors and key not in schema.declared
+        levels = comparable(
+            schema.type_cells(name, levels, not is_by_type) if isinstance(name, str) else levels, str(name)
+        )
         book = Categories(np.arange(len(levels)), levels).renamed(levels)
         book = merge_spellings(book) if key == TARGET else book
         books[key] = dict(zip(cells, book.codes.tolist())), book.levels
     return parts.map(partial(_with_common_levels, books=books)).kept(is_cheap=True)
+
+
+def _require_one_notation(parts: Parts[Rows]) -> None:
+    """Each part settles by itself how its numbers are written, so they must agree."""
+    unusual = parts.fold(lambda rows: {name: own for name, own in (rows.notations or {}).items() if own != "."})
+
+    def conflict(rows: Rows) -> DataError | None:
+        for name, notation in unusual.items():
+            values, own = np.asarray(rows.frame.values[name]), (rows.notations or {}).get(name)
+            telling = np.flatnonzero(~np.isnan(values) if notation == BOOLEAN else values % 1 > 0)
+            if own != notation and (own or telling.size):
+                way = (
+                    "Write it one way"
+                    if BOOLEAN in (own, notation)
+                    else "Give the decimal mark, with decimal= (--decimal)"
+                )
+                said = notation if notation == BOOLEAN else "decimal commas"
+                return DataError(
+                    f"Column {name!r} has {said} in some rows, but not in those from {rows.where(0)} on. {way}."
+                )
+        return None
+
+    if unusual and (error := parts.first(conflict)):
+        raise error
 
 
 def _united(one: dict[Any, dict[Any, None]], other: dict[Any, dict[Any, None]]) -> dict[Any, dict[Any, None]]:
@@ -131,7 +142,12 @@ def _read(piece: Piece, schema: Schema, is_part: bool) -> Rows:
         )
     values = {role: read_row_value(role, source, table.n_rows, table) for role, source in given.items()}
     classes = read_target(table, schema.formula.target or target, values, as_written=is_part)
-    return Rows(read_variables(table, schema.kinds, is_part), classes, values, clusters, opened.where)
+    frame, numbers = (
+        read_variables(table, schema.kinds, is_part),
+        [name for name, kind in schema.kinds.items() if is_part and "number" in kind],
+    )
+    notations = {name: notation for name in numbers if (notation := table.notation(name))}
+    return Rows(frame, classes, values, clusters, opened.where, notations)
 
 
 def _require_same_type(table: Table, name: str) -> None:

@@ -14,8 +14,9 @@ from .gaps import Gaps, check_gaps, count_gaps, usable_rows
 from .learning import checked_factor_values, learn_factors, learn_variables, settled
 from .piece import Piece
 from .row_values import Roles, Tally, labels_of
+from .schema import Schema, with_late_kinds
 from .table_options import TableOptions
-from .table_rows import Rows, Schema, read_rows
+from .table_rows import Rows, read_rows
 from .target import Outcome
 from .training import Dropped, Training, TrainingRows, require_size
 
@@ -23,10 +24,10 @@ MAX_COLUMNS = 10_000_000
 
 
 def table_training(pieces: Parts[Piece], roles: Roles, options: TableOptions) -> Training:
-    schema = pieces.first(partial(_schema, options=options))
+    schema = pieces.first(partial(_schema, options=options, is_part=not pieces.is_whole))
     if schema is None:
         raise DataError("The data has no rows.")
-    formula = schema.formula
+    formula, schema = schema.formula, with_late_kinds(pieces, schema)
     roles, reference = roles.with_reference_class(formula.target_name, options.reference)
     names = {role: name or role for role, name in roles.names().items()} | {"successes": formula.target_name}
     parts = read_rows(pieces, schema, roles.names().get("cluster"))
@@ -58,7 +59,7 @@ def table_training(pieces: Parts[Piece], roles: Roles, options: TableOptions) ->
     return Training(rows, encoder, outcome, tally, gaps.n_complete, roles.names(), intercept, dropped)
 
 
-def _schema(piece: Piece, options: TableOptions) -> Schema | None:
+def _schema(piece: Piece, options: TableOptions, is_part: bool) -> Schema | None:
     table, target = piece.opened.table, str(piece.target) if isinstance(piece.target, int) else piece.target
     assert table is not None
     if target is None:
@@ -68,7 +69,7 @@ def _schema(piece: Piece, options: TableOptions) -> Schema | None:
     formula = parse_formula(target if isinstance(target, str) else None, table, reserved + dropped)
     for name in (name for factor in formula.factors.values() for name in factor.variables if name in dropped):
         raise DataError(f"Column {name!r} is both dropped and in the formula. Remove it from one of them.")
-    return Schema.of(table, formula, declared) if table.n_rows else None
+    return Schema.of(table, formula, declared, is_part) if table.n_rows else None
 
 
 def _outcome(tally: Tally, roles: Roles, formula: Formula, gaps: Gaps) -> Outcome:

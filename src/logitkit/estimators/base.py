@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model._base import SparseCoefMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
@@ -55,6 +56,13 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         return self._by_row(X, self._likeliest)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        truth, found, weights = (
+            np.asarray(on_host(own)) if own is not None else None for own in (y, self.predict(X), sample_weight)
+        )
+        return float(accuracy_score(truth, found, sample_weight=weights))
 
     def _likeliest(self, scores: Array) -> Array:
         return self.classes_.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))

@@ -19,7 +19,7 @@ def read_sheet(path: Path, options: FileOptions, verbatim: bool) -> TextTable:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         name = _choose_sheet(book, path, options)
-        rows = _rows(book, name)
+        rows = _rows(book, name, decimal=options.decimal)
     except CalamineError as error:
         raise DataError(f"{str(path)!r} cannot be read as a spreadsheet ({error}). Save it as xlsx or CSV.") from None
     dialect = _layout(rows, options)
@@ -51,10 +51,13 @@ def _choose_sheet(book: Any, path: Path, options: FileOptions) -> str:
     return str(first)
 
 
-def _rows(book: Any, name: str, limit: int | None = None) -> list[Record]:
+def _rows(book: Any, name: str, limit: int | None = None, decimal: str | None = None) -> list[Record]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     top = 1 + (sheet.start or (0, 0))[0]
-    return [Record(line, line, list(map(_text, cells))) for line, cells in enumerate(sheet.to_python(nrows=limit), top)]
+    return [
+        Record(line, line, [_text(cell, decimal) for cell in cells])
+        for line, cells in enumerate(sheet.to_python(nrows=limit), top)
+    ]
 
 
 def _layout(rows: list[Record], options: FileOptions) -> Dialect | None:
@@ -62,5 +65,7 @@ def _layout(rows: list[Record], options: FileOptions) -> Dialect | None:
     return lay_out(top, ",", options.header)
 
 
-def _text(cell: Any) -> str:
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16 else str(cell)
+def _text(cell: Any, decimal: str | None) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    return str(int(cell)) if cell.is_integer() and abs(cell) < 1e16 else str(cell).replace(".", decimal or ".")

@@ -124,7 +124,7 @@ def _as_factors(value: Any) -> float:
 
 
 def _spread(bounds: Any, n_columns: int) -> Any:
-    """One sign or pair stands for all columns, and a tuple of two arrays or lists for the lower and the upper bounds."""
+    """One sign or pair stands for all columns, and a tuple of two lists for the lower and upper bounds."""
     if isinstance(bounds, str):
         return [bounds] * n_columns
     if (

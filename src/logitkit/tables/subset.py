@@ -26,6 +26,9 @@ class Subset(Table):
     def is_declared_category(self, name: str) -> bool:
         return self._whole.is_declared_category(name)
 
+    def notation(self, name: str) -> str | None:
+        return self._whole.notation(name)
+
     def numbers(self, name: str) -> Array:
         return self._whole.numbers(name)[self._rows]
 

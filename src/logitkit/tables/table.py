@@ -12,6 +12,8 @@ from ..arrays import Array, float_values, stacked
 from ..errors import DataError, row_number, suggestion
 from .categories import Categories, as_level_of
 
+BOOLEAN = "true and false"
+
 
 class Table:
     """Columns that know their own types."""
@@ -22,8 +24,8 @@ class Table:
         self.row_labels: list[str] = []
         #: How a person finds a row. It must not hold on to the cells.
         self.where: Callable[[int], str] = row_number
-        #: Given a column's name and distinct `cells`, gives the level that each stands for.
-        self.type_cells: Callable[[str, list[Any]], list[Any]] = _as_they_are
+        #: Given a column's name and distinct `cells`, and whether those may all be numbers, gives each one's level.
+        self.type_cells: Callable[[str, list[Any], bool], list[Any]] = _as_they_are
         self._fetch = fetch
         self._positions = {name: position for position, name in enumerate(names)}
         repeated = Counter(names).items() if len(self._positions) < len(names) else ()
@@ -117,6 +119,10 @@ class Table:
             raise DataError(f"Column {name!r} holds lists or records. Split it into plain columns, or leave it out.")
         return Categories.of_arrow(self.column(name))
 
+    def notation(self, name: str) -> str | None:
+        """For numbers that were read from text in a way that was chosen: `BOOLEAN`, or their decimal mark."""
+        return None
+
     def is_declared_category(self, name: str) -> bool:
         return bool(pa.types.is_dictionary(self.column(name).type))
 
@@ -140,7 +146,7 @@ class _PandasTable(Table):
         return super().matrix(names) if values is None else values
 
 
-def _as_they_are(name: str, cells: list[Any]) -> list[Any]:
+def _as_they_are(name: str, cells: list[Any], may_be_numbers: bool) -> list[Any]:
     return cells
 
 

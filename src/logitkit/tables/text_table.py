@@ -15,7 +15,7 @@ from ..errors import DataError, warn
 from ..threads import Workers
 from . import number_text
 from .categories import Categories
-from .table import Table, if_category
+from .table import BOOLEAN, Table, if_category
 
 
 class Style(NamedTuple):
@@ -46,7 +46,12 @@ class _Reading(NamedTuple):
 
     values: Array
     word_rows: Array
-    boolean: bool = False
+    #: "true and false", or the decimal mark if the cells hold any mark.
+    notation: str | None = None
+
+    @property
+    def boolean(self) -> bool:
+        return self.notation == BOOLEAN
 
 
 class TextTable(Table):
@@ -92,6 +97,9 @@ class TextTable(Table):
             advice = f"Correct the cell or leave it empty; or, {if_category(name)}."
             raise self.not_a_number(name, int(reading.word_rows[0]), advice)
         return False
+
+    def notation(self, name: str) -> str | None:
+        return self._read(name).notation
 
     def numbers(self, name: str) -> Array:
         reading = self._read(name)
@@ -161,16 +169,20 @@ class TextTable(Table):
         missing = np.asarray(pc.is_in(lower, pa.array(number_text.MISSING)))
         truth = np.asarray(pc.index_in(lower, pa.array(["false", "true"])), float)
         boolean = bool((missing | (truth >= 0)).all() and not missing.all())
+        notation: str | None = BOOLEAN
         if boolean:
             values = truth
         else:
             decimal = self._decimal(name, cells)
             is_number = pc.match_substring_regex(cells, number_text.pattern(decimal))
             values = np.asarray(number_text.to_floats(pc.if_else(is_number, cells, None), decimal))
+            notation = (
+                decimal if pc.any(pc.and_(is_number, pc.match_substring_regex(cells, r"\d[.,]\d"))).as_py() else None
+            )
         is_word = np.isnan(values) & ~missing
         codes = pc.fill_null(encoded.indices, -1).to_numpy()
         word_rows = np.flatnonzero(np.append(is_word, False)[codes])
-        return _Reading(np.append(values, np.nan)[codes], word_rows, boolean)
+        return _Reading(np.append(values, np.nan)[codes], word_rows, notation)
 
     def _decimal(self, name: str, cells: Any) -> str:
         """The decimal mark: the user's, or the one that the column proves, or else the one that the file does."""
@@ -198,8 +210,13 @@ class TextTable(Table):
         )
 
 
-def _type_cells(style: Style, name: str, cells: list[Any]) -> list[Any]:
+def _type_cells(style: Style, name: str, cells: list[Any], may_be_numbers: bool) -> list[Any]:
     table = TextTable(Cells.of(pa.table([pa.array(cells, pa.string())], [name])), style, lambda _: "a line", 1)
+    if not may_be_numbers and cells and not table._read(name).word_rows.size and table.is_numeric(name):
+        raise DataError(
+            f"Column {name!r} starts as codes, such as {cells[0]!r}, and goes on as numbers. Correct it; "
+            f"or, {if_category(name)}."
+        )
     typed = table.categories(name)
     return [typed.levels[code] if code >= 0 else None for code in typed.codes.tolist()]
 
