@@ -80,7 +80,7 @@ def fit_beside_scikit_learn(X, y, C=1.0, weights=None, ours=None):
         objective(estimator()) * (1 + (1e-6 if X.dtype == np.float32 else 1e-8)),
         (np.inf, "none within two minutes"),
     )
-    solvers = ["newton-cholesky"] * (X.shape[1] * y.max() < 1000) + ["newton-cg", "lbfgs"]
+    solvers = ["newton-cholesky"] * int(X.shape[1] * y.max() < 1000) + ["newton-cg", "lbfgs"]
     for solver in solvers:
         timing = time_peer(
             partial(peer, solver),

@@ -202,12 +202,12 @@ def test_order_statistics(rows):
     assert_array_equal(Sample(Whole((x.copy(), weights))).at_ranks(np.arange(expected.size)), expected)
 
 
-def with_column(tmp_path, early, late):
-    cells = [*np.resize(early, 8000), *np.resize(late, 8000)]
-    pd.DataFrame({"x": np.arange(16_000) % 7 / 4, "b": cells, "y": np.arange(16_000) % 11 % 2}).to_csv(
-        tmp_path / "rows.tsv", sep="\t", index=False
-    )
-    return tmp_path / "rows.tsv"
+def with_column(tmp_path, *stretches):
+    rows = np.arange(5000)
+    for number, cells in enumerate(stretches):
+        part = pd.DataFrame({"x": rows % 7 / 4, "b": np.resize(cells, rows.size), "y": rows % 11 % 2})
+        part.to_csv(tmp_path / f"{number}.tsv", sep="\t", index=False)
+    return tmp_path / "*.tsv"
 
 
 @pytest.mark.parametrize(
