@@ -80,7 +80,7 @@ def fit_beside_scikit_learn(X, y, C=1.0, weights=None, ours=None):
         objective(estimator()) * (1 + (1e-6 if X.dtype == np.float32 else 1e-8)),
         (np.inf, "none within two minutes"),
     )
-    solvers = ["newton-cholesky"] * int(X.shape[1] * y.max() < 1000) + ["newton-cg", "lbfgs"]
+    solvers = ["newton-cholesky", "newton-cg", "lbfgs"]
     for solver in solvers:
         timing = time_peer(
             partial(peer, solver),
@@ -105,9 +105,10 @@ def storage(draws, folder):
 def hard_problems(draws, folder):
     X = draws.correlated(draws.about(100_000), 30, 0.95)
     yield "nearly separable, weak penalty, 100,000 x 30", *fit_beside_scikit_learn(X, draws.labels(X, spread=200), 1e4)
+    X = X[:20_000]
     scores = X @ draws.random.standard_normal((30, 100))
     y = np.argmax(2 * scores / scores.std() + draws.random.gumbel(size=scores.shape), axis=1)
-    yield "100 classes, 100,000 x 30", *fit_beside_scikit_learn(X, y)
+    yield "100 classes, 20,000 x 30", *fit_beside_scikit_learn(X, y)
 
 
 def tables(draws, folder):

@@ -193,3 +193,14 @@ def test_a_rare_third_value_needs_a_word():
     with pytest.raises(lk.DataError, match="multinomial=True"):
         lk.fit(data, "y")
     assert lk.fit(data, "y", multinomial=True).classes == [0, 1, 9]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_many_classes_of_correlated_columns(intercept):
+    X, y = simulate_classes(3000, 10, 60)
+    X = X + 5 * X[:, :1]
+    ours, peer = (
+        kind(fit_intercept=intercept, solver="newton-cholesky", tol=1e-11).fit(X, y)
+        for kind in (lk.LogisticRegression, Peer)
+    )
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-4)

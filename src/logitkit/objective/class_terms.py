@@ -54,8 +54,7 @@ def _curvature_times(shares: Array, weights: Array, moves: Array) -> Array:
 
 def _own_curvature(block: Block, at: Position) -> Array:
     shares = probabilities(block, at)
-    others = shares @ (1 - np.eye(shares.shape[1]))
-    return others * shares * block.row_weights[:, None]
+    return np.maximum(1 - shares, 1e-16) * shares * block.row_weights[:, None]
 
 
 def hessian_rows(block: Block, at: Position, sampling: Sampling | None) -> tuple[Array | None, Array, Array]:

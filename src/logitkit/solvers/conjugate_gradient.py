@@ -6,6 +6,7 @@ from ..arrays import Array
 from ..objective.objective import Certificate, Objective, Point
 from . import cholesky
 from .centering import Centering
+from .class_preconditioner import ClassPreconditioner
 from .quadratic import Quadratic, Step
 
 _MAX_PRODUCTS = 2000
@@ -23,6 +24,7 @@ class ConjugateGradient:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._least_stiffness, self._trust = objective.ridge + 1e-300, np.where(objective.ridge, 1e-11, 1e-4)
+        self._by_class = ClassPreconditioner(objective) if ClassPreconditioner.suits(objective) else None
         self._first_gap: float | None = None
         self._products, self._last_loss, self._rough = 0, np.inf, False
         self._factorised: Quadratic | None = None
@@ -86,7 +88,10 @@ class ConjugateGradient:
         search, solution, scratch = np.zeros_like(residual), np.zeros_like(residual), np.empty_like(residual)
         size = first_size = np.inf
         for count in range(_MAX_PRODUCTS):
-            centering.step(np.multiply(centering.gradient(residual), scaling, out=scratch))
+            if self._by_class:
+                scratch[:] = self._by_class.solve(residual, self._diagonal[: objective.width])
+            else:
+                centering.step(np.multiply(centering.gradient(residual), scaling, out=scratch))
             size, earlier_size = float(residual @ scratch), size
             first_size = first_size if count else size
             if size <= reduction * first_size:
