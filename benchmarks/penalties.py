@@ -17,7 +17,7 @@ from scipy.special import logsumexp
 import logitkit as lk
 
 from .peers import TOLERANCES
-from .timing import PATIENCE, Timing, best_times, print_header, print_row, time_peer
+from .timing import PATIENCE, Timing, best_times, burst, print_header, print_row, time_peer
 from .workloads import Draws, reviews
 
 ACCURACY = 1e-7
@@ -96,12 +96,13 @@ def tall_cv(draws, wanted):
 
 
 def against(ours, peers, objective, shape, wanted, tolerances=TOLERANCES):
-    """Each peer is a function that prepares one from a tolerance to a fit."""
+    """Each peer is a function that prepares one from a tolerance to a fit. A slow one is cut short."""
     least, timings = objective(ours()), {}
+    seconds = burst(ours)
     for name in filter(wanted, peers):
-        best = min((timing.seconds for timing in timings.values() if timing.reached), default=None)
+        best = min((timing.seconds for timing in timings.values() if timing.reached), default=max(1.7 * seconds, 10))
         timings[name] = time_peer(peers[name], tolerances, lambda fit: objective(fit) <= least * (1 + ACCURACY), best)
-    return shape, best_times(ours, rounds=2)[0], timings
+    return shape, seconds, timings
 
 
 def text_lasso(draws, wanted):
@@ -125,7 +126,7 @@ def text_lasso(draws, wanted):
         "skglm": skglm,
     }
     ours = partial(lk.LogisticRegression(C=C, l1_ratio=1).fit, X, y)
-    return against(ours, peers, objective, X.shape, wanted, [1e-6, 3e-7, *TOLERANCES[5:]])
+    return against(ours, peers, objective, X.shape, wanted, TOLERANCES[4:])
 
 
 def multinomial(draws, wanted):

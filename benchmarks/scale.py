@@ -117,8 +117,8 @@ def vowpal_wabbit(path, X, y, least, best_seconds):
         for rate in (0.1, 0.5):
             more = ["-c", "-k", "--holdout_off", "--passes", passes] * (passes > 1)
             seconds = processes.python("-c", _VOWPAL_WABBIT, path, weights, "-l", rate, *more, rounds=1).seconds
-            found = dict(re.findall(r"^(\d+):(\S+)$", weights.read_text(), re.MULTILINE))
-            intercept, *slopes = (float(found[str(index)]) for index in (116_060, *range(X.shape[1])))
+            found = dict(re.findall(r"^(\d+):(\S+)", weights.read_text(), re.MULTILINE))
+            *slopes, intercept = (float(found[index]) for index in sorted(found, key=int))  # Its constant is last.
             closest = min(closest, objective(X, y, np.inf, (intercept, np.array(slopes))) / least - 1)
             if closest <= 0.001 or seconds > 1.5 * best_seconds:
                 return {f"Vowpal Wabbit, {closest:.2%} above after {passes} passes": seconds}
