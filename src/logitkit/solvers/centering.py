@@ -25,10 +25,11 @@ class Centering(NamedTuple):
         spread = np.maximum(diagonal - means * first_row, 0)
         return cls(means, spread if width == 1 else spread.repeat(width))
 
-    def gradient(self, plain: Array) -> Array:
+    def gradient(self, plain: Array, out: Array | None = None) -> Array:
         """From a gradient by the objective's own coefficients."""
         width = plain.size // self.means.size
-        result = self.means * -plain[0] if width == 1 else np.outer(self.means, -plain[:width]).ravel()
+        result = np.empty_like(plain) if out is None else out
+        np.multiply(self.means, -plain[:width, None], out=result.reshape(-1, width).T)
         result += plain
         return result
 

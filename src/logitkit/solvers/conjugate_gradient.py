@@ -91,7 +91,7 @@ class ConjugateGradient:
             if self._by_class:
                 scratch[:] = self._by_class.solve(residual, self._diagonal[: objective.width])
             else:
-                centering.step(np.multiply(centering.gradient(residual), scaling, out=scratch))
+                centering.step(np.multiply(centering.gradient(residual, scratch), scaling, out=scratch))
             size, earlier_size = float(residual @ scratch), size
             first_size = first_size if count else size
             if size <= reduction * first_size:
