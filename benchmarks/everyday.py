@@ -81,7 +81,9 @@ def fit_beside_scikit_learn(X, y, C=1.0, weights=None, ours=None):
         (np.inf, "none within two minutes"),
     )
     solvers = ["newton-cholesky", "newton-cg", "lbfgs"]
-    for solver in solvers:
+    for solver in np.roll(
+        solvers, -int(y.max() > 10)
+    ):  # The likeliest to win is first, so that the others are cut short.
         timing = time_peer(
             partial(peer, solver),
             TOLERANCES,

@@ -1,5 +1,6 @@
 """Count the missing values of a table's rows, and leave out the incomplete rows."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +23,12 @@ class Gaps(NamedTuple):
 
 def gaps_in(rows: Rows, names: dict[str, str], missing: str) -> dict[str, Array]:
     """By column, where it has any. `names` are those of the roles' columns, and of the target's."""
-    gaps = {names[role]: np.isnan(column) for role, column in rows.all_values.items()}
-    gaps |= {} if rows.classes is None else {names["successes"]: rows.classes.codes < 0}
-    gaps |= {} if missing == "indicator" else {name: rows.frame.is_missing(name) for name in rows.frame.values}
-    return {name: mask for name, mask in gaps.items() if mask.any()}
+    masks = chain(
+        ((names[role], np.isnan(column)) for role, column in rows.all_values.items()),
+        [] if rows.classes is None else [(names["successes"], rows.classes.codes < 0)],
+        ((name, rows.frame.is_missing(name)) for name in rows.frame.values if missing != "indicator"),
+    )
+    return {name: mask for name, mask in masks if mask.any()}
 
 
 def count_gaps(rows: Rows, names: dict[str, str], missing: str) -> Gaps:

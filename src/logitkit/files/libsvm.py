@@ -73,7 +73,7 @@ def _read_segment(file: TextFile, segment: Segment, compiled: bool) -> _Batch:
         from ..kernels import parsing
 
         text = segment.text[: None if segment.text[-2] != ord("\n") else -1]
-        n_rows, n_entries = (parsing.count_bytes(text, ord(mark)) for mark in "\n:")
+        n_rows, n_entries = (np.count_nonzero(text == ord(mark)) for mark in "\n:")
         batch = np.empty(n_rows), np.empty(n_rows, np.int32), np.empty(n_entries, np.int32), np.empty(n_entries)
         if parsing.libsvm(text, MAX_INDEX, *batch) == n_rows:
             return batch

@@ -30,7 +30,7 @@ class Slab:
         self.values, self.used = np.empty((self._n_columns, 0)), 0
 
     def room_for(self, text: Array) -> Array:
-        n_rows = parsing.count_bytes(text, ord("\n")) - bool(text.size > 1 and text[-2] == ord("\n"))
+        n_rows = int(np.count_nonzero(text == ord("\n"))) - bool(text.size > 1 and text[-2] == ord("\n"))
         if self.used + n_rows > self.values.shape[1]:
             # Memory that is never touched costs nothing, and columns an odd number of cache lines apart share none.
             guess = n_rows + int(1.1 * n_rows * max(self._bytes_left - text.size, 0) / text.size)

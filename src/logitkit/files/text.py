@@ -101,7 +101,9 @@ class TextFile:
 
 def _cut(text: Array) -> int:
     """Where the last whole row ends, or 0."""
-    tail = text[-_LONGEST_QUOTE:]
+    tail, near = text[-_LONGEST_QUOTE:], text[-1 << 14 :]
+    if not (tail == ord('"')).any() and (near == ord("\n")).any():
+        tail = near
     ends = np.flatnonzero(tail == ord("\n"))
     ends = ends if ends.size else np.flatnonzero(tail[:-1] == ord("\r"))
     quotes = np.flatnonzero(tail == ord('"'))

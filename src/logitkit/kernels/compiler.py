@@ -38,20 +38,25 @@ def helper(function: Function) -> Function:
     return _compile(function, cache=False, reorder_sums=False, no_cpython_wrapper=True, forceinline=True)
 
 
+def summing_kernel(function: Function) -> Function:
+    """As `kernel`, where sums may be reordered, so that they vectorise."""
+    return _compile(function, cache=True, reorder_sums=True)
+
+
 def summing_helper(function: Function) -> Function:
     """Compile a function that only kernels call, and whose sums may be reordered, so that they vectorise."""
     return _compile(function, cache=False, reorder_sums=True, no_cpython_wrapper=True)
 
 
 class _CompileNotice(event.Listener):
-    """Tells a person at a terminal, once, why the first large fit waits."""
+    """Says once why the first large fit waits."""
 
     said = False
 
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
             self.said = True
-            if sys.stderr is not None and sys.stderr.isatty():
+            if sys.stderr is not None:
                 print("logitkit is compiling its kernels for this machine; they are kept.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:

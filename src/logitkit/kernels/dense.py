@@ -8,7 +8,7 @@ import numpy as np
 from numpy import uint64
 
 from ..arrays import Array, Layout
-from .compiler import helper, kernel, summing_helper
+from .compiler import helper, kernel, summing_helper, summing_kernel
 from .link import link_tile
 from .prefetch import prefetch
 
@@ -68,9 +68,7 @@ def _add_tile_times(matrix: Layout, start: int, count: int, vector: Array, squar
 
 
 @summing_helper
-def _add_tile_transposed_times(
-    matrix: Layout, start: int, count: int, vector: Array, squared: bool | None, out: Array
-) -> None:
+def _add_tile_transposed_times(matrix: Layout, start: int, count: int, vector: Array, out: Array) -> None:
     """out += tile.T @ vector[:count]."""
     values, center = matrix.values, matrix.center
     if matrix.by_rows:
@@ -83,17 +81,17 @@ def _add_tile_transposed_times(
             for_d = vector[row + 3] if row + 3 < count else 0.0
             for column in range(uint64(matrix.n_columns)):
                 out[column] += (
-                    centred(values[a + column], center[column], squared) * for_a
-                    + centred(values[b + column], center[column], squared) * for_b
-                    + centred(values[c + column], center[column], squared) * for_c
-                    + centred(values[d + column], center[column], squared) * for_d
+                    centred(values[a + column], center[column], None) * for_a
+                    + centred(values[b + column], center[column], None) * for_b
+                    + centred(values[c + column], center[column], None) * for_c
+                    + centred(values[d + column], center[column], None) * for_d
                 )
         return
     for column in range(matrix.n_columns):
         first, shift, total = column * matrix.stride + start, center[column], 0.0
         prefetch(values, first + count + count // 2, count // 2)
         for row in range(uint64(count)):
-            total += centred(values[uint64(first) + row], shift, squared) * vector[row]
+            total += centred(values[uint64(first) + row], shift, None) * vector[row]
         out[column] += total
 
 
@@ -105,15 +103,31 @@ def times(matrix: Layout, vector: Array, squared: bool | None, out: Array) -> No
         _add_tile_times(matrix, start, min(step, matrix.n_rows - start), vector, squared, out[start:])
 
 
-@kernel
-def transposed_times(matrix: Layout, vector: Array, out: Array, squares: Array) -> None:
-    """out += X.T @ vector. Unless it is empty, `squares` gains the same with X's entries squared."""
-    step = _tile_rows(matrix)
-    for start in range(0, matrix.n_rows, step):
-        count = min(step, matrix.n_rows - start)
-        _add_tile_transposed_times(matrix, start, count, vector[start:], None, out)
-        if squares.size:
-            _add_tile_transposed_times(matrix, start, count, vector[start:], True, squares)
+@summing_kernel
+def moments(matrix: Layout, weights: Array, sums: Array, squares: Array) -> None:
+    """Add each column's weighted sum, and its weighted sum of squares."""
+    values, center = matrix.values, matrix.center
+    if matrix.by_rows:
+        for row in range(0, matrix.n_rows, 2):
+            a, b = uint64(row * matrix.stride), uint64(min(row + 1, matrix.n_rows - 1) * matrix.stride)
+            prefetch(values, (row + 2) * matrix.stride + 512, 2 * matrix.n_columns)
+            for_a, for_b = weights[row], weights[row + 1] if row + 1 < matrix.n_rows else 0.0
+            for column in range(uint64(matrix.n_columns)):
+                of_a, of_b = (
+                    centred(values[a + column], center[column], None),
+                    centred(values[b + column], center[column], None),
+                )
+                sums[column] += of_a * for_a + of_b * for_b
+                squares[column] += of_a * of_a * for_a + of_b * of_b * for_b
+        return
+    for start in range(0, matrix.n_rows, 1 << 14):  # So many weights stay in the cache.
+        for column in range(matrix.n_columns):
+            first, shift, total, total_square = uint64(column * matrix.stride), center[column], 0.0, 0.0
+            for row in range(uint64(start), uint64(min(start + (1 << 14), matrix.n_rows))):
+                value = centred(values[first + row], shift, None)
+                total, total_square = total + value * weights[row], total_square + value * value * weights[row]
+            sums[column] += total
+            squares[column] += total_square
 
 
 @kernel
@@ -145,7 +159,7 @@ def evaluate(
         tile_loss, residual_sum = link_tile(scores, labels, weights, start, count, losses, curvature)
         loss += tile_loss
         gradient[0] += residual_sum
-        _add_tile_transposed_times(matrix, start, count, scores, None, column_gradient)
+        _add_tile_transposed_times(matrix, start, count, scores, column_gradient)
         if norm_scale.size:
             for row in range(uint64(start), uint64(start + count)):
                 norms[row] = 0
@@ -165,8 +179,16 @@ def copy_rows(matrix: Layout, rows: Array, row_scale: Array, out: Array) -> None
             for column in range(uint64(width)):
                 out[target + column] = (values[source + column] - center[column]) * scale
         return
-    for column in range(width):
+    is_run = True
+    for index in range(rows.size):
+        is_run &= rows[index] == rows[0] + index
+    for column in range(width if rows.size else 0):
         source, target, shift = uint64(column * stride), uint64(column * rows.size), center[column]
+        if is_run:
+            source += uint64(rows[0])
+            for index in range(uint64(rows.size)):
+                out[target + index] = (values[source + index] - shift) * row_scale[index]
+            continue
         for index in range(uint64(rows.size)):
             out[target + index] = (values[source + uint64(rows[index])] - shift) * row_scale[index]
 

@@ -41,15 +41,17 @@ def _digits(text: Array, at: uint64, value: uint64) -> tuple[uint64, uint64]:
 def _number(text: Array, at: uint64) -> tuple[uint64, float, int]:
     """Where the number ends, its value, and its kind."""
     is_negative, kind = text[at] == _MINUS, PLAIN if text[at] == _PLUS else WHOLE
-    first = at + uint64(is_negative or text[at] == _PLUS)
+    first, sign = at + uint64(is_negative) + uint64(text[at] == _PLUS), 1.0 - 2.0 * is_negative
     at, digits = _digits(text, first, uint64(0))
     count, power = np.int64(at - first), 0
-    if text[first] == _ZERO and (count > 1 or is_negative):
-        kind = OTHER if count > 1 else PLAIN  # A leading zero may mark a code.
+    has_zero = text[first] == _ZERO  # A leading one may mark a code.
+    kind = max(kind, OTHER * (has_zero & (count > 1)), PLAIN * (has_zero & is_negative))
     if text[at] == _POINT:
         end, digits = _digits(text, at + _ONE, digits)
         power, at, kind = np.int64(at + _ONE) - np.int64(end), end, max(kind, PLAIN)  # type: ignore[assignment]
         count -= power
+    if 0 < count <= 15 and text[at] | 32 != _E:  # Both floats are exact, so their quotient is rounded once.
+        return at, sign * np.int64(digits) / _POWERS[uint64(_MOST_POWER - power), 0], kind
     is_empty = count == 0
     while count > 19 and (text[first] == _ZERO or text[first] == _POINT):
         count, first = count - (text[first] == _ZERO), first + _ONE
@@ -67,15 +69,7 @@ def _number(text: Array, at: uint64) -> tuple[uint64, float, int]:
     total = high + low
     product = total * scale
     value = product + (_fused(total, scale, -product) + total * scale_rest + (low - (total - high)) * scale)
-    return at, -value if is_negative else value, max(kind, PLAIN) if count > 15 else kind
-
-
-@kernel
-def count_bytes(text: Array, wanted: int) -> int:
-    count = 0
-    for at in range(text.size):
-        count += text[at] == wanted
-    return count
+    return at, sign * value, max(kind, PLAIN) if count > 15 else kind
 
 
 @kernel
@@ -94,7 +88,14 @@ def delimited(
             continue
         is_blank = True
         for column in range(slots.size):
-            slot, is_quoted = slots[column], text[at] == _QUOTE
+            slot = slots[column]
+            if slot >= 0 and column != last:  # The usual cell, for which the next one need not wait on any other test.
+                end, value, kind = _number(text, at)
+                if kind != OTHER and text[end] == delimiter:
+                    numbers[uint64(slot), uint64(first_row + row)], kinds[slot] = value, max(kinds[slot], kind)
+                    at, is_blank = end + _ONE, False
+                    continue
+            is_quoted = text[at] == _QUOTE
             first = at = at + uint64(is_quoted)
             kind, value, end = OTHER, np.nan, at
             if slot >= 0:

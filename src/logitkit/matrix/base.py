@@ -37,8 +37,8 @@ class Matrix(ABC):
         """Shape (2, columns): each column's weighted sum, and its weighted sum of squares."""
 
     @abstractmethod
-    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
-        """Add X'WX: its diagonal to `diagonal`, and what lies under the diagonal to `lower`.
+    def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        """Add X'w to `sums`, the diagonal of X'WX to `diagonal`, and what lies under that to `lower`.
 
         `lower` lacks the exclusive columns, and its other entries are undefined. `rough` allows single precision.
         """

@@ -6,10 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..arrays import EMPTY, Array, Layout
+from ..arrays import Array, Layout
 from .base import Matrix
 
 _TILE_ENTRIES = 1 << 16  # Half a typical second-level cache.
+#: Up to so many columns, our own Gram matrix is quicker than that of BLAS in double and in single precision.
+_FEW_COLUMNS, _FEW_ROUGH_COLUMNS = 256, 40
 
 
 class DenseMatrix(Matrix):
@@ -31,7 +33,8 @@ class DenseMatrix(Matrix):
     def moments(self, weights: Array) -> Array:
         return np.stack([weights @ self.values, weights @ self.values**2])
 
-    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+    def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        sums += self.transposed_times(weights)
         for tile in self.weighted_tiles(np.sqrt(weights), rough):
             gram = tile.T @ tile
             lower += gram
@@ -112,19 +115,28 @@ class LargeDenseMatrix(DenseMatrix):
         from ..kernels import dense
 
         out = np.zeros((2, self.n_columns))
-        dense.transposed_times(self.layout, np.require(weights, float, ["C", "W"]), out[0], out[1])
+        dense.moments(self.layout, np.require(weights, float, ["C", "W"]), out[0], out[1])
         return out
 
     def transposed_times(self, vector: Array) -> Array:
-        from ..kernels import dense
-
-        out = np.zeros((self.n_columns, *vector.shape[1:]))
-        if vector.ndim == 1:
-            dense.transposed_times(self.layout, np.require(vector, float, ["C", "W"]), out, EMPTY)
-            return out
+        if vector.ndim == 1:  # Reading the matrix is the cost, so the squares come free.
+            return self.moments(vector)[0]
+        out = np.zeros((self.n_columns, vector.shape[1]))
         for rows, tile in self.tiles():
             out += tile.transposed_times(vector[rows])
         return out
+
+    def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        if self.n_columns > (_FEW_ROUGH_COLUMNS if rough else _FEW_COLUMNS):
+            return super().add_gram(weights, sums, lower, diagonal, rough)
+        from ..kernels import gram
+
+        total, own = np.zeros((self.n_columns // 4 * 4 + 4,) * 2), np.s_[1 : self.n_columns + 1]
+        gram.add_gram(self.layout, np.require(weights, float, ["C", "W"]), total)
+        sums += total[own, 0]
+        lower += total[own, own]
+        diagonal += total.diagonal()[own]
+        return None
 
     def screening_times(self, vectors: Array) -> Array:
         if self.values.dtype != float or np.abs(self.center).max() > 1e6:
@@ -142,8 +154,7 @@ class LargeDenseMatrix(DenseMatrix):
         step = max(_TILE_ENTRIES // self.n_columns, least_rows)
         space = np.empty(min(step, self.n_rows) * self.n_columns, np.float32 if rough else float)
         for start in range(0, max(self.n_rows, 1), step):
-            rows = np.arange(start, min(start + step, self.n_rows))
-            yield self._copy(rows, row_scale[start : start + step], space)
+            yield self._copy(np.arange(start, min(start + step, self.n_rows)), row_scale[start : start + step], space)
 
     def _copy(self, rows: Array, row_scale: Array, space: Array) -> Array:
         from ..kernels import dense

@@ -42,8 +42,9 @@ class DeviceMatrix(Matrix):
             total += cupy.stack([own @ tile, own @ (tile * tile)]).get()
         return total
 
-    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+    def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
         for rows, tile in self._tiles():
+            sums += (cupy.asarray(weights[rows]) @ tile).get()
             tile *= cupy.sqrt(cupy.asarray(weights[rows]))[:, None]
             gram = (tile.T @ tile).get()
             lower += gram

@@ -29,10 +29,10 @@ class SideBySide(Matrix):
     def transposed_times(self, vector: Array) -> Array:
         return np.concatenate([part.transposed_times(vector) for part in (self.dense, self.sparse)])
 
-    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+    def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
         split = self.split
-        self.dense.add_gram(weights, lower[:split, :split], diagonal[:split], rough)
-        self.sparse.add_gram(weights, lower[split:, split:], diagonal[split:])
+        self.dense.add_gram(weights, sums[:split], lower[:split, :split], diagonal[:split], rough)
+        self.sparse.add_gram(weights, sums[split:], lower[split:, split:], diagonal[split:])
         start = 0
         for tile in self.dense.weighted_tiles(weights):
             lower[split:, :split] += self.sparse.slice(start, start + len(tile)).transposed_times(tile)

@@ -57,7 +57,8 @@ class SparseMatrix(Matrix):
         sparse.transposed_times(self.row_starts, self.indices, self.values, vector, out)
         return out
 
-    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+    def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        sums += self.transposed_times(weights)
         sparse.add_gram(self.row_starts, self.indices, self.values, weights, lower, diagonal)
 
     def column_range(self, rows: Array) -> tuple[Array, Array]:

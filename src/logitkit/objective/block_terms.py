@@ -105,8 +105,7 @@ def add_hessian(block: Block, total: Array, at: Position, sampling: Sampling | N
 
 def add_gram(matrix: Matrix, weights: Array, total: Array, rough: bool) -> None:
     total[0, -1] += weights.sum()
-    total[1:, 0] += matrix.transposed_times(weights)
-    matrix.add_gram(weights, total[1:, 1:-1], total[1:, -1], rough)
+    matrix.add_gram(weights, total[1:, 0], total[1:, 1:-1], total[1:, -1], rough)
 
 
 def hessian_times(block: Block, at: Position, vector: Array) -> Array:

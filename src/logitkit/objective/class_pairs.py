@@ -55,7 +55,7 @@ class ClassPairs(Matrix):
         squares = [self._rows.moments(own.copy())[1] for own in self._by_class(weights, 1).T]
         return np.stack([self.transposed_times(weights), np.ravel(squares, order="F")[1:]])
 
-    def add_gram(self, weights: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+    def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
         matrix, width = self._rows.matrix, self._width
         totals = pair_totals((matrix.n_columns, matrix.n_exclusive), width)
         by_pair, by_class = dict(zip(combinations(range(width), 2), totals)), self._by_class(weights, 1)
@@ -65,6 +65,7 @@ class ClassPairs(Matrix):
             for rival in set(range(width)) - {own}:
                 add_gram(part, by_class[rows, rival], by_pair[min(own, rival), max(own, rival)], rough)
         gram = joined_pairs(totals, width).reshape(self.n_columns + 1, -1)[1:, 1:]
+        sums += self.transposed_times(weights)
         lower += gram
         diagonal += gram.diagonal()
 
