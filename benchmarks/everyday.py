@@ -164,8 +164,13 @@ def after_the_fit(draws, folder):
 
         for job, ours, name, theirs in [
             ("evaluation", partial(model.evaluate, X, y), "four scikit-learn metrics", measures),
-            ("margins", partial(model.margins, X, y), "statsmodels", peer.get_margeff),
-        ][: 1 if rows > 1e6 else 2]:
+            (
+                "margins",
+                partial(model.margins, X, y),
+                "statsmodels",
+                lambda peer=peer: peer.get_margeff().summary_frame(),
+            ),
+        ]:
             seconds = best_times(ours, theirs, rounds=1)
             yield f"{job}, {rows:,} x 5", seconds[0], name, seconds[1]
 

@@ -7,8 +7,9 @@ from .arrays import LEAST_CURVATURE, Array, or_empty
 
 def probability(scores: Array) -> Array:
     """The sigmoid, accurate in both tails."""
+    result = np.negative(scores)
     with np.errstate(over="ignore"):
-        result = np.exp(-scores)
+        np.exp(result, out=result)
     result += 1
     return np.reciprocal(result, out=result)
 

@@ -9,7 +9,6 @@ from ..design.training import Training
 from ..errors import DataError, SeparationError, SeparationWarning, counted, listing, warn
 from ..inference.estimate import Estimate
 from ..model.records import Findings
-from ..source.block import Block
 
 
 def is_too_wide(training: Training, n_copies: int = 0) -> bool:
@@ -76,7 +75,7 @@ def _require_representable(found: Estimate, user_names: list[str]) -> None:
     """A column whose squares underflow would pass for a constant."""
     if found.redundant:
         objective = found.objective
-        lengths = objective.source.sum(Block.moments)[1]
+        lengths = objective.source.moments[1]
         sums = objective.source.sum(lambda block: block.transposed_times(block.row_weights * (1 + block.labels)))
         for column in np.flatnonzero((lengths < 1e-290) & (sums != 0)):
             name = user_names[objective.order[column * objective.width] // objective.width]

@@ -61,23 +61,24 @@ class Fits:
 
     def path(self, objective: Objective, alphas: list[float], keep: int | None = None) -> tuple[Path, Estimate]:
         """The path, and the estimate at the position `keep`, or else at its end."""
-        from scipy.sparse import csr_array, vstack
+        from scipy.sparse import csr_array
 
-        rows, losses = [], []
+        places, values, losses = [], [], []
         for position, found in enumerate(self.along(objective, alphas)):
             progress.report("Following the path", position / len(alphas))
-            rows.append(csr_array(found.user_estimates(centered=self.options.is_penalized).reshape(1, -1)))
+            estimates = found.user_estimates(centered=self.options.is_penalized).ravel()
+            places.append(np.flatnonzero(estimates != 0))
+            values.append(estimates[places[-1]])
             losses.append(
                 (found.result.last.loss - found.objective.penalty_of(found.result.theta)) / objective.total_weight
             )
             if keep is None or position == keep:
                 kept = found
         units = objective.in_user_order(column_statistics(objective).natural_unit)
-        training = self.training
-        return Path(
-            np.array(alphas), vstack(rows, format="csr"), np.array(losses), training.encoder, training.outcome,
-            training.intercept, units,
-        ), kept  # fmt: skip
+        training, row_starts = self.training, np.cumsum([0, *map(len, places)])
+        coef = csr_array((np.concatenate(values), np.concatenate(places), row_starts), (len(alphas), objective.size))
+        described = training.encoder, training.outcome, training.intercept
+        return Path(np.array(alphas), coef, np.array(losses), *described, units), kept
 
     def folds(self, objective: Objective) -> list[folds.Fold]:
         options, training = self.options, self.training

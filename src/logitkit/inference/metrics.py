@@ -1,5 +1,6 @@
 """How well scores rank and calibrate, with weights. Tied scores stay together, so row order never matters."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -62,19 +63,19 @@ class Ranking(NamedTuple):
     expected: Array
 
     @classmethod
-    def of(cls, scores: Array, probabilities: Array, labels: Array, weights: Array) -> "Ranking":
+    def of(cls, scores: Array, labels: Array, weights: Array, as_probability: Callable[[Array], Array]) -> "Ranking":
         is_event = labels == 1
         if (weights == 1).all() and np.count_nonzero(labels) == np.count_nonzero(is_event):
-            # Sorting values is many times quicker than finding their order, and probabilities rise with scores.
+            # Sorting values is many times quicker than finding their order.
             falling = np.sort(-scores)
             ends = np.append(np.flatnonzero(np.diff(falling)), scores.size - 1)
             events = np.sort(-scores[is_event]).searchsorted(falling[ends], "right")
-            totals = events, ends + 1 - events, np.cumsum(np.sort(probabilities)[::-1])[ends]
+            totals = events, ends + 1 - events, np.cumsum(as_probability(-falling))[ends]
             return cls(*(np.append(0.0, total) for total in totals))
         order = np.argsort(-scores)
-        last_of_tie = np.append(np.flatnonzero(np.diff(scores[order])), scores.size - 1)
-        weights, labels = weights[order], labels[order]
-        parts = weights * labels, weights * (1 - labels), weights * probabilities[order]
+        scores, weights, labels = scores[order], weights[order], labels[order]
+        last_of_tie = np.append(np.flatnonzero(np.diff(scores)), scores.size - 1)
+        parts = weights * labels, weights * (1 - labels), weights * as_probability(scores)
         return cls(*(np.append(0, np.cumsum(part)[last_of_tie]) for part in parts))
 
     def measures(self) -> dict[str, float]:

@@ -9,7 +9,6 @@ from ..arrays import Array
 from ..errors import ConvergenceError
 from ..objective.firth import FirthObjective
 from ..objective.objective import Objective, Point, position
-from ..source.block import Block
 from .signs import SeparatingCone
 from .surface import Surface
 
@@ -61,7 +60,7 @@ class Profile:
         """Where only far-off rows decide a coefficient, its standard error is astronomical, and no guide to a step."""
         objective = self._surface.objective
         return 10 * np.sqrt(
-            objective.total_weight / np.maximum(objective.source.sum(Block.moments)[1].repeat(objective.width), 1e-300)
+            objective.total_weight / np.maximum(objective.source.moments[1].repeat(objective.width), 1e-300)
         )
 
     def _by_quadratic_model(self, direction: Array) -> Array | None:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy import uint64
 
 from ..arrays import LEAST_CURVATURE, Array
 from .compiler import helper, kernel, summing_helper
@@ -36,6 +37,15 @@ def exp_of_minus(value: float) -> float:
     remainder = -reduced - power_of_two * _LOG2_HIGH - power_of_two * _LOG2_LOW
     scaled = _polynomial(_EXP_SERIES, remainder) * np.int64((np.int64(power_of_two) + 1023) << 52).view(np.float64)
     return scaled if value < _LARGEST_SCORE else 0.0
+
+
+@helper
+def _log1p(value: float) -> float:
+    """For 0 or more. What is left of 1 + value without its power of two lies between 1 and 2."""
+    power = (np.float64(1 + value).view(np.int64) >> 52) - 1023
+    rest = (1 + value) * np.int64((1023 - power) << 52).view(np.float64) - 1 if power else value
+    ratio = rest / (2 + rest)
+    return power * math.log(2) + ratio * _polynomial(_ATANH_SERIES, ratio * ratio)
 
 
 @helper
@@ -104,17 +114,21 @@ def class_link(scores: Array, labels: Array, weights: Array, shares: Array) -> f
     flat_scores, flat_shares = scores.reshape(-1), shares.reshape(-1)
     for cell in range(flat_scores.size):
         flat_shares[cell] = exp_of_minus(flat_scores[cell])
-    loss = 0.0
+    loss, excess = 0.0, np.empty(n_rows)
     for row in range(n_rows):
-        label, weight = labels[row], weights[row] if weights.size else 1.0
+        label, weight = uint64(labels[row]), weights[row] if weights.size else 1.0
         own, others = shares[row, label], 0.0
         shares[row, label] = 0
         for column in range(n_classes):
             others += shares[row, column]
-        loss += weight * (scores[row, label] + math.log1p(others + (own - 1)))
+        loss, excess[row] = loss + weight * scores[row, label], max(others + (own - 1), 0.0)
         scale = 1 / (own + others)
         for column in range(n_classes):
             shares[row, column] *= scale
             scores[row, column] = weight * shares[row, column]
         shares[row, label], scores[row, label] = max(own * scale, LEAST_CURVATURE), -weight * others * scale
-    return loss
+    for row in range(n_rows):
+        excess[row] = _log1p(excess[row])
+    for row in range(weights.size):
+        excess[row] *= weights[row]
+    return loss + _add_up(excess, n_rows)

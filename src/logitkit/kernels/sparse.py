@@ -48,12 +48,14 @@ def transposed_times(row_starts: Array, indices: Array, values: Array, vector: A
 
 
 @kernel
-def add_squares(row_starts: Array, indices: Array, values: Array, weights: Array, out: Array) -> None:
-    """Add each column's weighted sum of squares."""
+def add_moments(row_starts: Array, indices: Array, values: Array, weights: Array, out: Array) -> None:
+    """Add each column's weighted sum and sum of squares to its line of `out`, where they share a cache miss."""
     for row in range(row_starts.size - 1):
         weight = weights[row]
         for entry in entries_of(row_starts, row):
-            out[indices[entry]] += weight * values[entry] * values[entry]
+            column, value = indices[entry], values[entry]
+            out[column, 0] += weight * value
+            out[column, 1] += weight * value * value
 
 
 @kernel

@@ -15,7 +15,7 @@ SMALL_CELLS = 1 << 18
 _SPARSE_BELOW = 0.1
 #: Above this share, a dense copy is quicker and at most twice the size.
 _DENSE_ABOVE = 1 / 3
-_PROBE_ROWS = 255
+_FEW_LEVELS, _PROBE_ROWS = 12, 255
 
 
 class Arranged(NamedTuple):
@@ -46,6 +46,10 @@ def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: b
     from .compression import arrange_sparse, compress
     from .side_by_side import SideBySide
 
+    if dense is not None and sparse is not None and _has_few_levels(sparse):
+        both = np.empty((n_rows, n_columns), order="F")
+        both[:, : dense.shape[1]], both[:, dense.shape[1] :] = dense, sparse.toarray()
+        dense, sparse = both, None
     if dense is None or not dense.shape[1]:
         if sparse.nnz <= _DENSE_ABOVE * n_rows * n_columns:
             return Arranged(*arrange_sparse(sparse, centered, workers))
@@ -64,6 +68,11 @@ def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: b
         np.concatenate([np.arange(left.n_columns), order + left.n_columns]),
         np.concatenate([left.center, center]),
     )
+
+
+def _has_few_levels(sparse: Any) -> bool:
+    """A few dummies take less time to read than the uneven rows of their codes."""
+    return bool(sparse.shape[1] <= min(_FEW_LEVELS, 6 * sparse.nnz / sparse.shape[0] + 2))
 
 
 def readable(dense: Array) -> Array:

@@ -139,9 +139,12 @@ class LargeDenseMatrix(DenseMatrix):
         return None
 
     def screening_times(self, vectors: Array) -> Array:
+        from scipy.linalg import blas
+
         if self.values.dtype != float or np.abs(self.center).max() > 1e6:
             return self.transposed_times(vectors)
-        return (vectors.T @ self.values - np.outer(vectors.sum(axis=0), self.center)).T
+        products = (vectors.T @ self.values).T
+        return blas.dger(-1.0, self.center, vectors.sum(axis=0), a=products, overwrite_a=True)
 
     def tiles(self) -> Iterator[tuple[Any, Matrix]]:
         start = 0
@@ -172,5 +175,5 @@ class LargeDenseMatrix(DenseMatrix):
     def select(self, columns: Array) -> DenseMatrix:
         if not columns.size:
             return DenseMatrix(np.empty((self.n_rows, 0)))
-        chosen = self.values.take(columns, axis=1) if self.layout.by_rows else self.values.T[columns].T
+        chosen = self.values.take(columns, axis=1, mode="clip") if self.layout.by_rows else self.values.T[columns].T
         return LargeDenseMatrix(chosen, self.center[columns])

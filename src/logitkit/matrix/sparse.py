@@ -43,11 +43,10 @@ class SparseMatrix(Matrix):
         return out
 
     def moments(self, weights: Array) -> Array:
-        sums = self.transposed_times(weights)
-        squares = np.zeros(self.n_columns) if self.values.size else sums
-        if self.values.size:
-            sparse.add_squares(self.row_starts, self.indices, self.values, weights, squares)
-        return np.stack([sums, squares])
+        if not self.values.size:
+            return np.tile(self.transposed_times(weights), (2, 1))
+        sparse.add_moments(self.row_starts, self.indices, self.values, weights, out := np.zeros((self.n_columns, 2)))
+        return out.T
 
     def transposed_times(self, vector: Array) -> Array:
         if vector.ndim == 2:

@@ -1,7 +1,8 @@
 """Probabilities and slopes averaged over rows, with some columns set to other values."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -13,9 +14,6 @@ from ..likelihood import class_probabilities, probability
 from .fitted import Fitted
 from .labelled import Labelled
 from .prediction import linear_scores
-
-if TYPE_CHECKING:
-    pass
 
 
 class Average(NamedTuple):
@@ -51,6 +49,19 @@ class Averages:
             float(np.vdot(self.spread, rise)), gradient + sum(self._sums(part, self.spread) for part in slopes)
         )
 
+    def of_column(self, index: int) -> Average:
+        """As `of_slope`, for a variable that is just one of the columns. All such share their sums over the rows."""
+        (bends, total), coefficients = self._unit_slopes, self.model.estimates[1 + index]
+        gradient = bends @ coefficients.reshape(-1)
+        gradient[1 + index] += total
+        return Average(float(np.vdot(total, coefficients)), gradient)
+
+    @cached_property
+    def _unit_slopes(self) -> tuple[Array, Array]:
+        units = np.eye(self.model.estimates[0].size).reshape(-1, *self.spread.shape[1:])
+        bends = [self._sums(self.rows.columns, self._bend(unit), intercept=True) for unit in units]
+        return np.stack(bends, axis=-1), self.spread.sum(axis=0)
+
     def of_probability(self, actual: Columns, imagined: Columns) -> Average:
         """The probability, with some columns set to other values."""
         changed, rates = self._probability(
@@ -63,7 +74,7 @@ class Averages:
         )
 
     def _part_of_score(self, columns: Columns) -> Array:
-        return linear_scores(columns, np.insert(self.model.estimates[1:], 0, 0, axis=0))
+        return linear_scores(columns, np.concatenate([0 * self.model.estimates[:1], self.model.estimates[1:]]))
 
     def _sums(self, columns: Columns, weights: Array, intercept: bool = False) -> Array:
         sums = np.zeros(self.model.estimates.shape)

@@ -52,7 +52,7 @@ def evaluate(
     with np.errstate(invalid="ignore", over="ignore"):
         precision, recall = (sums.confusion.diagonal() / sums.confusion.sum(axis=axis) for axis in (0, 1))
     if outcome.multinomial:
-        auc = [Ranking.of(own.scores, own.scores, own.labels, own.weights).measures()["auc"] for own in sums.groups]
+        auc = [Ranking.of(own.scores, own.labels, own.weights, np.asarray).measures()["auc"] for own in sums.groups]
         columns = {"rows": sums.confusion.sum(axis=1), "precision": precision, "recall": recall, "auc": auc}
         by_class = pd.DataFrame(columns, pd.Index(classes, name="class"))
         return {
@@ -65,7 +65,7 @@ def evaluate(
     (rows,), event_rate = sums.groups, float(sums.confusion[1].sum()) / total
     if event_rate in (0, 1):
         warn(f"{'Every' if event_rate else 'No'} row has the event, so ranking and calibration cannot be measured.")
-    ranking = Ranking.of(rows.scores, probability(rows.scores), rows.labels, rows.weights)
+    ranking = Ranking.of(rows.scores, rows.labels, rows.weights, probability)
     with Workers() as workers, np.errstate(invalid="ignore", over="ignore"):
         calibrated = calibration(rows.scores, rows.labels, rows.weights, workers)
     return {

@@ -52,9 +52,9 @@ def _table(averages: Averages, wanted: Sequence[str], level: float) -> "pd.DataF
         find = _column_effects if isinstance(model.encoder, ArrayEncoder) else _variable_effects
         for label, average, moved in find(averages, name, places[name]):
             effects[label] = average.value, standard_error(model, average.gradient, moved)
-    table = pd.DataFrame(list(effects.values()), list(effects), ["effect", "se"], dtype=float)
-    effect, se = table.effect.to_numpy(), table.se.to_numpy()
-    return table.assign(p=wald.two_sided_p(effect / se), **wald.interval(effect, se, level))
+    effect, se = np.reshape(list(effects.values()), (-1, 2)).T
+    columns = {"effect": effect, "se": se, "p": wald.two_sided_p(effect / se), **wald.interval(effect, se, level)}
+    return pd.DataFrame(np.transpose(list(columns.values())), list(effects), list(columns))
 
 
 def standard_error(model: Fitted, gradient: Array, moved: Array) -> float:
@@ -66,16 +66,16 @@ def standard_error(model: Fitted, gradient: Array, moved: Array) -> float:
 
 
 def _is_binary(values: Array) -> bool:
-    return bool(((values == 0) | (values == 1)).all())
+    return values[0] in (0, 1) and bool(((values == 0) | (values == 1)).all())
 
 
 def _column_effects(averages: Averages, name: str, index: int) -> Iterator[_Effect]:
     values, moved = averages.rows.variable(index), np.array([index])
-    actual, zeros, ones = (Columns(column[:, None], None, moved) for column in (values, 0 * values, 0 * values + 1))
     if _is_binary(values):
+        actual, zeros, ones = (Columns(column[:, None], None, moved) for column in (values, 0 * values, 0 * values + 1))
         yield name, averages.of_probability(actual, ones).minus(averages.of_probability(actual, zeros)), moved
     else:
-        yield name, averages.of_slope([ones]), moved
+        yield name, averages.of_column(index), moved
 
 
 def _variable_effects(averages: Averages, name: str, index: int) -> Iterator[_Effect]:
@@ -108,6 +108,8 @@ def _variable_effects(averages: Averages, name: str, index: int) -> Iterator[_Ef
         yield from _differences(
             averages, encode({}), [name, name], 0, lambda at: with_value(np.full(frame.n_rows, float(at)))
         )
+    elif (place := _only_column(encoder, list(own))) is not None:
+        yield name, averages.of_column(place), np.array([place])
     else:
         slopes = {key: slope(frame, factor.expression, name) for key, factor in own.items()}
         parts = [encoder_of(encoder, frame, [key])({key: rate}) for key, rate in slopes.items() if rate is not None]
@@ -115,6 +117,18 @@ def _variable_effects(averages: Averages, name: str, index: int) -> Iterator[_Ef
             yield name, averages.of_slope(parts), np.concatenate([np.asarray(part.positions) for part in parts])
         for key in (key for key, factor in own.items() if factor.levels or factor.expression.operation in TESTS):
             yield from _step_effects(averages, encoder, frame, key)
+
+
+def _only_column(encoder: TableEncoder, keys: list[str]) -> int | None:
+    """Where a variable with these factors stands, if it is a column by itself and enters no other."""
+    terms = [(term, columns) for term, columns in encoder.term_columns() if not set(term.factors).isdisjoint(keys)]
+    if (
+        len(terms) == len(keys) == 1
+        and terms[0][0].factors == keys
+        and encoder.factors[keys[0]].expression.operation == "column"
+    ):
+        return terms[0][1].start
+    return None
 
 
 def _step_effects(averages: Averages, encoder: TableEncoder, frame: Frame, key: str) -> Iterator[_Effect]:

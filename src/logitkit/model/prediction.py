@@ -1,6 +1,5 @@
 """Score new rows."""
 
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
 
 #: Scoring is a single pass, so it repays loading the kernels later than fitting does.
 _LARGE_CELLS = 1 << 22
+#: The scores of so many rows stay in the cache.
+_RUN = 1 << 15
 
 
 class Scores(NamedTuple):
@@ -91,28 +92,33 @@ def linear_scores(columns: Columns, estimates: Array) -> Array:
     """The intercept plus the columns times their coefficients."""
     dense, sparse = columns.dense, columns.sparse
     coefficients = estimates[1:] if columns.positions is None else estimates[1:][columns.positions]
-    split = 0 if dense is None else dense.shape[1]
     if dense is None:
-        scores = np.zeros((sparse.shape[0], *estimates.shape[1:]))
-    elif is_on_gpu(dense):
+        return sparse @ coefficients + estimates[0]
+    scores = _dense_scores(dense, coefficients[: dense.shape[1]], estimates[0])
+    if sparse is not None:
+        scores += sparse @ coefficients[dense.shape[1] :]
+    return scores
+
+
+def _dense_scores(dense: Array, coefficients: Array, intercept: Array) -> Array:
+    if is_on_gpu(dense):
         from ..matrix.device import DeviceMatrix
 
-        scores = DeviceMatrix(dense, np.zeros(split)).times(coefficients)
-    elif dense.size > _LARGE_CELLS and LargeDenseMatrix.can_read(dense):
-        matrix = LargeDenseMatrix(dense)
-        with Workers() as workers:
-            parts = [matrix.slice(*rows) for rows in pairwise(matrix.cut_points(workers.count))]
-            scores = np.concatenate(workers.map(lambda part: part.times(coefficients[:split]), parts))
-    elif estimates.ndim == 2:
-        with np.errstate(invalid="ignore", over="ignore"):  # A product of matrices skips no zero coefficient.
-            scores = (dense @ coefficients[:split]).astype(float, copy=False)
-    else:
-        # Unlike BLAS, einsum never skips a zero coefficient, which would hide a NaN, and it does not warn.
-        scores = np.einsum("ij,j->i", dense, coefficients[:split]).astype(float, copy=False)
-    if sparse is not None:
-        scores += sparse @ coefficients[split:]
-    scores += estimates[0]
-    return scores
+        return DeviceMatrix(dense, np.zeros(dense.shape[1])).times(coefficients) + intercept
+    if dense.size > _LARGE_CELLS and LargeDenseMatrix.can_read(dense):
+        scores = np.empty((len(dense), *coefficients.shape[1:]))
+
+        def fill(rows: slice) -> None:
+            np.add(LargeDenseMatrix(dense[rows]).times(coefficients), intercept, out=scores[rows])
+
+        with Workers() as workers, np.errstate(invalid="ignore", over="ignore"):
+            step = min(-(-len(dense) // workers.count), _RUN)
+            workers.map(fill, [slice(start, start + step) for start in range(0, len(dense), step)])
+        return scores
+    if coefficients.ndim == 1:  # Unlike BLAS, einsum never skips a zero coefficient, which would hide a NaN.
+        return np.add(np.einsum("ij,j->i", dense, coefficients), intercept, dtype=float)
+    with np.errstate(invalid="ignore", over="ignore"):  # Nor does a product of matrices.
+        return np.add(dense @ coefficients, intercept, dtype=float)
 
 
 def _require_table(encoder: TableEncoder, opened: Opened) -> "Table":

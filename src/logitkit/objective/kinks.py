@@ -40,5 +40,7 @@ class Kinks(NamedTuple):
 
     def snapped(self, theta: Array) -> Array:
         """A step to a bound can miss it by a rounding error."""
+        if not self.bounded.any():
+            return theta
         near = 1e-13 * np.abs(theta)
         return np.where(theta - self.lower <= near, self.lower, np.where(self.upper - theta <= near, self.upper, theta))

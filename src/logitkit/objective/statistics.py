@@ -28,7 +28,7 @@ class ColumnStatistics(NamedTuple):
 
 def column_moments(objective: Objective) -> tuple[Array, Array]:
     """Each centred column's mean and variance."""
-    first, second = objective.source.sum(Block.moments).repeat(objective.width, axis=1)
+    first, second = objective.source.moments.repeat(objective.width, axis=1)
     mean, mean_square = first / first[0], second / first[0]
     variance = np.maximum(mean_square - mean**2, 0)
     variance[variance < 1e-14 * mean_square] = 0  # An uncentred constant, but for rounding.

@@ -9,6 +9,7 @@ from ..arrays import Array
 from ..objective import block_terms
 from ..objective.objective import Objective, Point
 from ..source.columns import by_columns
+from ..source.memory import MemorySource
 from .inexact import Model
 
 #: A column at zero is left out of a step unless its gradient is this share of its lasso.
@@ -23,9 +24,10 @@ class ColumnDescent:
     def measure(self, objective: Objective, point: Point) -> tuple[Array, Array]:
         from ..kernels.lasso import weigh
 
-        kinks, blocks = objective.kinks, objective.source.collect(lambda block: block_terms.curvature(block, point.at))
+        source, kinks = objective.source, objective.kinks
         assert kinks
-        curvature = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        assert isinstance(source, MemorySource)
+        curvature = np.concatenate([block_terms.curvature(block, point.at) for block in source.blocks])
         may_move = objective.free & ((point.theta != 0) | (np.abs(point.gradient) >= _NEAR * kinks.lasso))
         self._columns, greatest = np.flatnonzero(may_move[1:]), curvature.max() + 1e-300
         root, moments = np.sqrt(curvature / greatest).astype(np.float32), np.empty((2, self._columns.size))

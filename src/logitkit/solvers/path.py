@@ -100,7 +100,7 @@ def _screened(
     at: Callable[[float], Objective], alphas: Sequence[float], trail: _Trail, accuracy: Accuracy
 ) -> Iterator[Result]:
     whole, theta, working = at(alphas[0]), trail.thetas[-1], np.zeros(1, int)
-    gradient = gradients(whole, theta[:, None])[:, 0]
+    gradient = gradients(whole, theta[None])[0]
     #: How the gradient, as a share of alpha, changes with the logarithm of alpha.
     trend, last_alpha, done, tol = 0 * gradient, 0.0, 0, 1.0
     losses: list[float] = []
@@ -125,7 +125,7 @@ def _screened(
             start = theta[kept] if losses and not results else local.guess(each, part)
             results.append(local.add(each, part, _solve(part, quadratic, start, rough)))
             own[kept] = results[-1].theta
-        for each, result, theta, found in zip(batch, results, thetas, gradients(whole, thetas.T).T.copy()):
+        for each, result, theta, found in zip(batch, results, thetas, gradients(whole, thetas)):
             if last_alpha > each:
                 trend = (found / each - gradient / last_alpha) / np.log(each / last_alpha)
             objective, gradient, last_alpha, losses = at(each), found, each, losses + result.losses

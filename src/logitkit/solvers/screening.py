@@ -17,11 +17,11 @@ def urges(objective: Objective, theta: Array, gradient: Array) -> Array:
     """For each column at zero under a lasso, its gradient as a share of what would move it; 0 for any other."""
     kinks = objective.kinks
     assert kinks
-    pull = np.maximum(-gradient * (kinks.upper > 0), gradient * (kinks.lower < 0))
+    pull = np.abs(gradient) * (((gradient < 0) & (kinks.upper > 0)) | ((gradient > 0) & (kinks.lower < 0)))
     shares = np.divide(
         pull, kinks.lasso, out=np.zeros(theta.size), where=objective.free & (theta == 0) & (kinks.lasso > 0)
     )
-    return shares.reshape(-1, objective.width).max(axis=1)
+    return shares if objective.width == 1 else shares.reshape(-1, objective.width).max(axis=1)
 
 
 def working_set(objective: Objective, theta: Array, expected_urges: Array, earlier: Array) -> Array:
@@ -39,22 +39,20 @@ def working_set(objective: Objective, theta: Array, expected_urges: Array, earli
 
 
 def gradients(objective: Objective, thetas: Array) -> Array:
-    """The loss's gradient at each column of `thetas`, most of whose coefficients are zero."""
-    by_column = thetas.reshape(objective.size // objective.width, -1)
-    used = np.flatnonzero(by_column[1:].any(axis=1))
-    terms = partial(_gradients, objective=objective, used=used, coefficients=by_column[np.append(0, used + 1)])
-    result = objective.source.sum(terms).reshape(thetas.shape)
+    """The loss's gradient at each row of `thetas`, most of whose coefficients are zero."""
+    by_column = thetas.reshape(len(thetas), -1, objective.width)
+    used = np.flatnonzero(by_column[:, 1:].any(axis=(0, 2)))
+    coefficients = by_column[:, np.append(0, used + 1)].swapaxes(0, 1).reshape(used.size + 1, -1)
+    result = objective.source.sum(partial(_gradients, objective=objective, used=used, coefficients=coefficients))
     if not np.isfinite(result).all():
         raise NotFiniteError
-    return result
+    return result.reshape(len(thetas), objective.width, -1).swapaxes(1, 2).reshape(thetas.shape)
 
 
 def _gradients(block: Block, objective: Objective, used: Array, coefficients: Array) -> Array:
-    scores = block.select(used).scores(coefficients).reshape(block.labels.size, objective.width, -1)
-    residuals = np.stack([objective.residuals(block, each)[0] for each in scores.transpose(2, 0, 1)], axis=2)
-    flat = residuals.reshape(len(residuals), -1)
-    return (
-        block.transposed_times(flat[:, 0].copy())[:, None]
-        if flat.shape[1] == 1
-        else np.vstack([flat.sum(axis=0), block.matrix.screening_times(flat)])
-    )
+    """A row for each column of `coefficients`."""
+    scores = block.select(used).scores(coefficients).reshape(block.labels.size, -1, objective.width)
+    residuals = np.hstack([objective.residuals(block, each)[0] for each in scores.swapaxes(0, 1)])
+    if residuals.shape[1] == 1:
+        return block.transposed_times(residuals[:, 0])[None]
+    return np.hstack([residuals.sum(axis=0)[:, None], block.matrix.screening_times(residuals).T])

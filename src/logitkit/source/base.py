@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
-from ..arrays import Array
+from ..arrays import Array, read_only
 from ..threads import Workers
 from .block import Block
 from .parts import added
@@ -41,6 +41,11 @@ class Source(ABC):
     @property
     def most_sample_rows(self) -> int:
         return self.n_rows
+
+    @cached_property
+    def moments(self) -> Array:
+        """As `Block.moments`, for all the rows. Penalties, priors and the model all want them."""
+        return read_only(self.sum(Block.moments))
 
     @abstractmethod
     def accumulate(self, add: Callable[[Block, Array], None], start: Callable[[], Array]) -> Array:

@@ -1,11 +1,15 @@
 """A single-precision copy of a source in memory, column by column."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
+from ..matrix.dense import LargeDenseMatrix
 from .base import Source
+
+if TYPE_CHECKING:
+    from ..matrix.sparse import SparseMatrix
 
 
 class ByColumns(NamedTuple):
@@ -20,21 +24,32 @@ class ByColumns(NamedTuple):
 
 def by_columns(source: Source) -> ByColumns:
     dense, sparse = source.all_rows().matrix.parts()
-    n_dense = dense.n_columns if dense else 0
-    values, starts, rows = np.empty(0), np.arange(n_dense + 1) * source.n_rows, np.empty(0, np.uint32)
-    if dense:
-        values = np.subtract(dense.values.T, dense.center[:, None], order="C").ravel()
-    if sparse:
-        columns = sparse.as_scipy().tocsc()
-        values = np.concatenate([values, columns.data]) if dense else columns.data
-        starts, rows = (
-            np.append(starts, starts[-1] + columns.indptr[1:]),
-            columns.indices.astype(np.int32, copy=False).view(np.uint32),
-        )
-    lengths = np.diff(starts)
-    largest, firsts = np.zeros(lengths.size), starts[:-1][lengths > 0]
-    largest[lengths > 0] = np.maximum(np.maximum.reduceat(values, firsts), -np.minimum.reduceat(values, firsts))
-    units = np.where((largest > 1e9) | (largest < 1e-9), largest + 1e-300, 1)
-    if (units != 1).any():
+    if not (dense and sparse):
+        return _of_dense(dense) if dense else _of_sparse(sparse)
+    left, right = _of_dense(dense), _of_sparse(sparse)
+    return ByColumns(*map(np.concatenate, zip(left, right._replace(starts=right.starts[1:] + left.values.size))))
+
+
+def _of_dense(matrix: LargeDenseMatrix) -> ByColumns:
+    largest = np.maximum(matrix.values.max(axis=0) - matrix.center, matrix.center - matrix.values.min(axis=0))
+    units, values = _units(largest), np.empty((matrix.n_columns, matrix.n_rows), np.float32)
+    step = max((1 << 17) // matrix.n_columns, 64)  # Turning a few rows at a time stays in the cache.
+    for start in range(0, matrix.n_rows, step):
+        rows = matrix.values[start : start + step] - matrix.center
+        values[:, start : start + step] = (rows if (units == 1).all() else rows / units).T
+    starts = np.arange(matrix.n_columns + 1) * matrix.n_rows
+    return ByColumns(starts, np.empty(0, np.uint32), values.ravel(), units, largest)
+
+
+def _of_sparse(matrix: "SparseMatrix") -> ByColumns:
+    columns = matrix.as_scipy().tocsc()
+    values, starts = columns.data, columns.indptr.astype(np.int64)
+    lengths, largest = np.diff(starts), np.zeros(matrix.n_columns)
+    largest[lengths > 0] = np.maximum.reduceat(np.abs(values), starts[:-1][lengths > 0])
+    if ((units := _units(largest)) != 1).any():
         values = values / units.repeat(lengths)
-    return ByColumns(starts, rows, values.astype(np.float32), units, largest)
+    return ByColumns(starts, columns.indices.astype(np.uint32), values.astype(np.float32), units, largest)
+
+
+def _units(largest: Array) -> Array:
+    return np.where((largest > 1e9) | ((largest < 1e-9) & (largest > 0)), largest, 1.0)

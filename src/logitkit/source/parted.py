@@ -30,11 +30,11 @@ class PartedSource(Source):
 
     def __getstate__(self) -> dict[str, Any]:
         """A function that travels to the blocks may refer to its objective, and so to this. It needs only the sizes."""
-        return {name: value for name, value in vars(self).items() if name not in ("_blocks", "workers")}
+        return {name: value for name, value in vars(self).items() if name not in ("_blocks", "workers", "moments")}
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__)
+        other.__dict__.update(self.__getstate__(), _blocks=self._blocks, workers=self.workers)
         return other
 
     @property

@@ -53,8 +53,8 @@ def curves(model: Fitted, rows: Labelled) -> list[Curve]:
     counts_rows = "cluster" not in model.roles and (
         "weights" not in rows.row_values or model.weight_type == "frequency"
     )
-    for shown, scores, probabilities, labels in _against_rest(model, rows):
-        ranking = Ranking.of(scores, probabilities, labels, weights)
+    for shown, scores, labels in _against_rest(model, rows):
+        ranking = Ranking.of(scores, labels, weights, probability if rows.scores.ndim == 1 else np.asarray)
         events, others = ranking.events[-1], ranking.others[-1]
         if events and others:
             recall, false_alarms, totals = ranking.events / events, ranking.others / others, np.add(*ranking[:2])
@@ -132,14 +132,14 @@ def gains(found: list[Curve]) -> Chart:
     return Chart("Cumulative gains", "share of rows, highest probability first", "events caught", series)
 
 
-def _against_rest(model: Fitted, rows: Labelled) -> Iterator[tuple[ShownClass, Array, Array, Array]]:
+def _against_rest(model: Fitted, rows: Labelled) -> Iterator[tuple[ShownClass, Array, Array]]:
     if rows.scores.ndim == 1:
-        yield shown_classes(model)[0], rows.scores, probability(rows.scores), rows.labels
+        yield shown_classes(model)[0], rows.scores, rows.labels
         return
     probabilities = class_probabilities(rows.scores)
     for shown in shown_classes(model):
         own = np.ascontiguousarray(probabilities[:, shown.number])
-        yield shown, own, own, (rows.labels == shown.number).astype(float)
+        yield shown, own, (rows.labels == shown.number).astype(float)
 
 
 def _telling_points(recall: Array, false_alarms: Array) -> Array:

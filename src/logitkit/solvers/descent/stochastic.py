@@ -156,16 +156,15 @@ class Learner:
     def _row_steps(self, spread: Array, ridge: Array, visits: float) -> Array:
         """Each column's step: one over the curvature that some recent rows give it."""
         rate = max(self._curvature, 0.01 * self._classes.min() / self._weight, 1e-6)
-        curvature, prior = rate * spread, ridge * self._n_rows
-        information = curvature * self._n_rows
-        degrees_of_freedom = np.sum(information / np.maximum(information + prior, 1e-300))
+        shares = spread * rate + ridge + 1e-300
+        degrees_of_freedom = rate * np.divide(spread, shares, out=shares).sum()
         # At first, so many rows that a typical one moves its own score by about its residual, but a small share of all.
         first_memory = min(max(degrees_of_freedom, 1) / rate / 2, max(self._n_rows / 16, 2000))
         growth = (1 + visits / first_memory) ** _DECAY_POWER
         self._boldness = min(self._boldness, growth**0.8)
         memory = first_memory * growth / self._boldness
-        denominator = curvature * memory + ridge * (self._n_rows + visits / 2)
-        return np.divide(1, denominator, out=np.zeros(spread.size), where=denominator > 0)
+        stiffness = spread * (rate * memory) + ridge * (self._n_rows + visits / 2)
+        return np.divide(1, stiffness, out=stiffness, where=stiffness > 0)
 
 
 def _averaged(learners: list[Learner]) -> Learner:
