@@ -15,6 +15,7 @@ from scipy.special import expit, softmax
 
 import logitkit as lk
 from logitkit.matrix import arrange
+from logitkit.solvers import cholesky
 from logitkit.source import memory
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -53,6 +54,7 @@ def kernels(block_entries=1 << 12):
         patch.object(arrange, "SMALL_CELLS", 0),
         patch.object(memory, "BLOCK_ENTRIES", block_entries),
         patch.object(memory, "THREAD_ENTRIES", 1),
+        patch.object(cholesky, "SAMPLING_COST", 0),
     ):
         yield
 

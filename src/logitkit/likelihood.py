@@ -16,8 +16,9 @@ def probability(scores: Array) -> Array:
 
 def class_probabilities(scores: Array) -> Array:
     """The softmax of each row."""
+    shares = np.array(scores.T, order="C")
     with np.errstate(invalid="ignore"):
-        shares = np.exp(np.subtract(scores.T, scores.max(axis=1), order="C"))
+        np.exp(np.subtract(shares, shares.max(axis=0), out=shares), out=shares)
     shares /= shares.sum(axis=0)
     return shares.T
 
@@ -63,20 +64,25 @@ def class_derivatives(
 
         scores = np.ascontiguousarray(scores)
         return class_link(scores, labels, or_empty(weights), shares), scores
-    losses, residuals, own = _class_terms(scores, labels)
-    cells = np.arange(labels.size), labels
-    shares[:] = residuals
-    shares[cells], residuals[cells] = np.maximum(own, LEAST_CURVATURE), -residuals.sum(axis=1)
+    losses, residuals, own, is_own = _class_terms(scores, labels)
+    np.add(residuals, is_own * np.maximum(own, LEAST_CURVATURE), out=shares.T)
+    residuals -= is_own * residuals.sum(axis=0)
     if weights is None:
-        return float(losses.sum()), residuals
-    return float(weights @ losses), residuals * weights[:, None]
+        return float(losses.sum()), residuals.T
+    return float(weights @ losses), (residuals * weights).T
 
 
-def _class_terms(scores: Array, labels: Array) -> tuple[Array, Array, Array]:
-    """The losses, the other classes' probabilities, and the own one's. Kept apart, 1 - p has no cancellation."""
-    cells, below_top = (np.arange(labels.size), labels), scores.max(axis=1, keepdims=True) - scores
-    shares = np.exp(-below_top)
-    own, shares[cells] = shares[cells], 0
-    others = shares.sum(axis=1)
-    total = own + others
-    return below_top[cells] + np.log1p(others + (own - 1)), shares / total[:, None], own / total
+def _class_terms(scores: Array, labels: Array) -> tuple[Array, Array, Array, Array]:
+    """The losses, the other classes' probabilities, the own one's, and where it is. So 1 - p has no cancellation.
+
+    Classes run down the first axis, since NumPy is slow to add along a short last one.
+    """
+    by_class = np.ascontiguousarray(scores.T)
+    shares, cells = by_class - by_class.max(axis=0), labels * np.intp(labels.size) + np.arange(labels.size)
+    below_top, is_own = shares.take(cells), labels == np.arange(len(shares))[:, None]
+    own = np.exp(shares, out=shares).take(cells)
+    shares.put(cells, 0)
+    others = shares.sum(axis=0)
+    scale = 1 / (own + others)
+    shares *= scale
+    return np.log1p(others + (own - 1)) - below_top, shares, own * scale, is_own

@@ -51,7 +51,7 @@ def _learn_poly(sample: Sample, settings: Settings) -> list[float]:
     degree = _whole_number(settings, "degree", 1)
     if settings["raw"]:
         return []
-    if sample.distinct().size <= degree:
+    if not sample.has_more_values_than(degree):
         raise ValueError("the degree must be less than the number of distinct values")
     learnt = [float(np.sqrt(sample.total(lambda _, weights: weights.sum())))]
     for _ in range(degree):

@@ -28,8 +28,19 @@ class Sample(NamedTuple):
     def distinct(self) -> Array:
         return self.parts.fold(lambda part: _few_distinct(part[0]), lambda *both: _few_distinct(np.concatenate(both)))
 
+    def has_more_values_than(self, count: int) -> bool:
+        """Most columns show it in their first rows."""
+        firsts = Sample(self.parts.map(lambda part: (part[0][:1000], part[1][:1000])))
+        return firsts.distinct().size > count or self.distinct().size > count
+
     def at_ranks(self, ranks: Array) -> Array:
-        """For each rank, the first value at which the summed weights pass it. Each pass finds one digit of its bits."""
+        """For each rank, the first value at which the summed weights pass it."""
+        if not self.parts.is_whole:
+            return self._by_digits(ranks)
+        return np.asarray(self.total(partial(_by_sorting, ranks=ranks)))
+
+    def _by_digits(self, ranks: Array) -> Array:
+        """Each pass finds one digit of the values' bits."""
         found, left = np.zeros(ranks.size, np.uint64), ranks.astype(float)
         for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS) if ranks.size else ():
             starts, which = np.unique(found, return_inverse=True)
@@ -40,6 +51,15 @@ class Sample(NamedTuple):
                 found[index] |= np.uint64(digit) << np.uint64(shift)
                 left[index] -= ends[digit] - own[digit]
         return np.where(found >> np.uint64(63), found ^ np.uint64(1 << 63), ~found).view(float)
+
+
+def _by_sorting(x: Array, weights: Array, ranks: Array) -> Array:
+    if np.ptp(weights) == 0:
+        x = np.sort(x)
+    else:
+        order = np.flatnonzero(weights)[x[weights != 0].argsort()]
+        x, weights = x[order], weights[order]
+    return x[np.minimum(weights.cumsum().searchsorted(ranks, "right"), x.size - 1)] + 0.0
 
 
 def _few_distinct(values: Array) -> Array:

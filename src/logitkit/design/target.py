@@ -60,6 +60,9 @@ def target_categories(values: Any) -> Categories:
             if np.count_nonzero(values == other) == np.count_nonzero(differs):  # Two values need no sorting.
                 levels = [values[0].item(), other.item()]
                 return Categories(differs.view(np.int8), levels).renamed([tidy(level) for level in levels])
+            if values.dtype.kind in "iu" and values.size < 5000:  # Sorting takes less time than calling Arrow.
+                distinct = np.unique(values)
+                return Categories(distinct.searchsorted(values), distinct.tolist())
     from ..tables.table import to_arrow
 
     return Categories.of_arrow(to_arrow(values, "y"))

@@ -17,7 +17,7 @@ from .prefetch import prefetch
 def _tile_rows(matrix: Layout) -> int:
     """Rows in a tile: it should stay in the first-level cache, or in the second if its columns lie apart."""
     if matrix.by_rows:
-        return min(max(2048 // max(matrix.n_columns, 1), 16), 128) // 8 * 8
+        return 4 if matrix.n_columns > 2048 else min(max(2048 // max(matrix.n_columns, 1), 16), 128) // 8 * 8
     return min(max(32768 // max(matrix.n_columns, 1), 64), 512) // 8 * 8
 
 
@@ -165,6 +165,22 @@ def evaluate(
                 norms[row] = 0
             _add_tile_times(matrix, start, count, norm_scale, True, norms[start:])
     return loss
+
+
+@kernel
+def gram_times(matrix: Layout, weights: Array, vector: Array, out: Array) -> None:
+    """out += [1, X].T @ diag(weights) @ [1, X] @ vector, in one read of the matrix."""
+    step = _tile_rows(matrix)
+    moves, of_columns, column_out = np.zeros(step + 3), vector[1:], out[1:]
+    for start in range(0, matrix.n_rows, step):
+        count = min(step, matrix.n_rows - start)
+        for row in range(count):
+            moves[row] = vector[0]
+        _add_tile_times(matrix, start, count, of_columns, None, moves)
+        for row in range(count):
+            moves[row] *= weights[start + row]
+            out[0] += moves[row]
+        _add_tile_transposed_times(matrix, start, count, moves, column_out)
 
 
 @kernel

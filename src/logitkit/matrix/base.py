@@ -67,9 +67,9 @@ class Matrix(ABC):
         """As `transposed_times` of several vectors, where columns far from zero may lose a few digits."""
         return self.transposed_times(vectors)
 
-    def tiles(self) -> Iterator[tuple[Any, "Matrix"]]:
+    def tiles(self, rough: bool = False) -> Iterator[tuple[Any, "Matrix"]]:
         """Runs of rows, as slices and matrices, each best used for several products before the next is made."""
-        yield np.s_[:], self
+        yield np.s_[:], self.rough() if rough else self
 
     @property
     @abstractmethod

@@ -1,6 +1,7 @@
 """Dense columns: a centred copy for small data, and the caller's own memory for large."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,17 +22,20 @@ class DenseMatrix(Matrix):
 
     def __init__(self, values: Array) -> None:
         self.values = values
+        #: Products with several vectors come in the order that the values have.
+        self.by_columns = values.strides[0] == values.itemsize
         self.n_rows, self.n_columns = values.shape
         self.n_entries = values.size
 
     def times(self, vector: Array, squared: bool = False) -> Array:
-        return (self.values**2 if squared else self.values) @ vector
+        values = self.values**2 if squared else self.values
+        return (vector.T @ values.T).T if self.by_columns else values @ vector
 
     def transposed_times(self, vector: Array) -> Array:
         return self.values.T @ vector
 
     def moments(self, weights: Array) -> Array:
-        return np.stack([weights @ self.values, weights @ self.values**2])
+        return np.array([weights @ self.values, weights @ self.values**2])
 
     def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
         sums += self.transposed_times(weights)
@@ -63,6 +67,15 @@ class DenseMatrix(Matrix):
 
     def select(self, columns: Array) -> "DenseMatrix":
         return DenseMatrix(self.values[:, columns])
+
+    def rough(self) -> "DenseMatrix":
+        return self._rough
+
+    @cached_property
+    def _rough(self) -> "DenseMatrix":
+        with np.errstate(over="ignore"):
+            values = self.values.astype(np.float32)
+        return DenseMatrix(values if max(values.max(initial=0), -values.min(initial=0)) < 1e18 else self.values)
 
     def parts(self) -> tuple[Self, None]:
         return self, None
@@ -146,9 +159,12 @@ class LargeDenseMatrix(DenseMatrix):
         products = (vectors.T @ self.values).T
         return blas.dger(-1.0, self.center, vectors.sum(axis=0), a=products, overwrite_a=True)
 
-    def tiles(self) -> Iterator[tuple[Any, Matrix]]:
+    def rough(self) -> Self:
+        return self
+
+    def tiles(self, rough: bool = False) -> Iterator[tuple[Any, Matrix]]:
         start = 0
-        for tile in self.weighted_tiles(np.ones(self.n_rows), least_rows=64):
+        for tile in self.weighted_tiles(np.ones(self.n_rows), rough, least_rows=64):
             yield np.s_[start : start + len(tile)], DenseMatrix(tile)
             start += len(tile)
 

@@ -110,6 +110,11 @@ def add_gram(matrix: Matrix, weights: Array, total: Array, rough: bool) -> None:
 
 def hessian_times(block: Block, at: Position, vector: Array) -> Array:
     """The Hessian times a vector, in single precision if the vector is."""
+    if isinstance(block.matrix, LargeDenseMatrix):
+        from ..kernels.dense import gram_times
+
+        gram_times(block.matrix.layout, curvature(block, at), vector.astype(float), product := np.zeros(vector.size))
+        return product.astype(vector.dtype, copy=False)
     matrix = block.matrix.rough() if vector.dtype == np.float32 else block.matrix
     moves = matrix.times(vector[1:])
     moves += vector[0]

@@ -3,13 +3,13 @@
 A row's curvature is a sum over pairs of classes: `weight * p[k] * p[l]` on the difference of their scores.
 """
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from .. import likelihood
 from ..arrays import Array
-from ..matrix.base import Matrix
 from ..source.block import Block
 from .block_terms import Position, Sampling, add_gram, dual_sums
 
@@ -22,7 +22,8 @@ def loss_and_gradient(block: Block, at: Position) -> Array:
     """The loss followed by the gradient. Leaves the probabilities in the block's cache."""
     theta, result = _by_column(block, at.theta), np.zeros(at.theta.size + 1)
     gradient = _by_column(block, result[1:])
-    shares = block.cached("room for shares", theta.shape[1], lambda: np.empty((block.labels.size, theta.shape[1])))
+    room = partial(np.empty, (block.labels.size, theta.shape[1]), order="C" if block.matrix.compiled else "F")
+    shares = block.cached("room for shares", theta.shape[1], room)
     for rows, tile in block.matrix.tiles():
         scores, weights = tile.times(theta[1:]), None if block.weights is None else block.weights[rows]
         scores += theta[0]
@@ -44,11 +45,12 @@ def probabilities(block: Block, at: Position) -> Array:
     return values
 
 
-def _curvature_times(shares: Array, weights: Array, moves: Array) -> Array:
+def _curvature_times(shares: Array, weights: Array | None, moves: Array) -> Array:
     """Overwrites `moves`."""
     moves -= np.einsum("ik,ik->i", shares, moves)[:, None]
     moves *= shares
-    moves *= weights[:, None]
+    if weights is not None:
+        moves *= weights[:, None]
     return moves
 
 
@@ -63,7 +65,7 @@ def hessian_rows(block: Block, at: Position, sampling: Sampling | None) -> tuple
     def choose() -> tuple[Array | None, Array, Array]:
         shares = probabilities(block, at)
         if sampling is None:
-            return None, block.row_weights, shares.copy()
+            return None, block.row_weights, shares.copy("K")
         from ..kernels.sampling import choose_rows
 
         scale, rate = _by_column(block, sampling.norm_scale), sampling.rows_per_leverage
@@ -93,30 +95,34 @@ def pair_totals(matrix_shape: tuple[int, int], width: int) -> Array:
 
 def joined_pairs(totals: Array, width: int) -> Array:
     """The whole Hessian, of shape (columns, classes, columns, classes), from the pairs' Gram matrices."""
-    size, grams = totals.shape[1], np.zeros((len(totals), totals.shape[1], totals.shape[1]))
-    grams[:, :, : totals.shape[2] - 1] = np.tril(totals[:, :, :-1], -1)
+    size, core = totals.shape[1], totals.shape[2] - 1
+    columns, each, grams = np.arange(size), np.arange(width), np.zeros((len(totals), size, size))
+    np.copyto(grams[:, :, :core], totals[:, :, :-1], where=columns[:, None] > columns[:core])
     grams += grams.swapaxes(1, 2)
-    grams[:, np.arange(size), np.arange(size)] = totals[:, :, -1]
-    hessian, (first, second), each = np.zeros((size, width, size, width)), np.triu_indices(width, 1), np.arange(width)
+    grams[:, columns, columns] = totals[:, :, -1]
+    hessian, (first, second) = np.zeros((size, width, size, width)), (each[:, None] < each).nonzero()
     hessian[:, first, :, second] = hessian[:, second, :, first] = np.negative(grams, out=grams)
     hessian[:, each, :, each] = -hessian.sum(axis=1).transpose(2, 0, 1)
     return hessian
 
 
 def hessian_edges(block: Block, at: Position) -> Array:
-    by_class = np.ascontiguousarray(_own_curvature(block, at).T)
-    return np.stack([block.moments(curvature) for curvature in by_class], axis=2).reshape(2, -1)
+    """The two edges summed over the classes, followed by each class's own curvature."""
+    curvature = _own_curvature(block, at)
+    edges = block.moments(curvature @ np.ones(curvature.shape[1]))
+    return np.append(edges, np.ones(len(curvature)) @ curvature)
 
 
 def hessian_times(block: Block, at: Position, vector: Array) -> Array:
-    matrix: Matrix = block.matrix.rough() if vector.dtype == np.float32 else block.matrix
-    shares, weights, vector = probabilities(block, at), block.row_weights, _by_column(block, vector)
+    shares, vector = probabilities(block, at), _by_column(block, vector)
+    if vector.dtype == np.float32:
+        shares = block.cached("rough shares", at.key, partial(shares.astype, np.float32))
     product = np.zeros_like(vector)
-    for rows, tile in matrix.tiles():
+    for rows, tile in block.matrix.tiles(rough=vector.dtype == np.float32):
         moves = tile.times(vector[1:])
         moves += vector[0]
-        moves = _curvature_times(shares[rows], weights[rows], moves)
-        product[0] += np.ones(len(moves)) @ moves
+        moves = _curvature_times(shares[rows], None if block.weights is None else block.weights[rows], moves)
+        product[0] += np.ones(len(moves), moves.dtype) @ moves
         product[1:] += tile.transposed_times(moves)
     return product.ravel()
 

@@ -140,15 +140,19 @@ class MultinomialObjective(Objective):
         hessian = class_terms.joined_pairs(self.source.accumulate(add, start), self.width)
         # No step moves a column's coefficients together, so curvature along that way only makes the Hessian regular.
         smooth = self._shifting() & (self.kinks is None or self.kinks.lasso[:: self.width] == 0)
-        columns = np.flatnonzero(smooth)
-        own = hessian[columns, :, columns]
-        hessian[columns, :, columns] += np.median(own.diagonal(axis1=1, axis2=2), axis=1)[:, None, None] / self.width
-        whole = hessian.reshape(self.size, self.size)
+        columns, whole = smooth.nonzero()[0], hessian.reshape(self.size, self.size)
+        by_size = np.sort(whole.diagonal().reshape(-1, self.width)[columns])
+        median = (by_size[:, (self.width - 1) // 2] + by_size[:, self.width // 2]) / 2
+        hessian[columns, :, columns] += median[:, None, None] / self.width
         return Gram(whole, whole.diagonal() + self.ridge)
 
     def hessian_edges(self, at: Position) -> tuple[Array, Array]:
-        """Each coefficient's entry beside its own class's intercept, and the diagonal."""
-        first_row, diagonal = self.source.sum(partial(class_terms.hessian_edges, at=at))
+        """Each coefficient's entry beside its own class's intercept, and the diagonal.
+
+        One pass serves all classes: a column's sum over them is exact, and is shared out as the intercepts' is.
+        """
+        sums = self.source.sum(partial(class_terms.hessian_edges, at=at))
+        first_row, diagonal = np.outer(sums[: -self.width], sums[-self.width :] / max(sums[0], 1e-300)).reshape(2, -1)
         return first_row, diagonal
 
     def first_row(self, at: Position) -> Array:

@@ -21,6 +21,8 @@ from .quadratic import Step
 MAX_CELLS = 10_001**2
 #: Up to this cost, in entries read, Python's overhead outweighs the Hessian, so every long step gets a new one.
 _TRIVIAL_COST = 1e6
+#: Up to this cost, a Hessian from all rows is quicker than fitting a sample first.
+SAMPLING_COST = 4e6
 #: Single precision leaves three digits of a Hessian with this variance inflation.
 _ROUGH_INFLATION = 1e4
 #: A relative gap at which the curvature is still far from its final value.
@@ -38,7 +40,8 @@ def factor_cost(objective: Objective) -> float:
 
 
 def may_sample(objective: Objective) -> bool:
-    return objective.source.compiled and objective.source.n_rows > 40 * objective.size
+    source = objective.source
+    return source.compiled and source.n_rows > 40 * objective.size and objective.gram_cost > SAMPLING_COST
 
 
 def planned_sample_size(objective: Objective, gap: float, goal: float) -> int | None:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Array
+from ..matrix.base import Matrix
 from ..threads import Workers
 from .base import Source, Value
 from .block import Block
@@ -18,7 +19,9 @@ from .block import Block
 #: About a millisecond of work: long against Python's overhead, short against an interrupt or a sample's memory.
 BLOCK_ENTRIES = 1 << 22
 #: Less work than this takes longer to hand to a thread than to do.
-THREAD_ENTRIES = 1 << 17
+THREAD_ENTRIES = 200_000
+#: NumPy's temporary arrays for this many rows stay in the cache, and are not asked of the system each time.
+_PLAIN_ROWS = 12_000
 
 
 class MemorySource(Source):
@@ -30,19 +33,15 @@ class MemorySource(Source):
         self.n_columns, self.n_exclusive, self.compiled = first.n_columns, first.n_exclusive, first.compiled
         self.n_rows = sum(block.matrix.n_rows for block in blocks)
         self.n_entries = sum(block.matrix.n_entries for block in blocks)
+        self._is_serial = len(blocks) == 1 or not self.compiled  # NumPy's short calls would queue for Python's lock.
 
     @classmethod
     def cut(cls, whole: Block, workers: Workers) -> Self:
         """Cut all the rows into blocks, the same number for each thread."""
         matrix = whole.matrix
-        if not matrix.compiled:
+        if (count := _block_count(matrix, workers)) <= 1:
             return cls([whole], workers, whole)
-        threads = max(min(workers.count, matrix.n_entries // THREAD_ENTRIES), 1)
-        # Every block returns a whole gradient, so it must hold many entries for each column.
-        block_entries = max(BLOCK_ENTRIES, 32 * matrix.n_columns, matrix.block_entries)
-        threads = min(threads, -(-matrix.n_entries // (matrix.block_entries or 1)))
-        cuts = matrix.cut_points(threads * -(-matrix.n_entries // (threads * block_entries)))
-        blocks = [whole.slice(start, stop) for start, stop in pairwise(cuts) if stop > start]
+        blocks = [whole.slice(start, stop) for start, stop in pairwise(matrix.cut_points(count)) if stop > start]
         room = np.empty((2, matrix.n_rows + 3 * len(blocks)))  # One allocation is large enough for huge pages.
         for index, block in enumerate(blocks):
             block.room = room[:, block.first_row + 3 * index :][:, : block.matrix.n_rows + 3]
@@ -72,12 +71,12 @@ class MemorySource(Source):
         )
 
     def _add_up(self, total_of: Callable[[Sequence[Block]], Array]) -> Array:
-        if len(self.blocks) == 1:
+        if self._is_serial:
             return total_of(self.blocks)
         return reduce(iadd, self.workers.map(total_of, self.workers.shares(self.blocks)))
 
     def collect(self, function: Callable[[Block], Value]) -> list[Value]:
-        return self.workers.map(function, self.blocks)
+        return list(map(function, self.blocks)) if self._is_serial else self.workers.map(function, self.blocks)
 
     def all_rows(self) -> Block:
         assert self._whole is not None, "Only a source that was cut from one block can give it back."
@@ -101,3 +100,13 @@ class MemorySource(Source):
             )
             whole = replace(whole, labels=labels, weights=weights, offset=offset)
         return MemorySource(blocks, self.workers, whole)
+
+
+def _block_count(matrix: Matrix, workers: Workers) -> int:
+    if not matrix.compiled:
+        return -(-matrix.n_rows // _PLAIN_ROWS)
+    threads = max(min(workers.count, matrix.n_entries // THREAD_ENTRIES), 1)
+    # Every block returns a whole gradient, so it must hold many entries for each column.
+    block_entries = max(BLOCK_ENTRIES, 32 * matrix.n_columns, matrix.block_entries)
+    threads = min(threads, -(-matrix.n_entries // (matrix.block_entries or 1)))
+    return threads * -(-matrix.n_entries // (threads * block_entries))

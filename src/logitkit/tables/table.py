@@ -138,8 +138,18 @@ class _PandasTable(Table):
     """Fetching a column costs as much as scoring a row, so a frame of floats alone is taken in one piece."""
 
     def __init__(self, frame: Any) -> None:
-        super().__init__([str(name) for name in frame.columns.tolist()], len(frame), lambda at: frame.iloc[:, at])
+        labels = frame.columns.tolist()
+        by_label = frame.columns.is_unique and all(type(label) is str for label in labels)  # It is twice as quick.
+        super().__init__(
+            [*map(str, labels)], len(frame), lambda at: frame[labels[at]] if by_label else frame.iloc[:, at]
+        )
         self._frame = frame
+
+    def column_at(self, position: int) -> Any:
+        series = self._fetch(position)
+        if series.dtype == np.float64:
+            return pa.array(values := series.to_numpy(), from_pandas=bool(np.isnan(values.max(initial=0))))
+        return to_arrow(series, self.names[position])
 
     def matrix(self, names: Sequence[str]) -> Array:
         values = float_values(self._frame) if names == self.names and not self._repeated else None
