@@ -6,9 +6,9 @@
 import sys
 import tempfile
 import warnings
-from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from scipy.optimize import linprog, minimize
 from scipy.special import logsumexp, softmax
 
 import logitkit as lk
+from logitkit.source import memory
 
 from .support import kernels
 
@@ -64,6 +65,9 @@ def draw(seed):
         options = {"alpha": 10 ** random.uniform(-5, -1), "l1_ratio": random.choice([0, 0.5, 1]), "standardize": True}
         options |= {"bounds": "positive"} if random.random() < 0.2 else {}
     offset = random.normal(0, random.choice([0.5, 5]), rows) * (classes == 2 and random.random() < 0.25)
+    if options and seed % 8 == 7:  # Wide enough for conjugate gradients, and for screening.
+        more = random.normal(size=(rows, random.integers(100, 350)))
+        X = np.hstack([X, np.round(more * 1024) / 1024 * (random.random(more.shape) < random.choice([0.05, 1]))])
     X = X.astype(np.float32).astype(float) if storage == "float32" else X
     return Problem(X, y, weights, offset, options | {"multinomial": bool(classes > 2)}, storage, random.random() < 0.5)
 
@@ -85,14 +89,14 @@ def fit(problem, folder):
         "csr": sparse.csr_array,
         "csc": sparse.csc_matrix,
     }
-    with kernels(256) if compiled else nullcontext():
+    with kernels(256) if compiled else patch.object(memory, "PLAIN_ROWS", 200):
         if storage in forms:
             return lk.fit(forms[storage](X), y, **roles, **options)
         data = pd.DataFrame(X).add_prefix("x").assign(y=y, **roles)
         if storage != "table":
             getattr(data, f"to_{storage.split()[-1]}")(data := Path(folder, "rows"), index=False)
-        memory = 1 if storage.startswith("streamed") else None
-        return lk.fit(data, "y", memory=memory, **{role: role for role in roles}, **options)
+        budget = 1 if storage.startswith("streamed") else None
+        return lk.fit(data, "y", memory=budget, **{role: role for role in roles}, **options)
 
 
 def is_separated(design, y):

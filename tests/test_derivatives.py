@@ -9,10 +9,16 @@ from numpy.testing import assert_allclose
 
 from logitkit import likelihood
 from logitkit.fitting.request import read_request
+from logitkit.kernels.dense import gram_times
+from logitkit.matrix.dense import LargeDenseMatrix
+from logitkit.objective import block_terms
+from logitkit.objective.inverse import Gram
 from logitkit.objective.objective import position
 from logitkit.problem import unpenalized_objective
 from logitkit.solvers.cholesky import exact_inverse
 from logitkit.threads import Workers
+
+from .support import simulate_classes, with_ones
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -54,3 +60,34 @@ def test_gradient_and_hessian(terms):
         assert_allclose(objective.hessian_edges(at), [data_part[0], np.diag(data_part)], rtol=1e-6)
         assert_allclose(objective.hessian_in_basis(at, np.eye(theta.size)), [hessian, hessian], rtol=1e-6, atol=1e-7)
         assert_allclose(exact_inverse(objective, at).solve(hessian @ vector), vector, rtol=1e-5)
+
+
+@pytest.mark.usefixtures("either_engine")
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_hessian_of_several_classes(order):
+    X, y = simulate_classes(300, 3, 4)
+    with read_request(np.asarray(X, order=order), y, {"weights": np.arange(300) % 3}) as request:
+        training = request[0]
+    with Workers(2) as workers:
+        objective = unpenalized_objective(training, workers)
+        theta, vector = np.random.default_rng(0).normal(size=(2, objective.size))
+        slopes = [[objective.evaluate(theta + sign * unit).gradient for sign in (1e-5, -1e-5)] for unit in np.eye(16)]
+        hessian, at = np.array([(ahead - behind) / 2e-5 for ahead, behind in slopes]), position(theta)
+        assert_allclose(objective.hessian_times(at, vector), hessian @ vector, rtol=1e-6)
+        assert_allclose(objective.hessian_times(at, vector.astype(np.float32)), hessian @ vector, atol=1e-3)
+        diagonal = objective.hessian_edges(at)[1].reshape(4, 4)
+        assert_allclose(diagonal[0], np.diag(hessian)[:4], rtol=1e-6)
+        assert_allclose(diagonal.sum(axis=1), np.diag(hessian).reshape(4, 4).sum(axis=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (130, 4), (1031, 5), (517, 41), (300, 256), (30, 257), (9, 2100)])
+def test_dense_kernels_at_the_edges_of_their_tiles(shape, order):
+    random, width = np.random.default_rng(0), shape[1]
+    values, center, weights = random.normal(size=shape), random.normal(size=width), random.random(shape[0])
+    matrix, design = LargeDenseMatrix(np.asarray(values, order=order), center), with_ones(values - center)
+    expected, total = design.T * weights @ design, np.zeros((width + 1, width + 2))
+    block_terms.add_gram(matrix, weights, total, rough=False)
+    assert_allclose(Gram(total[:, :-1], total[:, -1]).whole(), expected, atol=1e-10)
+    gram_times(matrix.layout, weights, vector := random.normal(size=width + 1), product := np.zeros(width + 1))
+    assert_allclose(product, expected @ vector, atol=1e-8)

@@ -170,3 +170,20 @@ print(lk.__file__, lk.fit(np.arange(300_000) % 2, np.arange(300_000) % 3 == 0).c
 """
     with python(code, cwd=tmp_path, env={"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}) as process:
         assert process.communicate()[0].split() == [str(tmp_path / "logitkit/__init__.py"), "True"]
+
+
+@posix_only
+def test_a_fit_after_a_fork_even_while_another_thread_fits():
+    code = """
+import multiprocessing, threading, numpy as np, logitkit as lk
+X = np.random.default_rng(0).normal(size=(50_000, 10))
+def fit(_=None):
+    return lk.fit(X, X[:, 0] > X[::-1, 1], threads=2).estimates.tobytes()
+expected, busy = fit(), threading.Thread(target=lambda: [fit() for _ in range(100)])
+busy.start()
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(set(pool.map_async(fit, range(4)).get(60)) == {expected})
+"""
+    with python(code) as process:
+        output, errors = process.communicate(timeout=120)
+    assert output.strip() == "True", errors

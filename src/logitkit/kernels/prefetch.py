@@ -11,7 +11,7 @@ from .compiler import helper
 
 
 @intrinsic
-def _prefetch_line(_: Any, array: Any, byte: Any) -> Any:
+def prefetch_line(_: Any, array: Any, byte: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
@@ -28,4 +28,4 @@ def _prefetch_line(_: Any, array: Any, byte: Any) -> Any:
 def prefetch(array: Any, start: int, count: int) -> None:
     """Ask for `array[start : start + count]`. Positions past the end are harmless."""
     for offset in range(0, count * array.itemsize, 64):
-        _prefetch_line(array, start * array.itemsize + offset)
+        prefetch_line(array, start * array.itemsize + offset)

@@ -4,7 +4,10 @@ import numpy as np
 from numpy import uint64
 
 from ..arrays import Array
-from .compiler import helper, kernel, summing_helper
+from .compiler import helper, kernel
+from .prefetch import prefetch_line
+
+_AHEAD = 512
 
 
 @helper
@@ -12,20 +15,42 @@ def entries_of(row_starts: Array, row: int) -> range:
     return range(uint64(row_starts[row]), uint64(row_starts[row + 1]))
 
 
-@summing_helper
-def _times(row_starts: Array, indices: Array, values: Array, vector: Array, out: Array) -> None:
-    for row in range(row_starts.size - 1):
-        total = out.dtype.type(0)
-        for entry in entries_of(row_starts, row):
-            total += values[entry] * vector[indices[entry]]
-        out[row] = total
+@helper
+def _fours_of(row_starts: Array, row: int) -> tuple[range, range]:
+    """Where each run of four entries starts, and the entries left over. Short rows are quicker in one loop."""
+    first, end = uint64(row_starts[row]), uint64(row_starts[row + 1])
+    rest = end - (end - first) % uint64(4) if end - first >= uint64(16) else first
+    return range(first, rest, uint64(4)), range(rest, end)
+
+
+@helper
+def _fetch_ahead(indices: Array, values: Array, entry: int) -> None:
+    """Among scattered reads, the processor does not foresee these two streams by itself."""
+    prefetch_line(indices, (np.int64(entry) + _AHEAD) * indices.itemsize)
+    prefetch_line(values, (np.int64(entry) + _AHEAD) * values.itemsize)
+
+
+@helper
+def _product(indices: Array, values: Array, vector: Array, entry: int, later: int) -> float:
+    at = entry + uint64(later)
+    product: float = values[at] * vector[indices[at]]
+    return product
 
 
 @kernel
 def times(row_starts: Array, indices: Array, values: Array, vector: Array, squared: bool, out: Array) -> None:
     """out = X @ vector, or the same with X's entries squared."""
     if values.size and not squared:
-        _times(row_starts, indices, values, vector, out)
+        for row in range(row_starts.size - 1):
+            fours, rest = _fours_of(row_starts, row)
+            one = other = out.dtype.type(0)
+            for entry in fours:
+                _fetch_ahead(indices, values, entry)
+                one += _product(indices, values, vector, entry, 0) + _product(indices, values, vector, entry, 1)
+                other += _product(indices, values, vector, entry, 2) + _product(indices, values, vector, entry, 3)
+            for entry in rest:
+                one += _product(indices, values, vector, entry, 0)
+            out[row] = one + other
         return
     for row in range(row_starts.size - 1):
         total = 0.0
@@ -39,12 +64,17 @@ def transposed_times(row_starts: Array, indices: Array, values: Array, vector: A
     """out += X.T @ vector."""
     for row in range(row_starts.size - 1):
         factor = vector[row]
-        if values.size:
-            for entry in entries_of(row_starts, row):
-                out[indices[entry]] += values[entry] * factor
-        else:
+        if not values.size:
             for entry in entries_of(row_starts, row):
                 out[indices[entry]] += factor
+            continue
+        fours, rest = _fours_of(row_starts, row)
+        for first in fours:
+            _fetch_ahead(indices, values, first)
+            for later in range(uint64(4)):
+                out[indices[first + later]] += values[first + later] * factor
+        for entry in rest:
+            out[indices[entry]] += values[entry] * factor
 
 
 @kernel
@@ -53,6 +83,7 @@ def add_moments(row_starts: Array, indices: Array, values: Array, weights: Array
     for row in range(row_starts.size - 1):
         weight = weights[row]
         for entry in entries_of(row_starts, row):
+            _fetch_ahead(indices, values, entry)
             column, value = indices[entry], values[entry]
             out[column, 0] += weight * value
             out[column, 1] += weight * value * value

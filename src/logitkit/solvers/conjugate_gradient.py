@@ -1,6 +1,7 @@
 """Newton steps from Hessian products alone, for a ridge penalty on more columns than can be factorised quickly."""
 
 import numpy as np
+from scipy.linalg import blas
 
 from ..arrays import Array
 from ..objective.objective import Certificate, Objective, Point
@@ -79,14 +80,13 @@ class ConjugateGradient:
         objective = self._objective
         dtype: type = np.float32 if self._rough else np.float64
         length, diagonal = float(np.abs(point.gradient).max()), objective.ridge + _DIAGONAL_SHARE * centering.spread
-        scaling: Array = np.divide(objective.free, diagonal, out=np.zeros(objective.size), where=diagonal > 0).astype(
-            dtype
-        )
+        scaling = np.divide(objective.free, diagonal, out=np.zeros(objective.size, dtype), where=diagonal > 0)
         ridge: Array = objective.ridge.astype(dtype)
         centering = centering._replace(means=centering.means.astype(dtype))
         residual: Array = (point.gradient / -length).astype(dtype)
         search, solution, scratch = np.zeros_like(residual), np.zeros_like(residual), np.empty_like(residual)
         size = first_size = np.inf
+        add_multiple = blas.saxpy if self._rough else blas.daxpy
         for count in range(_MAX_PRODUCTS):
             if self._by_class:
                 scratch[:] = self._by_class.solve(residual, self._diagonal[: objective.width])
@@ -103,8 +103,8 @@ class ConjugateGradient:
             self._products += 1
             if (curvature := float(search @ product)) <= 0:
                 break
-            solution += np.multiply(search, size / curvature, out=scratch)
-            residual -= np.multiply(product, size / curvature, out=scratch)
+            solution = add_multiple(search, solution, a=size / curvature)
+            residual = add_multiple(product, residual, a=-size / curvature)
         return solution * np.float64(length)
 
 

@@ -21,7 +21,7 @@ BLOCK_ENTRIES = 1 << 22
 #: Less work than this takes longer to hand to a thread than to do.
 THREAD_ENTRIES = 200_000
 #: NumPy's temporary arrays for this many rows stay in the cache, and are not asked of the system each time.
-_PLAIN_ROWS = 12_000
+PLAIN_ROWS = 12_000
 
 
 class MemorySource(Source):
@@ -104,7 +104,7 @@ class MemorySource(Source):
 
 def _block_count(matrix: Matrix, workers: Workers) -> int:
     if not matrix.compiled:
-        return -(-matrix.n_rows // _PLAIN_ROWS)
+        return -(-matrix.n_rows // PLAIN_ROWS)
     threads = max(min(workers.count, matrix.n_entries // THREAD_ENTRIES), 1)
     # Every block returns a whole gradient, so it must hold many entries for each column.
     block_entries = max(BLOCK_ENTRIES, 32 * matrix.n_columns, matrix.block_entries)
