@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array, is_on_gpu, on_host
 from ..errors import DataError, row_number
-from .encoder import Columns
+from .columns import Columns
 
 Locate = Callable[[int], str]
 

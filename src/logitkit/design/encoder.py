@@ -3,42 +3,18 @@
 import math
 from collections.abc import Collection, Iterator
 from itertools import product
-from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from ..arrays import Array, on_host, stacked
+from ..arrays import Array, stacked
 from ..tables.categories import Level
+from .columns import Columns, compressed
 from .expression import Expression
 from .frame import Frame
 
 INTERCEPT = "Intercept"
 MISSING_LEVEL = "(missing)"
-
-
-class Columns(NamedTuple):
-    """Dense columns, then a SciPy CSR matrix; either may be `None`. `positions` give their places in the model."""
-
-    dense: Array | None
-    sparse: Any
-    positions: Array | None = None
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        parts = [part for part in (self.dense, self.sparse) if part is not None]
-        return parts[0].shape[0], sum(part.shape[1] for part in parts)
-
-    def on_host(self) -> "Columns":
-        return self._replace(dense=on_host(self.dense))
-
-    def take(self, rows: Array) -> "Columns":
-        dense, sparse = (None if part is None else part[rows] for part in (self.dense, self.sparse))
-        return Columns(dense, sparse, self.positions)
-
-    @property
-    def n_bytes(self) -> int:
-        return (0 if self.dense is None else self.dense.nbytes) + (0 if self.sparse is None else 12 * self.sparse.nnz)
 
 
 class ArrayEncoder(Struct, frozen=True, omit_defaults=True, tag="array", tag_field="kind"):
@@ -184,7 +160,7 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
                 entries += [(codes + np.int32(n_sparse + shift), column) for shift, column in numbers]
                 n_sparse += size
         together = stacked(dense) if dense else np.empty((n_rows, 0))
-        sparse = _compress(entries, n_sparse) if entries else None
+        sparse = compressed(entries, n_sparse) if entries else None
         return Columns(together, sparse, np.concatenate(places[0] + places[1]))
 
     def size_of(self, coding: dict[str, bool]) -> int:
@@ -214,19 +190,3 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
 
 # So far below zero that a product stays negative if any factor is, yet eight of them fit in 32 bits.
 _NO_ENTRY = np.int32(-(1 << 27))
-
-
-def _compress(entries: list[tuple[Array, Array | None]], n_columns: int) -> Any:
-    from scipy.sparse import csr_array
-
-    codes = np.stack([codes for codes, _ in entries], axis=1)
-    present = codes >= 0
-    row_starts = np.zeros(len(codes) + 1, np.int32 if codes.size < 2**31 else np.int64)
-    np.cumsum(sum(present.T.view(np.uint8), np.int32(0)), out=row_starts[1:])
-    if all(numbers is None for _, numbers in entries):
-        values = np.ones(row_starts[-1], np.float32)
-    else:
-        values = np.stack([np.ones(len(codes)) if numbers is None else numbers for _, numbers in entries], axis=1)[
-            present
-        ]
-    return csr_array((values, codes.ravel().compress(present.ravel()), row_starts), shape=(len(codes), n_columns))

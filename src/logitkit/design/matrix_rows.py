@@ -10,7 +10,8 @@ from ..errors import DataError
 from ..source.parts import Extent, Parts
 from ..tables.categories import Categories
 from . import checks
-from .encoder import ArrayEncoder, Columns
+from .columns import Columns
+from .encoder import ArrayEncoder
 from .piece import Piece
 from .row_values import Roles, Tally, cluster_numbers, labels_of, read_clusters, read_row_value, read_separate_target
 from .target import Outcome

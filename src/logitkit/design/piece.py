@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..arrays import Array
 from . import checks
-from .encoder import Columns
+from .columns import Columns
 from .row_values import Roles
 
 if TYPE_CHECKING:

@@ -142,3 +142,10 @@ def read_separate_target(target: Any, n_rows: int, values: dict[str, Array]) -> 
             f"The data has {n_rows:,} rows, but the target has {categories.codes.size:,}. Give one for each."
         )
     return categories
+
+
+def weights_with_trials(values: Mapping[str, Array]) -> Array | None:
+    weights, trials = values.get("weights"), values.get("trials")
+    if weights is None or trials is None:
+        return trials if weights is None else weights
+    return np.asarray(weights * trials)

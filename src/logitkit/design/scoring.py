@@ -10,7 +10,8 @@ import numpy as np
 from ..arrays import Array
 from ..errors import DataError
 from ..tables.categories import Categories, as_level_of, folded
-from .encoder import Columns, TableEncoder, Variable
+from .columns import Columns
+from .encoder import TableEncoder, Variable
 from .frame import Frame
 from .trouble import UNSEEN, Problem
 from .variables import hashes

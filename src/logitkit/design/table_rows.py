@@ -14,7 +14,7 @@ from . import checks
 from .bases import BASES
 from .frame import Frame
 from .piece import Piece
-from .row_values import cluster_numbers, read_clusters, read_row_value
+from .row_values import cluster_numbers, read_clusters, read_row_value, weights_with_trials
 from .schema import Schema
 from .target import merge_spellings
 from .variables import read_target, read_variables
@@ -43,9 +43,7 @@ class Rows(NamedTuple):
 
     @property
     def weights(self) -> Array | None:
-        """With the trials."""
-        weights, trials = self.values.get("weights"), self.values.get("trials")
-        return weights if trials is None else trials if weights is None else weights * trials
+        return weights_with_trials(self.values)
 
     def with_categories(self, changed: dict[Any, Categories]) -> "Rows":
         values = {name: changed.get(name, column) for name, column in self.frame.values.items()}

@@ -9,8 +9,9 @@ from ..arrays import Array
 from ..errors import DataError
 from ..source.parts import Parts
 from . import checks
-from .encoder import ArrayEncoder, Columns, TableEncoder
-from .row_values import Tally
+from .columns import Columns
+from .encoder import ArrayEncoder, TableEncoder
+from .row_values import Tally, weights_with_trials
 from .target import Outcome
 
 MAX_COEFFICIENTS = 100_000_000
@@ -53,9 +54,7 @@ class TrainingRows(NamedTuple):
 
     @property
     def weights(self) -> Array | None:
-        """With the trials."""
-        weights, trials = self.values.get("weights"), self.values.get("trials")
-        return weights if trials is None else trials if weights is None else weights * trials
+        return weights_with_trials(self.values)
 
     def not_finite_error(self, names: list[str]) -> DataError | None:
         return checks.not_finite_error(self.columns, names, self.where)

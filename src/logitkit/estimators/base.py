@@ -17,7 +17,8 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from ..arrays import Array, float_values, is_on_gpu, on_host
 from ..design import checks
-from ..design.encoder import ArrayEncoder, Columns
+from ..design.columns import Columns
+from ..design.encoder import ArrayEncoder
 from ..design.matrix_rows import matrix_training
 from ..design.piece import Opened, Piece
 from ..design.row_values import Roles
@@ -152,10 +153,8 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
     def _labelled(
         self, pieces: Parts[Piece], dtype: Any, roles: Roles, classes: Array | None
     ) -> tuple[Training, Array]:
-        known, counts = (
-            None if classes is None else classes.tolist(),
-            pieces.fold(partial(class_counts, self.class_weight)),
-        )
+        known = None if classes is None else classes.tolist()
+        counts = pieces.fold(partial(class_counts, self.class_weight))
         if classes is None:
             # Of several classes, one whose rows all have weight zero is as unknown as one that no row has.
             weighty = [level for level, count in counts.items() if count]

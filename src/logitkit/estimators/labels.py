@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..design import checks
-from ..design.encoder import Columns
+from ..design.columns import Columns
 from ..design.piece import Opened, Piece
 from ..design.row_values import read_separate_target
 from ..design.target import target_categories

@@ -18,10 +18,10 @@ class LogisticRegression(LinearClassifier):
     """A replacement for scikit-learn's class.
 
     It minimises `C * sum(weight * loss) + l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2`, and
-    `C=np.inf` means no penalty. `tol` bounds the
-    objective's relative distance from its minimum. Every `solver` name means the exact solver that suits the data,
-    so `dual`, `intercept_scaling`, `random_state` and `verbose` have no effect. `n_jobs` is the number of threads,
-    by default all. `model_` is the fitted `Model`, which has standard errors if `inference=True`.
+    `C=np.inf` means no penalty. `tol` bounds the objective's relative distance from its minimum. Every `solver` name
+    means the exact solver that suits the data, so `dual`, `intercept_scaling`, `random_state` and `verbose` have no
+    effect. `n_jobs` is the number of threads, by default all. `model_` is the fitted `Model`, which has standard
+    errors if `inference=True`.
     """
 
     def __init__(

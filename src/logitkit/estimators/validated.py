@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
@@ -18,11 +18,19 @@ from ..inference.estimate import Estimate
 from ..inference.folds import Fold
 from ..inference.validation import Scores, cross_validate
 from ..inputs.whole import is_on_dask
-from ..model.records import Validation
 from ..objective.objective import Objective
 from ..source.block import Block
 from .base import LinearClassifier, seed_of
 from .logistic import LogisticRegression, l1_ratio_of, shared_options
+
+
+class _Run(NamedTuple):
+    """The cross-validation of one l1_ratio. The arrays are by fold and C."""
+
+    folds: list[int]
+    scores: Scores
+    estimates: Array
+    iterations: Array
 
 
 class LogisticRegressionCV(LinearClassifier):
@@ -95,16 +103,17 @@ class LogisticRegressionCV(LinearClassifier):
             if self.class_weight is not None:
                 folds = [fold._replace(test=partial(_unweighted, fold.test, self._class_factors)) for fold in folds]
             runs = [self._validate(fits, objective, folds, order, ratio) for ratio in self._ratios]
-            # Each is of shape (folds, ratios, Cs, ...).
-            losses, paths, counts = (np.stack([run[part] for run in runs], axis=1) for part in (1, 2, 3))
+            losses = np.stack([run.scores.losses for run in runs], axis=1)  # By fold, ratio and C.
+            paths = np.stack([run.estimates for run in runs], axis=1)
+            counts = np.stack([run.iterations for run in runs], axis=1)
             if self.scoring not in (None, "neg_log_loss"):
-                losses = -self._custom_scores(
-                    paths, [folds[number] for number in runs[0][4]], objective, X, y, sample_weight
-                )
-            scores = [Scores(own, runs[0][0]) for own in losses.swapaxes(0, 1)]
-            C, ratio = (
-                self._refit(fits, objective, scores, order) if self.refit else self._average(losses, paths, order)
-            )
+                used = [folds[number] for number in runs[0].folds]
+                losses = -self._custom_scores(paths, used, objective, X, y, sample_weight)
+            if self.refit:
+                scores = [Scores(own, runs[0].scores.weights) for own in losses.swapaxes(0, 1)]
+                C, ratio = self._refit(fits, objective, scores, order)
+            else:
+                C, ratio = self._average(losses, paths, order)
         places = np.argsort(order)
         self._set_attributes(C, ratio, -losses[:, :, places], paths[:, :, places], counts[:, :, places])
         return self
@@ -132,10 +141,7 @@ class LogisticRegressionCV(LinearClassifier):
     def _alphas(self, order: Array, objective: Objective) -> list[float]:
         return (1 / (self.Cs_[order] * objective.total_weight)).tolist()
 
-    def _validate(
-        self, fits: Fits, objective: Objective, folds: list[Fold], order: Array, ratio: float
-    ) -> tuple[Array, Array, Array, Array, list[int]]:
-        """By fold: its weight, its losses, its estimates and its iterations; and the folds' numbers."""
+    def _validate(self, fits: Fits, objective: Objective, folds: list[Fold], order: Array, ratio: float) -> _Run:
         paths: dict[int, list[tuple[Array, int]]] = {}
 
         def fit_path(number: int, rows: Objective) -> Iterator[Estimate]:
@@ -145,7 +151,7 @@ class LogisticRegressionCV(LinearClassifier):
 
         scores, used = cross_validate(objective, folds, fit_path)
         estimates, counts = (np.array([[step[part] for step in paths[number]] for number in used]) for part in (0, 1))
-        return scores.weights, scores.losses, estimates, counts, used
+        return _Run(used, scores, estimates, counts)
 
     def _custom_scores(
         self, paths: Array, folds: list[Fold], objective: Objective, X: Any, y: Any, weights: Any
@@ -164,12 +170,9 @@ class LogisticRegressionCV(LinearClassifier):
 
     def _refit(self, fits: Fits, objective: Objective, scores: list[Scores], order: Array) -> tuple[float, float]:
         which = int(np.argmin([own.mean.min() for own in scores]))
-        own, fits = scores[which], Fits(fits.training, replace(fits.options, l1_ratio=self._ratios[which]))
-        best, simplest = own.choices()
-        chosen = simplest if self.cv_rule == "1se" else best
-        path, found = fits.path(objective, self._alphas(order, objective), chosen)
-        record = Validation(own.mean, own.se, own.weights.size, fits.options.cv_rule, best, simplest, path.trace())
-        self.model_ = model_of(fits.solution(found)._replace(validation=record), objective, fits)
+        fits = Fits(fits.training, replace(fits.options, l1_ratio=self._ratios[which]))
+        solution, chosen = fits.validated(objective, self._alphas(order, objective), scores[which])
+        self.model_ = model_of(solution, objective, fits)
         self._set_estimates(self.model_.estimates)
         return self.Cs_[order[chosen]], self._ratios[which]
 

@@ -12,7 +12,8 @@ import pyarrow.csv
 
 from ..arrays import Array
 from ..errors import DataError, counted
-from ..tables.text_table import Cells, Style, TextTable
+from ..tables.column_reading import Style
+from ..tables.text_table import Cells, TextTable
 from ..threads import Workers
 from .dialect import Dialect, Record, records, sniff
 from .options import FileOptions, require_same_columns

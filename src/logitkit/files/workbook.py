@@ -7,7 +7,8 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from ..errors import DataError, listing, suggestion, warn
-from ..tables.text_table import Cells, Style, TextTable
+from ..tables.column_reading import Style
+from ..tables.text_table import Cells, TextTable
 from .dialect import Dialect, Record, lay_out
 from .options import FileOptions
 

@@ -104,10 +104,12 @@ class Options:
     def settled_for(self, training: Training) -> tuple[Training, "Options"]:
         """Settle what the weights mean, and refuse what these rows cannot be fitted with."""
         if training.outcome.multinomial:
-            refused = {"firth": self.firth, "an offset": "offset" in training.roles}
-            for name in (
-                name for name, used in (refused | {"solver='coordinate'": self.solver == "coordinate"}).items() if used
-            ):
+            refused = {
+                "firth": self.firth,
+                "an offset": "offset" in training.roles,
+                "solver='coordinate'": self.solver == "coordinate",
+            }
+            for name in filter(refused.get, refused):
                 raise OptionError(f"A model of several classes cannot have {name}. Leave it out, or name an event.")
         if self.weight_type == "sampling":
             return training.with_unit_mean_weights(), self

@@ -14,7 +14,7 @@ from ..errors import OptionError
 from ..inference import folds
 from ..inference.estimate import Estimate
 from ..inference.penalized import Family
-from ..inference.validation import cross_validate
+from ..inference.validation import Scores, cross_validate
 from ..model.path import Path
 from ..model.records import Validation
 from ..objective.objective import Objective
@@ -80,6 +80,14 @@ class Fits:
         described = training.encoder, training.outcome, training.intercept
         return Path(np.array(alphas), coef, np.array(losses), *described, units), kept
 
+    def validated(self, objective: Objective, alphas: list[float], scores: Scores) -> tuple[Solution, int]:
+        """The solution at the alpha that the folds' scores choose, and that alpha's position."""
+        (best, simplest), rule = scores.choices(), self.options.cv_rule
+        chosen = simplest if rule == "1se" else best
+        path, found = self.path(objective, alphas, chosen)
+        record = Validation(scores.mean, scores.se, scores.weights.size, rule, best, simplest, path.trace())
+        return self.solution(found)._replace(validation=record), chosen
+
     def folds(self, objective: Objective) -> list[folds.Fold]:
         options, training = self.options, self.training
         if isinstance(options.cv, int | np.integer):
@@ -97,13 +105,9 @@ def solve_penalized(objective: Objective, fits: Fits, start: Array | None) -> So
     if options.alpha != "cv":
         start = None if start is None else objective.centered(start)
         return fits.solution(next(fits.along(objective, [float(options.alpha)], start)))
-    alphas, all_folds = fits.plan.grid(objective, fits.family(objective)), fits.folds(objective)
-    scores, used = cross_validate(objective, all_folds, lambda _, rows: fits.along(rows, alphas))
-    best, simplest = scores.choices()
-    chosen = simplest if options.cv_rule == "1se" else best
-    path, found = fits.path(objective, alphas, chosen)
-    validation = Validation(scores.mean, scores.se, len(used), options.cv_rule, best, simplest, path.trace())
-    return fits.solution(found)._replace(validation=validation)
+    alphas = fits.plan.grid(objective, fits.family(objective))
+    scores, _ = cross_validate(objective, fits.folds(objective), lambda _, rows: fits.along(rows, alphas))
+    return fits.validated(objective, alphas, scores)[0]
 
 
 def _splits(cv: Any, objective: Objective) -> Any:

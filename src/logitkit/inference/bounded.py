@@ -10,8 +10,9 @@ from ..objective.kinks import Kinks
 from ..objective.objective import Objective
 from ..solvers.exact import Accuracy
 from .dependence import find_dependence
+from .directions import margins_along, moved_by, overlapping_rows, squared_lengths
 from .estimate import Estimate, estimate
-from .separation import Separation, margins_along, moved_by, overlapping_rows, squared_lengths
+from .separation import Separation
 
 
 def estimate_within(objective: Objective, kinks: Kinks, accuracy: Accuracy, has_reference: bool) -> Estimate:

@@ -13,12 +13,12 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from ..arrays import Array
-from ..errors import ConvergenceError
 from ..objective.objective import Objective
 from ..solvers.driver import Iterate, Result, Status
 from ..solvers.exact import Accuracy, converged, minimize
 from ..source.block import Block
 from .dependence import Dependence, find_dependence
+from .directions import margins_along, moved_by, overlapping_rows, row_signs, squared_lengths
 
 #: Under separation a Newton step moves the separated rows' scores by 1 or more, and the others' by almost nothing.
 _SUSPECT_MOVE = 0.25
@@ -83,13 +83,8 @@ def find_separation(objective: Objective, result: Result, accuracy: Accuracy) ->
     return _settle_suspects(objective, overlap, dependence, stops, last.theta)
 
 
-def _signs(block: Block) -> Array:
-    """+1 for a row of events, -1 for a row without, and 0 for one with both, which no direction can separate."""
-    return np.subtract(block.labels == 1, block.labels == 0, dtype=float)
-
-
 def _weights_if_suspect(block: Block, stops: Sequence[Iterate], suspect: bool) -> Array:
-    signs, found = _signs(block), np.zeros(block.matrix.n_rows, bool)
+    signs, found = row_signs(block), np.zeros(block.matrix.n_rows, bool)
     for stop in stops:
         found |= signs * block.scores(stop.theta) > _SUSPECT_MARGIN
         if stop.direction is not None:
@@ -138,19 +133,6 @@ def _settle_suspects(
     return Separation(moved_by(directions, lengths), weight, events, complete, start, far, directions, open_rows)
 
 
-def moved_by(directions: csc_array, lengths: Array) -> Array:
-    """Whether each coefficient has more than a rounding error's part in any direction."""
-    shares, moved = abs(directions.multiply(lengths[:, None]).tocsc()), np.zeros(lengths.size, bool)
-    if shares.nnz:
-        relative = shares.data / np.repeat(shares.max(axis=0).toarray().ravel(), np.diff(shares.indptr))
-        moved[shares.indices[relative > 1e-8]] = True
-    return moved
-
-
-def squared_lengths(objective: Objective) -> Array:
-    return objective.source.sum(lambda block: block.moments(np.sign(block.row_weights)))[1]
-
-
 def _noise(overlap: Objective, suspects: Objective, direction: Array) -> float:
     """Moves up to this size are rounding errors, judged by the rows that the direction should not move at all."""
 
@@ -165,44 +147,4 @@ def _weights_if_moved(block: Block, direction: Array, noise: float, moved: bool)
 
 
 def _least_margin(block: Block, direction: Array) -> float:
-    return float((_signs(block) * block.times(direction))[block.row_weights > 0].min(initial=0))
-
-
-def margins_along(rows: Objective, basis: Array) -> Array:
-    """For each row that counts: its weight, its events, and its margin along each direction."""
-    return np.vstack(rows.source.collect(partial(_margins_and_weights, basis=basis)))
-
-
-def _margins_and_weights(block: Block, basis: Array) -> Array:
-    rows = block.take(np.flatnonzero(block.row_weights))
-    return np.column_stack(
-        [rows.row_weights, rows.row_weights * rows.labels, _signs(rows)[:, None] * rows.times(basis)]
-    )
-
-
-def overlapping_rows(margins: Array) -> tuple[Array, Array]:
-    """The rows that no direction separates, and a basis of the directions that leave those rows alone.
-
-    A row cannot be separated exactly if it has a positive share in some vanishing sum of the rows.
-    """
-    from scipy.linalg import null_space
-    from scipy.optimize import linprog
-    from scipy.sparse import hstack
-
-    column_scale = np.array([np.median(np.abs(column[column != 0])) if column.any() else 1 for column in margins.T])
-    margins = margins / column_scale
-    margins /= np.maximum(np.abs(margins).max(axis=1, keepdims=True), 1e-300)
-    distinct, which = np.unique(margins, axis=0, return_inverse=True)
-    count, sums = len(distinct), csc_array(distinct.T)
-    solution = linprog(
-        np.repeat([-1, 0], count),
-        A_eq=hstack([sums, sums]),
-        b_eq=np.zeros(sums.shape[0]),
-        bounds=[(0, 1)] * count + [(0, None)] * count,
-    )
-    if not solution.success:
-        raise ConvergenceError(f"The test for separation failed ({solution.message}). Add a penalty with alpha.")
-    overlapping = solution.x[:count] > 0.5
-    held = np.linalg.qr(distinct[overlapping], mode="r") if overlapping.any() else np.zeros((1, sums.shape[0]))
-    remaining = null_space(held, rcond=1e-9)
-    return overlapping[which.ravel()], np.where(np.abs(remaining) > 1e-9, remaining, 0) / column_scale[:, None]
+    return float((row_signs(block) * block.times(direction))[block.row_weights > 0].min(initial=0))

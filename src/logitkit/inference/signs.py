@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
+from .directions import margins_along
 from .estimate import Estimate
-from .separation import margins_along
 
 
 class SeparatingCone:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..design.checks import as_columns
-from ..design.encoder import Columns
+from ..design.columns import Columns
 from ..design.piece import Opened
 from ..errors import DataError
 from ..files.memory import exceeded_budget

@@ -113,10 +113,8 @@ def moments(matrix: Layout, weights: Array, sums: Array, squares: Array) -> None
             prefetch(values, (row + 2) * matrix.stride + 512, 2 * matrix.n_columns)
             for_a, for_b = weights[row], weights[row + 1] if row + 1 < matrix.n_rows else 0.0
             for column in range(uint64(matrix.n_columns)):
-                of_a, of_b = (
-                    centred(values[a + column], center[column], None),
-                    centred(values[b + column], center[column], None),
-                )
+                of_a = centred(values[a + column], center[column], None)
+                of_b = centred(values[b + column], center[column], None)
                 sums[column] += of_a * for_a + of_b * for_b
                 squares[column] += of_a * of_a * for_a + of_b * of_b * for_b
         return

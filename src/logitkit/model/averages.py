@@ -8,7 +8,8 @@ import numpy as np
 from msgspec import structs
 
 from ..arrays import Array
-from ..design.encoder import Columns, TableEncoder, Term
+from ..design.columns import Columns
+from ..design.encoder import TableEncoder, Term
 from ..design.frame import Frame
 from ..likelihood import class_probabilities, probability
 from .fitted import Fitted

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..design import checks
-from ..design.encoder import Columns
+from ..design.columns import Columns
 from ..design.event import same_value
 from ..design.frame import Frame
 from ..design.piece import Opened, Piece

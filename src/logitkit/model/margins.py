@@ -8,7 +8,8 @@ import numpy as np
 
 from .. import progress
 from ..arrays import Array
-from ..design.encoder import ArrayEncoder, Columns, TableEncoder
+from ..design.columns import Columns
+from ..design.encoder import ArrayEncoder, TableEncoder
 from ..design.expression import TESTS
 from ..design.frame import Frame
 from ..design.slopes import slope

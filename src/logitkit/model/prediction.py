@@ -6,7 +6,8 @@ import numpy as np
 
 from ..arrays import Array, is_on_gpu, on_host
 from ..design import checks, scoring
-from ..design.encoder import ArrayEncoder, Columns, TableEncoder
+from ..design.columns import Columns
+from ..design.encoder import ArrayEncoder, TableEncoder
 from ..design.frame import Frame
 from ..design.matrix_rows import libsvm_columns
 from ..design.piece import Opened

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..design.encoder import Columns
+from ..design.columns import Columns
 from ..design.frame import Frame
 from ..tables.categories import Categories
 from .fitted import Fitted
@@ -38,32 +38,29 @@ def _thinned(rows: Labelled, draws: Array, below: float = 1.0) -> tuple[Labelled
 
 
 def _merged(one: tuple[Labelled, Array, float], other: tuple[Labelled, Array, float]) -> tuple[Labelled, Array, float]:
-    first, second = one[0], other[0]
-    frame = first.frame and second.frame and Frame(
-        first.frame.n_rows + second.frame.n_rows,
-        _joined(first.frame.values, second.frame.values),
-        _joined(first.frame.filled, second.frame.filled),
-    )  # fmt: skip
-    columns = Columns(*_joined(first.columns[:2], second.columns[:2]), positions=first.columns.positions)  # type: ignore[misc]
-    arrays = _joined(*((rows.row_values, rows.labels, rows.scores, rows.positions) for rows in (first, second)))
-    rows = Labelled(columns, frame, *arrays, trouble=first.trouble + second.trouble)  # type: ignore[misc]
-    return _thinned(rows, np.concatenate([one[1], other[1]]), min(one[2], other[2]))
+    return _thinned(_joined(one[0], other[0]), np.concatenate([one[1], other[1]]), min(one[2], other[2]))
 
 
 def _joined(one: Any, other: Any) -> Any:
+    """Rows under rows, for `Labelled` and all that it holds."""
     from scipy import sparse
 
-    if isinstance(one, Categories):
-        levels = list(dict.fromkeys(one.levels + other.levels))
-        return Categories(np.concatenate([one.among(levels).codes, other.among(levels).codes]), levels)
-    if isinstance(one, dict):
-        return {key: _joined(value, other[key]) for key, value in one.items()}
-    if isinstance(one, tuple):
-        return tuple(map(_joined, one, other))
-    return (
-        None
-        if one is None
-        else sparse.vstack([one, other], "csr")
-        if sparse.issparse(one)
-        else np.concatenate([one, other])
-    )
+    match one:
+        case None:
+            return None
+        case Labelled():
+            names = "columns", "frame", "row_values", "labels", "scores", "positions"
+            parts = {name: _joined(getattr(one, name), getattr(other, name)) for name in names}
+            return Labelled(**parts, trouble=one.trouble + other.trouble)
+        case Columns():
+            return Columns(_joined(one.dense, other.dense), _joined(one.sparse, other.sparse), one.positions)
+        case Frame():
+            return Frame(
+                one.n_rows + other.n_rows, _joined(one.values, other.values), _joined(one.filled, other.filled)
+            )
+        case Categories():
+            levels = list(dict.fromkeys(one.levels + other.levels))
+            return Categories(np.concatenate([one.among(levels).codes, other.among(levels).codes]), levels)
+        case dict():
+            return {key: _joined(value, other[key]) for key, value in one.items()}
+    return sparse.vstack([one, other], "csr") if sparse.issparse(one) else np.concatenate([one, other])

@@ -34,8 +34,6 @@ def added(one: Any, other: Any) -> Any:
 class Parts(ABC, Generic[Item]):
     #: Whether the one part is all the data.
     is_whole = False
-    #: Whether the parts are visited at the same time by other processes.
-    is_remote = False
     #: The bytes that a sample may take in this process.
     sample_bytes = 1 << 26
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,19 +12,9 @@ import pyarrow.compute as pc
 from ..arrays import Array
 from ..errors import DataError, warn
 from ..threads import Workers
-from . import number_text
 from .categories import Categories
-from .table import BOOLEAN, Table, if_category
-
-
-class Style(NamedTuple):
-    """What is known of the file as a whole."""
-
-    delimiter: str
-    has_header: bool
-    #: The decimal mark that the user gave, and the one that the file's top proves.
-    given_decimal: str | None
-    proved_decimal: str | None
+from .table import Table, if_category
+from .column_reading import Reading, Style, read_numbers
 
 
 class Cells(NamedTuple):
@@ -41,26 +30,13 @@ class Cells(NamedTuple):
         return cls(table.column_names, table.num_rows, table.column, {})
 
 
-class _Reading(NamedTuple):
-    """A column read as numbers: NaN where a cell is missing or is a word."""
-
-    values: Array
-    word_rows: Array
-    #: "true and false", or the decimal mark if the cells hold any mark.
-    notation: str | None = None
-
-    @property
-    def boolean(self) -> bool:
-        return self.notation == BOOLEAN
-
-
 class TextTable(Table):
     def __init__(self, cells: Cells, style: Style, where: Callable[[int], str], threads: int | None) -> None:
         super().__init__(cells.names, cells.n_rows, cells.text)
         self._style, self.where, self._threads = style, where, threads
         self.type_cells = partial(_type_cells, style)
         self._plain = {name: values for name, values in cells.numbers.items() if name not in self._repeated}
-        self._readings = {name: _Reading(values, np.empty(0, int)) for name, values in self._plain.items()}
+        self._readings = {name: Reading(values, np.empty(0, int)) for name, values in self._plain.items()}
 
     def prepare(self, names: Sequence[str]) -> None:
         if self.n_rows * len(names) > 1 << 18:
@@ -147,67 +123,10 @@ class TextTable(Table):
         # One padded cell among numbers of other lengths is a slip of the hand.
         return bool(pc.min(pc.utf8_length(column)).as_py() >= len(padded[0].as_py().strip()))
 
-    def _read(self, name: str) -> _Reading:
+    def _read(self, name: str) -> Reading:
         if name not in self._readings:
-            self._readings[name] = self._read_plain(name) or self._read_by_distinct_cells(name)
+            self._readings[name] = read_numbers(self.column(name), name, self._style, self.where)
         return self._readings[name]
-
-    def _read_plain(self, name: str) -> _Reading | None:
-        """The quick way, for a column of nothing but numbers that can only be read one way."""
-        column, top = self.column(name), self.column(name)[:64]
-        with suppress(pa.ArrowInvalid):
-            top.cast(pa.float64())  # Failing on a few cells is much quicker than on all.
-            has_point = (self._style.given_decimal or number_text.decimal_mark(top.drop_null().to_pylist())) == "."
-            if has_point or not pc.any(pc.match_substring(column, ".")).as_py():
-                return _Reading(np.asarray(column.cast(pa.float64())), np.empty(0, int))
-        return None
-
-    def _read_by_distinct_cells(self, name: str) -> _Reading:
-        encoded = pc.dictionary_encode(self.column(name)).combine_chunks()
-        cells = number_text.with_plain_digits(pc.utf8_trim_whitespace(encoded.dictionary))
-        lower = pc.utf8_lower(cells)
-        missing = np.asarray(pc.is_in(lower, pa.array(number_text.MISSING)))
-        truth = np.asarray(pc.index_in(lower, pa.array(["false", "true"])), float)
-        boolean = bool((missing | (truth >= 0)).all() and not missing.all())
-        notation: str | None = BOOLEAN
-        if boolean:
-            values = truth
-        else:
-            decimal = self._decimal(name, cells)
-            is_number = pc.match_substring_regex(cells, number_text.pattern(decimal))
-            values = np.asarray(number_text.to_floats(pc.if_else(is_number, cells, None), decimal))
-            notation = (
-                decimal if pc.any(pc.and_(is_number, pc.match_substring_regex(cells, r"\d[.,]\d"))).as_py() else None
-            )
-        is_word = np.isnan(values) & ~missing
-        codes = pc.fill_null(encoded.indices, -1).to_numpy()
-        word_rows = np.flatnonzero(np.append(is_word, False)[codes])
-        return _Reading(np.append(values, np.nan)[codes], word_rows, notation)
-
-    def _decimal(self, name: str, cells: Any) -> str:
-        """The decimal mark: the user's, or the one that the column proves, or else the one that the file does."""
-        style = self._style
-        with_point, with_comma = (pc.match_substring_regex(cells, number_text.pattern(mark)) for mark in ".,")
-        counts = [
-            pc.sum(pc.and_not(*pair)).as_py() or 0 for pair in ((with_point, with_comma), (with_comma, with_point))
-        ]
-        if style.given_decimal or any(counts):
-            return style.given_decimal or ".,"[counts[1] > counts[0]]
-        marked = cells.filter(pc.and_(with_point, pc.match_substring_regex(cells, "[.,]"))).to_pylist()
-        if not marked:
-            return "."
-        if "." in marked[0] and style.delimiter != ";" and (style.delimiter == "," or style.proved_decimal != ","):
-            # Fixed decimals give every cell a point, and free ones never end in 0, so 580 beside 1.100 is odd.
-            whole = pc.any(pc.match_substring_regex(cells, r"^-?\d+$")).as_py()
-            if style.proved_decimal == "." or not (whole and any(cell.endswith("0") for cell in marked)):
-                return "."
-        elif style.proved_decimal:
-            return style.proved_decimal
-        row = pc.index(pc.utf8_trim_whitespace(self.column(name)), marked[0]).as_py()
-        raise DataError(
-            f"In column {name!r}, {self.where(row)} has {marked[0]!r}, which may have decimals or thousands. Give the "
-            "decimal mark: decimal=',' or decimal='.' (--decimal)."
-        )
 
 
 def _type_cells(style: Style, name: str, cells: list[Any], may_be_numbers: bool) -> list[Any]:

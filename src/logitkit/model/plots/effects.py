@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...design.encoder import ArrayEncoder, Columns, TableEncoder
+from ...design.columns import Columns
+from ...design.encoder import ArrayEncoder, TableEncoder
 from ...design.frame import Frame
 from ...errors import DataError, suggestion
 from ...likelihood import fitted, probability

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...arrays import Array
-from ...design.encoder import ArrayEncoder, Columns
+from ...design.columns import Columns
+from ...design.encoder import ArrayEncoder
 from ...design.frame import Frame
 from ...errors import DataError, listing
 from ...likelihood import probability

@@ -1,0 +1,69 @@
+"""What directions in the coefficients do to the rows' margins, and which rows none of them can separate."""
+
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from ..arrays import Array
+from ..errors import ConvergenceError
+from ..objective.objective import Objective
+from ..source.block import Block
+
+
+def row_signs(block: Block) -> Array:
+    """+1 for a row of events, -1 for a row without, and 0 for one with both, which no direction can separate."""
+    return np.subtract(block.labels == 1, block.labels == 0, dtype=float)
+
+
+def moved_by(directions: csc_array, lengths: Array) -> Array:
+    """Whether each coefficient has more than a rounding error's part in any direction."""
+    shares, moved = abs(directions.multiply(lengths[:, None]).tocsc()), np.zeros(lengths.size, bool)
+    if shares.nnz:
+        relative = shares.data / np.repeat(shares.max(axis=0).toarray().ravel(), np.diff(shares.indptr))
+        moved[shares.indices[relative > 1e-8]] = True
+    return moved
+
+
+def squared_lengths(objective: Objective) -> Array:
+    return objective.source.sum(lambda block: block.moments(np.sign(block.row_weights)))[1]
+
+
+def margins_along(rows: Objective, basis: Array) -> Array:
+    """For each row that counts: its weight, its events, and its margin along each direction."""
+    return np.vstack(rows.source.collect(partial(_margins_and_weights, basis=basis)))
+
+
+def _margins_and_weights(block: Block, basis: Array) -> Array:
+    rows = block.take(np.flatnonzero(block.row_weights))
+    return np.column_stack(
+        [rows.row_weights, rows.row_weights * rows.labels, row_signs(rows)[:, None] * rows.times(basis)]
+    )
+
+
+def overlapping_rows(margins: Array) -> tuple[Array, Array]:
+    """The rows that no direction separates, and a basis of the directions that leave those rows alone.
+
+    A row cannot be separated exactly if it has a positive share in some vanishing sum of the rows.
+    """
+    from scipy.linalg import null_space
+    from scipy.optimize import linprog
+    from scipy.sparse import hstack
+
+    column_scale = np.array([np.median(np.abs(column[column != 0])) if column.any() else 1 for column in margins.T])
+    margins = margins / column_scale
+    margins /= np.maximum(np.abs(margins).max(axis=1, keepdims=True), 1e-300)
+    distinct, which = np.unique(margins, axis=0, return_inverse=True)
+    count, sums = len(distinct), csc_array(distinct.T)
+    solution = linprog(
+        np.repeat([-1, 0], count),
+        A_eq=hstack([sums, sums]),
+        b_eq=np.zeros(sums.shape[0]),
+        bounds=[(0, 1)] * count + [(0, None)] * count,
+    )
+    if not solution.success:
+        raise ConvergenceError(f"The test for separation failed ({solution.message}). Add a penalty with alpha.")
+    overlapping = solution.x[:count] > 0.5
+    held = np.linalg.qr(distinct[overlapping], mode="r") if overlapping.any() else np.zeros((1, sums.shape[0]))
+    remaining = null_space(held, rcond=1e-9)
+    return overlapping[which.ravel()], np.where(np.abs(remaining) > 1e-9, remaining, 0) / column_scale[:, None]
