@@ -26,10 +26,8 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
     source: Source
     if isinstance(rows, TrainingRows):
         matrix, order, center = arrange(rows.columns.dense, rows.columns.sparse, rows.weights, centered, workers)
-        source, positions = (
-            MemorySource.cut(_block(rows, matrix, training.weight_unit), workers),
-            rows.columns.positions,
-        )
+        source = MemorySource.cut(_block(rows, matrix, training.weight_unit), workers)
+        positions = rows.columns.positions
     else:
         source, order, center, positions = _parted(rows, training.weight_unit, centered, workers)
     free = np.ones(order.size + 1, bool)

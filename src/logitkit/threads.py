@@ -4,13 +4,29 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_stop_of_thread: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+
+
+def stop_if_cancelled() -> None:
+    """For long work on one item. An interrupt reaches the calling thread alone, which then waits for the others."""
+    if (stop := _stop_of_thread.get()) and stop.is_set():
+        raise CancelledError
+
+
+def _submit(
+    pool: ThreadPoolExecutor, stop: threading.Event, function: Callable[[Item], Result], item: Item
+) -> Future[Result]:
+    context = copy_context()
+    context.run(_stop_of_thread.set, stop)
+    return pool.submit(context.run, function, item)
 
 
 @cache
@@ -105,7 +121,7 @@ class Workers:
         def work(share: Sequence[Item]) -> list[Result]:
             return [function(item) for item in share if not self.cancelled]
 
-        futures = [pool.submit(copy_context().run, work, share) for share in others]
+        futures = [_submit(pool, self._stop, work, share) for share in others]
         return work(first) + [result for future in futures for result in future.result()]
 
     def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -113,14 +129,18 @@ class Workers:
         if self.count == 1:
             yield from map(function, items)
             return
-        with ThreadPoolExecutor(self.count, thread_name_prefix="logitkit") as pool:
-            running: deque[Future[Result]] = deque()
+        pool, stop = ThreadPoolExecutor(self.count, thread_name_prefix="logitkit"), threading.Event()
+        running: deque[Future[Result]] = deque()
+        try:
             for item in items:
-                running.append(pool.submit(copy_context().run, function, item))
+                running.append(_submit(pool, stop, function, item))
                 if len(running) > self.count:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
 
     def shares(self, items: Sequence[Item]) -> list[Sequence[Item]]:
         """Consecutive runs of items, one for each thread. A fixed split keeps sums the same to the last bit."""

@@ -81,10 +81,8 @@ def _expanded_size(text: str, n_others: int) -> float:
     for node in nodes:  # A long sum is too deep for recursion.
         nodes += getattr(node, "args", ())
     for node in reversed(nodes):
-        symbol, parts = (
-            getattr(getattr(node, "operator", None), "symbol", ""),
-            [sizes[id(part)] for part in getattr(node, "args", ())],
-        )
+        symbol = getattr(getattr(node, "operator", None), "symbol", "")
+        parts = [sizes[id(part)] for part in getattr(node, "args", ())]
         if symbol in ("**", "^"):
             size = max(parts[0], 2) ** min(int(re.sub(r"\D", "", str(node.args[1])) or 1), 20)
         else:

@@ -68,10 +68,8 @@ class Tally(NamedTuple):
             n_rows, second = classes.codes.size, int(np.count_nonzero(classes.codes))
             counts = dict(zip(classes.levels, (float(n_rows - second), float(second))))
         else:
-            n_rows, counts = (
-                classes.codes.size,
-                dict(zip(classes.levels, classes.totals(weights).astype(float).tolist())),
-            )
+            n_rows = classes.codes.size
+            counts = dict(zip(classes.levels, classes.totals(weights).astype(float).tolist()))
         by_weight = n_rows, 0, float(n_rows)
         if weights is not None:
             by_weight = int(np.count_nonzero(weights)), int(np.count_nonzero(weights % 1)), float(weights.sum())

@@ -140,10 +140,8 @@ def _read(piece: Piece, schema: Schema, is_part: bool) -> Rows:
         )
     values = {role: read_row_value(role, source, table.n_rows, table) for role, source in given.items()}
     classes = read_target(table, schema.formula.target or target, values, as_written=is_part)
-    frame, numbers = (
-        read_variables(table, schema.kinds, is_part),
-        [name for name, kind in schema.kinds.items() if is_part and "number" in kind],
-    )
+    frame = read_variables(table, schema.kinds, is_part)
+    numbers = [name for name, kind in schema.kinds.items() if is_part and "number" in kind]
     notations = {name: notation for name in numbers if (notation := table.notation(name))}
     return Rows(frame, classes, values, clusters, opened.where, notations)
 

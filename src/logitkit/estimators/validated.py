@@ -199,7 +199,9 @@ class LogisticRegressionCV(LinearClassifier):
             return values[:, 0] if self.l1_ratios_[0] is None else values.swapaxes(1, 2)
 
         keys = self.classes_[len(self.classes_) == 2 :]
-        self.C_, self.l1_ratio_, self.n_iter_ = np.full(len(keys), C), np.full(len(keys), ratio), legacy(counts)[None]
+        self.C_ = np.full(len(keys), C)
+        self.l1_ratio_ = np.full(len(keys), ratio)
+        self.n_iter_ = legacy(counts)[None]
         self.scores_ = {key: legacy(scores) for key in keys}
         self.coefs_paths_ = {key: legacy(paths[:, :, :, index]) for index, key in enumerate(keys)}
 

@@ -92,7 +92,9 @@ class Ranking(NamedTuple):
         """Groups of equal weight. A tie across a cut is shared in proportion."""
         rows = self.events + self.others
         cuts = np.linspace(0, rows[-1], n_groups + 1)
-        events, expected, size = np.interp(cuts, rows, self.events), np.interp(cuts, rows, self.expected), np.diff(cuts)
+        events = np.interp(cuts, rows, self.events)
+        expected = np.interp(cuts, rows, self.expected)
+        size = np.diff(cuts)
         with np.errstate(invalid="ignore"):
             return {
                 "rows": size,

@@ -47,11 +47,9 @@ def add_gram(matrix: Layout, weights: Array, out: Array) -> None:
                     ) * root
         else:
             for column in range(width):
-                source, target, shift = (
-                    uint64(column * stride + start),
-                    uint64((column + 1) * _LINE),
-                    matrix.center[column],
-                )
+                source = uint64(column * stride + start)
+                target = uint64((column + 1) * _LINE)
+                shift = matrix.center[column]
                 prefetch(values, (column + 1) * stride + start, count)
                 for row in range(uint64(count)):
                     tile[target + row] = (values[source + row] - shift) * tile[row]

@@ -11,7 +11,8 @@ from .compiler import helper, kernel, summing_helper
 
 #: Sweeps between two extrapolations.
 _RUN = 5
-_MOST_SWEEPS = 2000
+#: A call returns after about this many entries, so that an interrupt is soon noticed.
+_WORK_IN_A_CALL = 1e8
 
 
 @summing_helper
@@ -114,17 +115,21 @@ def _copy(source: Array, target: Array) -> None:
 @kernel
 def descend(
     columns: Array, starts: Array, rows: Array, values: Array, terms: Array, total_curvature: float, enough: float,
-    theta: Array, moves: Array,
-) -> tuple[float, float]:  # fmt: skip
-    """Sweep until a sweep over all the columns is worth less than `enough`. Returns the model's value, and the work.
+    theta: Array, moves: Array, sweeps: int,
+) -> tuple[float, float, int]:  # fmt: skip
+    """Sweep until a sweep over all the columns is worth less than `enough`, at most `sweeps` times.
 
+    Returns the model's value, the work, and the sweeps that are left for a call that goes on; 0 if it is done.
     A line of `terms` has a column's gradient at the start, its start, mean, curvature, ridge, lasso, bounds, and the
-    factor that its `values` were divided by. `moves` is scratch, with seven lines of one zero for each row.
+    factor that its `values` were divided by. `moves` has seven lines of one value for each row, at first 0.
     """
-    unit, work, mean_move, thetas, now = np.sqrt(enough), 0.0, 0.0, np.empty((_RUN + 1, theta.size)), moves[_RUN + 1]
-    run, visits_all = 0, True
-    for _ in range(_MOST_SWEEPS):
-        worth = 0.0
+    unit = np.sqrt(enough)
+    work = 0.0
+    thetas = np.empty((_RUN + 1, theta.size))
+    now = moves[_RUN + 1]
+    mean_move, run, visits_all = _value(terms, total_curvature, unit, theta, now)[1], 0, True
+    while sweeps and (run or work < _WORK_IN_A_CALL):
+        worth, sweeps = 0.0, sweeps - 1
         _copy(theta, thetas[run])
         for index, column in enumerate(columns):
             gradient, start, mean, curvature, ridge, lasso, lower, upper, size = terms[index]
@@ -140,6 +145,7 @@ def descend(
                 mean_move += mean * (new - old)
                 worth += curvature * (new - old) ** 2 / 2
         if worth <= enough and visits_all:
+            sweeps = 0
             break
         run, visits_all = run + 1, worth <= 2 * enough
         _copy(now, moves[run])
@@ -157,4 +163,4 @@ def descend(
                 _copy(moves[0], now)
                 mean_move = mixed_mean
             run, visits_all = 0, True
-    return _value(terms, total_curvature, unit, theta, now)[0], work
+    return _value(terms, total_curvature, unit, theta, now)[0], work, sweeps

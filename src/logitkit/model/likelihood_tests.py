@@ -31,10 +31,8 @@ def profile_intervals(
     import pandas as pd
 
     require_likelihood(model)
-    z, names = (
-        critical_value(level),
-        model.names if columns is None else [columns] if isinstance(columns, str) else list(columns),
-    )
+    z = critical_value(level)
+    names = model.names if columns is None else [columns] if isinstance(columns, str) else list(columns)
     positions, width = model.coefficient_places(model.positions(names)).tolist(), model.estimates[0].size
     with refitting(model, data, y, given) as refit:
 

@@ -88,7 +88,9 @@ def _variable_effects(averages: Averages, name: str, index: int) -> Iterator[_Ef
         for key, factor in encoder.factors.items()
         if name in factor.expression.variables and factor.expression.operation != "missing"
     }
-    encode, values, column = encoder_of(encoder, frame, list(own)), frame.values[name], encoder.variables[index]
+    encode = encoder_of(encoder, frame, list(own))
+    values = frame.values[name]
+    column = encoder.variables[index]
 
     def with_value(value: Array | Categories) -> Columns:
         return encode(encoder.factor_values(replace(frame, values=frame.values | {name: value}), own))

@@ -80,7 +80,9 @@ def classes(outcome: Outcome, threshold: float, scores: Array) -> Array:
     if not outcome.multinomial:
         unscored, index = np.isnan(probabilities), (probabilities > threshold).astype(np.intp)
     elif threshold == 0.5:
-        labels, unscored, index = outcome.values, np.isnan(probabilities[:, 0]), probabilities.argmax(axis=1)
+        labels = outcome.values
+        unscored = np.isnan(probabilities[:, 0])
+        index = probabilities.argmax(axis=1)
     else:
         raise OptionError("A model of several classes predicts the likeliest, so it takes no threshold.")
     if unscored.any():

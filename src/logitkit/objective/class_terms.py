@@ -11,6 +11,7 @@ import numpy as np
 from .. import likelihood
 from ..arrays import Array
 from ..source.block import Block
+from ..threads import stop_if_cancelled
 from .block_terms import Position, Sampling, add_gram, dual_sums
 
 
@@ -84,6 +85,7 @@ def add_pair_grams(block: Block, totals: Array, at: Position, sampling: Sampling
     matrix = block.matrix if rows is None else block.matrix.take(rows)
     by_class = np.ascontiguousarray(shares.T)
     for total, (first, second) in zip(totals, combinations(by_class, 2)):
+        stop_if_cancelled()
         add_gram(matrix, weights * first * second, total, rough)
 
 

@@ -10,10 +10,12 @@ from ..objective import block_terms
 from ..objective.objective import Objective, Point
 from ..source.columns import by_columns
 from ..source.memory import MemorySource
+from ..threads import stop_if_cancelled
 from .inexact import Model
 
 #: A column at zero is left out of a step unless its gradient is this share of its lasso.
 _NEAR = 0.9
+_MOST_SWEEPS = 2000
 
 
 class ColumnDescent:
@@ -45,9 +47,15 @@ class ColumnDescent:
         is_curved = model.curvature[self._columns + 1] > 0
         columns, (centering, theta) = self._columns[is_curved], (model.centering, model.point.theta.copy())
         parts = model.gradient, theta, centering.means, model.curvature, model.ridge, *objective.kinks, model.ridge
-        terms, own, total = np.stack(parts, axis=1)[columns + 1], theta[columns + 1], float(centering.spread[0])
+        terms = np.stack(parts, axis=1)[columns + 1]
+        own = theta[columns + 1]
+        total = float(centering.spread[0])
         terms[:, -1], moves = self._sizes[is_curved], np.zeros((7, objective.source.n_rows), np.float32)
-        value, work = descend(columns, self._starts, self._rows, self._weighted, terms, total, enough, own, moves)
+        problem, sweeps, work = (columns, self._starts, self._rows, self._weighted, terms, total), _MOST_SWEEPS, 0.0
+        while sweeps:
+            stop_if_cancelled()
+            value, more_work, sweeps = descend(*problem, enough, own, moves, sweeps)
+            work += more_work
         shift = -model.gradient[0] / max(model.curvature[0], 1e-300)
         theta[0] += shift - terms[:, 2] @ (own - terms[:, 1])
         theta[columns + 1] = own

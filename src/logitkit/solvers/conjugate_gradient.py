@@ -84,7 +84,9 @@ class ConjugateGradient:
         ridge: Array = objective.ridge.astype(dtype)
         centering = centering._replace(means=centering.means.astype(dtype))
         residual: Array = (point.gradient / -length).astype(dtype)
-        search, solution, scratch = np.zeros_like(residual), np.zeros_like(residual), np.empty_like(residual)
+        search = np.zeros_like(residual)
+        solution = np.zeros_like(residual)
+        scratch = np.empty_like(residual)
         size = first_size = np.inf
         add_multiple = blas.saxpy if self._rough else blas.daxpy
         for count in range(_MAX_PRODUCTS):

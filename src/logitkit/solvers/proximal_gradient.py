@@ -22,7 +22,10 @@ class ProximalGradient:
         return objective.hessian_edges(point.at)
 
     def solve(self, objective: Objective, model: Model, enough: float) -> tuple[Array, float, float]:
-        kinks, sizes, start, centering = objective.kinks, model.step_sizes, model.point.theta, model.centering
+        kinks = objective.kinks
+        sizes = model.step_sizes
+        start = model.point.theta
+        centering = model.centering
         assert kinks
         theta, gradient = ahead, ahead_gradient = start, model.gradient
         run = count = 0

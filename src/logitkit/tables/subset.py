@@ -12,7 +12,9 @@ class Subset(Table):
     def __init__(self, whole: Table, rows: Array) -> None:
         super().__init__(whole.names, rows.size, lambda position: whole.column_at(position).take(rows))
         self._whole, self._rows, where = whole, rows, whole.where
-        self.row_labels, self.type_cells, self.where = whole.row_labels, whole.type_cells, lambda row: where(rows[row])
+        self.row_labels = whole.row_labels
+        self.type_cells = whole.type_cells
+        self.where = lambda row: where(rows[row])
 
     def resolve(self, name: str) -> str | None:
         return self._whole.resolve(name)

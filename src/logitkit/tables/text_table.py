@@ -13,8 +13,8 @@ from ..arrays import Array
 from ..errors import DataError, warn
 from ..threads import Workers
 from .categories import Categories
-from .table import Table, if_category
 from .column_reading import Reading, Style, read_numbers
+from .table import Table, if_category
 
 
 class Cells(NamedTuple):

@@ -57,7 +57,9 @@ def curves(model: Fitted, rows: Labelled) -> list[Curve]:
         ranking = Ranking.of(scores, labels, weights, probability if rows.scores.ndim == 1 else np.asarray)
         events, others = ranking.events[-1], ranking.others[-1]
         if events and others:
-            recall, false_alarms, totals = ranking.events / events, ranking.others / others, np.add(*ranking[:2])
+            recall = ranking.events / events
+            false_alarms = ranking.others / others
+            totals = np.add(*ranking[:2])
             kept, cuts = _telling_points(recall, false_alarms), _first_to_reach(totals, np.linspace(0, 1, 11))
             summaries = ranking.measures(), ranking.gains(10), Ranking(*(part[cuts] for part in ranking))
             found.append(Curve(shown, *summaries, recall[kept], false_alarms[kept], events / totals[-1], counts_rows))
