@@ -1,5 +1,8 @@
 import argparse
+import compileall
 from importlib import import_module
+
+import logitkit
 
 SUITES = ["exact", "descent", "inference", "penalties", "scale", "everyday", "checks"]
 
@@ -9,6 +12,7 @@ parser.add_argument("--only", nargs="+", metavar="WORKLOAD", help="run only thes
 parser.add_argument("--peers", nargs="+", metavar="PEER", help="time only the peers whose names contain one of these")
 parser.add_argument("--seed", type=int, default=0, help="above 0: other data, of slightly other shapes")
 arguments = parser.parse_args()
+compileall.compile_dir(logitkit.__path__[0], quiet=1)  # As pip has done for the peers.
 for suite in arguments.suites:
     print(f"\n## {suite}\n")
     import_module(f"benchmarks.{suite}").run(arguments)

@@ -36,18 +36,18 @@ SIZES = [100, 100_000, 10_000_000]
 
 
 def start_up(draws, folder):
-    script = processes.python("-c", _STATSMODELS, LOANS, rounds=5).seconds
-    yield (
-        "`logitkit fit` on a small CSV",
-        processes.logitkit("fit", LOANS, "default", rounds=5).seconds,
-        "a statsmodels script",
-        script,
-    )
-    yield "`logitkit --help`", processes.logitkit("--help", rounds=5).seconds, "the same script", script
-    X = draws.correlated(200_000, 10)
-    pl.DataFrame(X).with_columns(y=draws.labels(X)).write_csv(folder / "rows.csv")
-    first = processes.logitkit("fit", folder / "rows.csv", "y", rounds=1, NUMBA_CACHE_DIR=str(folder))
-    yield "the first fit of a 40 MB CSV, compiling included", first.seconds, "the same script", script
+    def first_run(path):
+        return processes.logitkit("fit", path, "default", rounds=1, NUMBA_CACHE_DIR=str(folder / "empty")).seconds
+
+    name, script = "a statsmodels script", processes.python("-c", _STATSMODELS, LOANS, rounds=5).seconds
+    yield "`logitkit fit` on a small CSV", processes.logitkit("fit", LOANS, "default", rounds=5).seconds, name, script
+    yield "the same, as the first run after installing", first_run(LOANS), name, script
+    yield "`logitkit --help`", processes.logitkit("--help", rounds=5).seconds, name, script
+    X, path = draws.correlated(200_000, 10), folder / "rows.csv"
+    pl.DataFrame(X).with_columns(default=np.where(draws.labels(X), "yes", "no")).write_csv(path)
+    script = processes.python("-c", _STATSMODELS, path, rounds=3).seconds
+    yield "`logitkit fit` on a 40 MB CSV", processes.logitkit("fit", path, "default", rounds=3).seconds, name, script
+    yield "the same, as the first run, compiling included", first_run(path), name, script
 
 
 def scoring(draws, folder):
@@ -76,14 +76,11 @@ def fit_beside_scikit_learn(X, y, C=1.0, weights=None, ours=None):
         return lambda tol: LogisticRegression(C=C, solver=solver, tol=tol, max_iter=5000).fit(X, y, weights)
 
     estimator = partial(lk.LogisticRegression(C=C).fit, X, y, weights)
-    goal, best = (
-        objective(estimator()) * (1 + (1e-6 if X.dtype == np.float32 else 1e-8)),
-        (np.inf, "none within two minutes"),
-    )
+    goal = objective(estimator()) * (1 + (1e-6 if X.dtype == np.float32 else 1e-8))
+    best = np.inf, "none within two minutes"
     solvers = ["newton-cholesky", "newton-cg", "lbfgs"]
-    for solver in np.roll(
-        solvers, -int(y.max() > 10)
-    ):  # The likeliest to win is first, so that the others are cut short.
+    # The likeliest to win is first, so that the others are cut short.
+    for solver in solvers if X.shape[1] * y.max() < 1500 else solvers[1:]:
         timing = time_peer(
             partial(peer, solver),
             TOLERANCES,
@@ -108,9 +105,29 @@ def hard_problems(draws, folder):
     X = draws.correlated(draws.about(100_000), 30, 0.95)
     yield "nearly separable, weak penalty, 100,000 x 30", *fit_beside_scikit_learn(X, draws.labels(X, spread=200), 1e4)
     X = X[:20_000]
-    scores = X @ draws.random.standard_normal((30, 100))
-    y = np.argmax(2 * scores / scores.std() + draws.random.gumbel(size=scores.shape), axis=1)
-    yield "100 classes, 20,000 x 30", *fit_beside_scikit_learn(X, y)
+    yield "100 classes, 20,000 x 30", *fit_beside_scikit_learn(X, classes(draws, X, 100))
+
+
+def classes(draws, X, count):
+    scores = X @ draws.random.standard_normal((X.shape[1], count))
+    return np.argmax(2 * scores / scores.std() + draws.random.gumbel(size=scores.shape), axis=1)
+
+
+def middling(draws, folder):
+    shapes = [
+        (150, 4, 3),
+        (500, 500, 2),
+        (200, 5000, 2),
+        (2000, 100, 2),
+        (20_000, 10, 2),
+        (20_000, 10, 3),
+        (10_000, 200, 10),
+    ]
+    for rows, columns, count in shapes:
+        X = draws.correlated(draws.about(rows), columns, 0.5)
+        yield f"{count} classes, {rows:,} x {columns:,}", *fit_beside_scikit_learn(X, classes(draws, X, count))
+    X = sparse.random_array((draws.about(5000), 5000), density=0.005, format="csr", rng=draws.random)
+    yield "2 classes, 5,000 x 5,000, sparse", *fit_beside_scikit_learn(X, draws.labels(X))
 
 
 def tables(draws, folder):
@@ -190,7 +207,7 @@ def files(draws, folder):
 
 def run(arguments):
     print_header("job", "logitkit (s)", "peer", "peer (s)", "speed-up")
-    for workload in (start_up, scoring, storage, hard_problems, tables, after_the_fit, files):
+    for workload in (start_up, scoring, storage, middling, hard_problems, tables, after_the_fit, files):
         if not arguments.only or workload.__name__ in arguments.only:
             with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
                 warnings.simplefilter("ignore")
