@@ -160,6 +160,7 @@ def check(seed):
     start[0] -= start[0, 0] * (start.shape[1] > 1)
     ours, least = least_objective(design, y, weights, offset, problem.options, start)
     rounding = (1e-15 * np.abs(mean) @ np.abs(estimates[1:]).max(axis=1)) ** 2  # Of an intercept far from zero.
+    rounding += 1e-17 * np.abs(start).sum()  # Of scores in which columns nearly cancel.
     assert ours <= least * (1 + 3e-10) + rounding, (ours, least)
 
 

@@ -39,6 +39,20 @@ def test_a_step_that_overshoots_hides_nothing(seed):
     check(seed)
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(200323, id="a separating cubic in columns far from zero"),
+        pytest.param(211789, id="dummies that add up to the intercept under a faint penalty"),
+        pytest.param(213369, id="a row whose odds are subnormal"),
+        pytest.param(217759, id="heavy rows of three classes in single precision"),
+        pytest.param(218148, id="a maximum that is flat to rounding"),
+    ],
+)
+def test_rounding_changes_no_answer(seed):
+    check(seed)
+
+
 TOKENS = [
     *"()+-*:/^~|.,`'{}[]%0 2",
     "age",

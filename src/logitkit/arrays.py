@@ -12,6 +12,8 @@ EMPTY: Array = np.empty(0)
 #: A row's curvature is at least this share of its residual. Otherwise a step that overshoots could leave a badly
 #: missed row without any, and Newton's method would never turn back for it.
 LEAST_CURVATURE = 1e-12
+#: Beyond this score the odds count as zero. Subnormal numbers are slow, and too coarse for a proof.
+LARGEST_SCORE = 600.0
 
 
 class Layout(NamedTuple):

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from .arrays import LEAST_CURVATURE, Array, or_empty
+from .arrays import LARGEST_SCORE, LEAST_CURVATURE, Array, or_empty
+
+_LEAST_ODDS = np.exp(-LARGEST_SCORE)
 
 
 def probability(scores: Array) -> Array:
@@ -44,6 +46,7 @@ def derivatives(
         return link(scores, labels, or_empty(weights), curvature), scores
     # One exponential gives p, 1 - p and their product without cancellation.
     odds = np.exp(-np.abs(scores))
+    odds[odds < _LEAST_ODDS] = 0
     larger_share = 1 / (1 + odds)
     smaller_share = odds * larger_share
     miss = np.logical_not(np.signbit(scores)).astype(float) - labels
@@ -82,6 +85,7 @@ def _class_terms(scores: Array, labels: Array) -> tuple[Array, Array, Array, Arr
     below_top, is_own = shares.take(cells), labels == np.arange(len(shares))[:, None]
     own = np.exp(shares, out=shares).take(cells)
     shares.put(cells, 0)
+    shares[shares < _LEAST_ODDS] = 0
     others = shares.sum(axis=0)
     scale = 1 / (own + others)
     shares *= scale

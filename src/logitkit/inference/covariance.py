@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..objective.firth import FirthObjective
 from ..objective.inverse import Inverse
+from ..objective.objective import Objective, Point
 from ..solvers.cholesky import exact_inverse
 from .estimate import Estimate
 
@@ -43,7 +44,15 @@ def with_inverse_hessian(estimate: Estimate) -> tuple[Estimate, Inverse]:
     if isinstance(estimate.objective, FirthObjective):
         return estimate, estimate.objective.inverse(point.at)
     inverse = exact_inverse(estimate.objective, point.at)
-    return estimate.moved_to(point.theta - inverse.solve(point.gradient)), inverse
+    step = -inverse.solve(point.gradient)
+    return estimate.moved_to(point.theta + step) if _is_harmless(estimate.objective, point, step) else estimate, inverse
+
+
+def _is_harmless(objective: Objective, point: Point, step: Array) -> bool:
+    """Where a maximum is flat to rounding, the step is noise of any length. Only a long one needs a pass."""
+    sums_of_squares = objective.source.moments[1]
+    typical = np.sqrt(sums_of_squares / sums_of_squares[0]).repeat(objective.width)
+    return bool(np.abs(step) @ typical < 1e-3 or objective.loss(point.theta + step) <= point.loss)
 
 
 def covariance(estimate: Estimate, inverse: Inverse, robust: Robust | None = None) -> Covariance:

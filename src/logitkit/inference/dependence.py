@@ -1,5 +1,6 @@
 """Exact linear dependence among the columns."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Dependence(NamedTuple):
 def find_dependence(objective: Objective) -> Dependence:
     """Find the dependence among the free columns, dropping from each the one that the user gave last."""
     at = position(np.zeros(objective.size))
-    unshifted = objective.without_offset()
+    unshifted = replace(objective.without_offset(), is_independent=False)
     inverse = exact_inverse(unshifted, at)
     lengths = np.sqrt(unshifted.hessian_edges(at)[1])
     left_out = inverse.left_out(objective.free)

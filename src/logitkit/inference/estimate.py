@@ -109,12 +109,13 @@ def _without_dependence(found: Estimate, accuracy: Accuracy) -> Estimate:
 def _settle_separation(found: Estimate, accuracy: Accuracy) -> Estimate:
     from .separation import find_separation
 
-    objective = found.objective
+    objective = replace(found.objective, is_independent=True)
     separation = find_separation(objective, found.result, accuracy)
     if not separation.infinite.any():
         # The maximum is merely large, or an outlier held Newton's method back. Go on from the better point.
         start = min(found.result.theta, separation.start, key=lambda theta: objective.evaluate(theta).loss)
-        return replace(found, result=_continued(found.result, converged(minimize(objective, accuracy, start))))
+        result = _continued(found.result, converged(minimize(objective, accuracy, start)))
+        return replace(found, objective=objective, result=result)
     shrunk = replace(objective, ridge=weak_prior(objective, separation.infinite))
     start = min(shrunk.null_start(), separation.start, key=lambda theta: shrunk.evaluate(theta).loss)
     return replace(found, objective=shrunk, result=converged(minimize(shrunk, accuracy, start)), separation=separation)

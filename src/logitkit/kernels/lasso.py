@@ -73,7 +73,7 @@ def _value(terms: Array, total_curvature: float, unit: float, theta: Array, move
         mean_move += mean * step
     for row in range(moves.size):
         squares += np.float64(moves[row]) ** 2
-    return value + (squares * unit**2 - total_curvature * mean_move**2) / 2, mean_move
+    return value + max(squares * unit**2 - total_curvature * mean_move**2, 0.0) / 2, mean_move
 
 
 @summing_helper

@@ -5,15 +5,13 @@ import math
 import numpy as np
 from numpy import uint64
 
-from ..arrays import LEAST_CURVATURE, Array
+from ..arrays import LARGEST_SCORE, LEAST_CURVATURE, Array
 from .compiler import helper, kernel, summing_helper
 
 # Numba's exp and log1p are scalar calls, so these two are polynomials, exact to rounding on their ranges.
 _EXP_SERIES = np.array([1 / math.factorial(power) for power in range(16)])
 _ATANH_SERIES = np.array([2 / (2 * power + 1) for power in range(16)])
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-# Beyond this score the odds count as zero, which keeps slow subnormal numbers out of the products.
-_LARGEST_SCORE = 600.0
 _TILE = 512
 
 
@@ -32,11 +30,11 @@ def _polynomial(series: Array, x: float) -> float:
 
 @helper
 def exp_of_minus(value: float) -> float:
-    reduced = min(value, _LARGEST_SCORE)
+    reduced = min(value, LARGEST_SCORE)
     power_of_two = np.floor(0.5 - reduced * (1 / math.log(2)))
     remainder = -reduced - power_of_two * _LOG2_HIGH - power_of_two * _LOG2_LOW
     scaled = _polynomial(_EXP_SERIES, remainder) * np.int64((np.int64(power_of_two) + 1023) << 52).view(np.float64)
-    return scaled if value < _LARGEST_SCORE else 0.0
+    return scaled if value < LARGEST_SCORE else 0.0
 
 
 @helper

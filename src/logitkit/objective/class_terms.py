@@ -117,8 +117,6 @@ def hessian_edges(block: Block, at: Position) -> Array:
 
 def hessian_times(block: Block, at: Position, vector: Array) -> Array:
     shares, vector = probabilities(block, at), _by_column(block, vector)
-    if vector.dtype == np.float32:
-        shares = block.cached("rough shares", at.key, partial(shares.astype, np.float32))
     product = np.zeros_like(vector)
     for rows, tile in block.matrix.tiles(rough=vector.dtype == np.float32):
         moves = tile.times(vector[1:])

@@ -56,6 +56,8 @@ class Objective:
     #: Set where the Hessian will be sampled, so that the first pass can measure the rows' lengths on its way.
     norm_scale: Array | None = None
     kinks: Kinks | None = None
+    #: Whether the free columns are known to differ by more than their own rounding, however the rows are weighted.
+    is_independent: bool = False
 
     @property
     def width(self) -> int:

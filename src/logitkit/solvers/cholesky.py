@@ -65,7 +65,8 @@ def planned_sample_size(objective: Objective, gap: float, goal: float) -> int | 
 
 def exact_inverse(objective: Objective, at: Position) -> Inverse:
     products = partial(objective.hessian_in_basis, at)
-    return Inverse.accurate(objective.hessian(at), objective.free, objective.center, products)
+    origins = 0 * objective.center if objective.is_independent else objective.center
+    return Inverse.accurate(objective.hessian(at), objective.free, origins, products)
 
 
 class Cholesky:

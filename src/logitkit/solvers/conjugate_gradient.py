@@ -28,6 +28,8 @@ class ConjugateGradient:
         self._by_class = ClassPreconditioner(objective) if ClassPreconditioner.suits(objective) else None
         self._first_gap: float | None = None
         self._products, self._last_loss, self._rough = 0, np.inf, False
+        #: Whether a step in single precision has led nowhere.
+        self._has_failed = False
         self._factorised: Quadratic | None = None
         self.exact = True
 
@@ -42,7 +44,10 @@ class ConjugateGradient:
             step = self._factorised.step(point, goal, refresh)
             self.exact = self._factorised.exact
             return step
+        self._has_failed |= refresh
         centering = self._centering(point)
+        self._rough &= not self._has_failed
+        self.exact = not self._rough
         residual = centering.gradient(-point.gradient) * objective.free
         # The duality gap, with the intercept's step as the only change in the residuals.
         # A column of huge values never has a gradient that its penalty could absorb, but its own curvature can.

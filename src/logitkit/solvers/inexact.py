@@ -44,7 +44,8 @@ class Inexact:
     well_conditioned = True
 
     def __init__(self, objective: Objective, inner: Inner) -> None:
-        self._inner, self.exact = inner, True
+        self._inner, self._may_factorise = inner, objective.size**2 <= cholesky.MAX_CELLS / 4
+        self.exact = not self._may_factorise  # So that a failed step is taken again from the Hessian.
         self._factorised: active_set.ActiveSet | None = None
         #: How many times the violation the model has been seen to fall. Correlated columns make it large.
         self._amplification = 3.0
@@ -60,7 +61,7 @@ class Inexact:
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
         objective = self._objective
         is_slow = refresh or self._spent > 10 * active_set.step_cost(objective)
-        if not self._factorised and is_slow and objective.size**2 <= cholesky.MAX_CELLS / 4:
+        if not self._factorised and is_slow and self._may_factorise:
             self._factorised = active_set.ActiveSet(objective)
         if self._factorised:
             step = self._factorised.step(point, goal, refresh)
