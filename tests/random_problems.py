@@ -13,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.linalg import orth
 from scipy.optimize import linprog, minimize
 from scipy.special import logsumexp, softmax
 
@@ -100,7 +101,8 @@ def fit(problem, folder):
 
 
 def is_separated(design, y):
-    classes = np.eye(y.max() + 1)
+    # In an orthogonal basis, the programme's tolerance cannot pass nearly dependent columns off as separating.
+    classes, design = np.eye(y.max() + 1), orth(design, 1e-11)
     margins = np.vstack([(design[:, :, None] * (classes[y] - rival)[:, None]).reshape(len(y), -1) for rival in classes])
     found = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
     return found.success and found.fun < -1e-5
@@ -148,7 +150,7 @@ def check(seed):
         return
     assert bool(model.separated) == separated, "separation"
     if not is_penalized:
-        assert model.goodness.rank == np.linalg.matrix_rank(design, 1e-7) * y.max(), "rank"
+        assert model.goodness.rank == np.linalg.matrix_rank(design, 1e-10) * y.max(), "rank"
     if separated:
         return
     estimates = model.estimates.reshape(design.shape[1], -1)

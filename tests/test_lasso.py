@@ -167,3 +167,13 @@ def test_forms_of_bounds():
     assert len({tuple(lk.fit(X, y, bounds=form).coef) for form in forms}) == 1
     with pytest.raises(lk.DataError, match="two ways"):
         lk.fit(X[:, :2], y, bounds=([-1, 0], [1, 2]))
+
+
+@pytest.mark.usefixtures("either_engine")
+@pytest.mark.parametrize("storage", [np.array, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_lasso_that_keeps_no_column_of_many(storage, classes):
+    X, y = np.random.default_rng(0).normal(size=(120, 400)), np.arange(120) % 5 % classes
+    model = lk.LogisticRegression(C=1e-3, l1_ratio=1).fit(storage(X), y)
+    assert not model.coef_.any()
+    assert_allclose(model.predict_proba(X[:1])[0], np.bincount(y) / 120)

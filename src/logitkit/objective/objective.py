@@ -70,7 +70,7 @@ class Objective:
 
     @property
     def pass_cost(self) -> float:
-        return self.source.n_entries
+        return max(self.source.n_entries, 1)
 
     @property
     def gram_cost(self) -> float:
