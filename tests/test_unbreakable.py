@@ -21,7 +21,7 @@ import logitkit as lk
 from logitkit.threads import Workers, stop_if_cancelled
 
 from .parted import customers
-from .random_problems import check
+from .random_problems import check, draw
 from .support import quiet_fit
 
 DATA = customers(400)[:60].fillna(1)
@@ -51,6 +51,14 @@ def test_a_step_that_overshoots_hides_nothing(seed):
 )
 def test_rounding_changes_no_answer(seed):
     check(seed)
+
+
+def test_an_intercept_too_far_out_to_profile_is_named():
+    X, y = draw(700156)[:2]
+    model = quiet_fit(X, y)
+    with pytest.raises(lk.ConvergenceError, match="Centre such columns"):
+        model.profile_intervals(X, y)
+    assert model.profile_intervals(X, y, columns=["x0"]).notna().all(axis=None)
 
 
 TOKENS = [

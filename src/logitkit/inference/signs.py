@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
+from ..errors import ConvergenceError
 from .directions import margins_along
 from .estimate import Estimate
 
@@ -32,6 +33,10 @@ class SeparatingCone:
     def _directions_and_margins(self) -> tuple[Array, Array]:
         directions = self._separation.directions.toarray()
         margins = margins_along(self._separation.rows, directions)[:, 2:]
+        if not margins.size:
+            raise ConvergenceError(
+                "Rounding errors hide which rows are separated. Centre columns that lie far from zero."
+            )
         sizes = np.abs(margins).max(axis=0)
         margins = np.where(np.abs(margins) > 1e-9 * sizes, margins / sizes, 0)
         margins = margins[margins.any(axis=1)]

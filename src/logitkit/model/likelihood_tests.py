@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import progress
 from ..arrays import Array
-from ..errors import DataError
+from ..errors import ConvergenceError, DataError
 from ..inference.estimate import estimate
 from ..inference.profile import Profile
 from ..inference.surface import Surface
@@ -23,6 +23,11 @@ from .wald import chi_squared_test, critical_value
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_NO_INTERCEPT_PROFILE = (
+    "The intercept's profile was not found, as happens when a column lies very far from zero. Centre such columns, "
+    "or name the other coefficients in columns=."
+)
 
 
 def profile_intervals(
@@ -44,7 +49,13 @@ def profile_intervals(
         for done, user_position in enumerate(positions):
             progress.report("Profiling", done / len(positions))
             # Only without centring is the user's intercept one of the engine's coefficients.
-            limits.append(profile(user_position >= width or not model.intercept).limits_for_user(user_position))
+            is_intercept = model.intercept and user_position < width
+            try:
+                limits.append(profile(not is_intercept).limits_for_user(user_position))
+            except ConvergenceError as error:
+                if not is_intercept:
+                    raise
+                raise ConvergenceError(_NO_INTERCEPT_PROFILE) from error
     return pd.DataFrame(limits, model.index(names), ["lower", "upper"], dtype=float)
 
 
