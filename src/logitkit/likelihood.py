@@ -67,7 +67,8 @@ def class_derivatives(
 
         scores = np.ascontiguousarray(scores)
         return class_link(scores, labels, or_empty(weights), shares), scores
-    losses, residuals, own, is_own = _class_terms(scores, labels)
+    losses, residuals, own = _class_terms(scores, labels)
+    is_own = labels == np.arange(len(residuals))[:, None]
     np.add(residuals, is_own * np.maximum(own, LEAST_CURVATURE), out=shares.T)
     residuals -= is_own * residuals.sum(axis=0)
     if weights is None:
@@ -75,18 +76,18 @@ def class_derivatives(
     return float(weights @ losses), (residuals * weights).T
 
 
-def _class_terms(scores: Array, labels: Array) -> tuple[Array, Array, Array, Array]:
-    """The losses, the other classes' probabilities, the own one's, and where it is. So 1 - p has no cancellation.
+def _class_terms(scores: Array, labels: Array) -> tuple[Array, Array, Array]:
+    """The losses, the other classes' probabilities, and the own one's. Kept apart, 1 - p has no cancellation.
 
     Classes run down the first axis, since NumPy is slow to add along a short last one.
     """
     by_class = np.ascontiguousarray(scores.T)
     shares, cells = by_class - by_class.max(axis=0), labels * np.intp(labels.size) + np.arange(labels.size)
-    below_top, is_own = shares.take(cells), labels == np.arange(len(shares))[:, None]
+    own_score = shares.take(cells)
     own = np.exp(shares, out=shares).take(cells)
     shares.put(cells, 0)
     shares[shares < _LEAST_ODDS] = 0
     others = shares.sum(axis=0)
     scale = 1 / (own + others)
     shares *= scale
-    return np.log1p(others + (own - 1)) - below_top, shares, own * scale, is_own
+    return np.log1p(others + (own - 1)) - own_score, shares, own * scale

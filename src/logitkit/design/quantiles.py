@@ -35,7 +35,7 @@ class Sample(NamedTuple):
 
     def at_ranks(self, ranks: Array) -> Array:
         """For each rank, the first value at which the summed weights pass it."""
-        if not self.parts.is_whole:
+        if not (self.parts.is_whole and ranks.size):
             return self._by_digits(ranks)
         return np.asarray(self.total(partial(_by_sorting, ranks=ranks)))
 

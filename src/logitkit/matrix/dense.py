@@ -22,14 +22,13 @@ class DenseMatrix(Matrix):
 
     def __init__(self, values: Array) -> None:
         self.values = values
-        #: Products with several vectors come in the order that the values have.
-        self.by_columns = values.strides[0] == values.itemsize
         self.n_rows, self.n_columns = values.shape
         self.n_entries = values.size
 
     def times(self, vector: Array, squared: bool = False) -> Array:
         values = self.values**2 if squared else self.values
-        return (vector.T @ values.T).T if self.by_columns else values @ vector
+        # Products with several vectors come in the order that the values have.
+        return (vector.T @ values.T).T if self.values.strides[0] == self.values.itemsize else values @ vector
 
     def transposed_times(self, vector: Array) -> Array:
         return self.values.T @ vector

@@ -74,8 +74,9 @@ class MultinomialObjective(Objective):
     def as_two_classes(self) -> Objective:
         """Each row's own class must beat each other class. The reference's intercept, always 0, is the new one."""
         source, pairs = self.source.map(partial(pair_rows, width=self.width)), self.total_weight * (self.width - 1)
-        columns = self.order, self.center
-        return Objective(source, *columns, pairs, pairs, self.ridge, self.free, is_independent=self.is_independent)
+        return Objective(
+            source, self.order, self.center, pairs, pairs, self.ridge, self.free, is_independent=self.is_independent
+        )
 
     def canonical(self, theta: Array) -> Array:
         by_column, shifting = theta.reshape(-1, self.width), self._shifting()

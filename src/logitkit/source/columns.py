@@ -34,9 +34,10 @@ def _of_dense(matrix: LargeDenseMatrix) -> ByColumns:
     largest = np.maximum(matrix.values.max(axis=0) - matrix.center, matrix.center - matrix.values.min(axis=0))
     units, values = _units(largest), np.empty((matrix.n_columns, matrix.n_rows), np.float32)
     step = max((1 << 17) // matrix.n_columns, 64)  # Turning a few rows at a time stays in the cache.
+    is_scaled = (units != 1).any()
     for start in range(0, matrix.n_rows, step):
         rows = matrix.values[start : start + step] - matrix.center
-        values[:, start : start + step] = (rows if (units == 1).all() else rows / units).T
+        values[:, start : start + step] = (rows / units if is_scaled else rows).T
     starts = np.arange(matrix.n_columns + 1) * matrix.n_rows
     return ByColumns(starts, np.empty(0, np.uint32), values.ravel(), units, largest)
 
