@@ -14,6 +14,8 @@ EMPTY: Array = np.empty(0)
 LEAST_CURVATURE = 1e-12
 #: Beyond this score the odds count as zero. Subnormal numbers are slow, and too coarse for a proof.
 LARGEST_SCORE = 600.0
+#: Directions that the data leaves open are scaled so that rounding moves a score along them by less than this.
+UNMOVED = 10.0
 
 
 class Layout(NamedTuple):

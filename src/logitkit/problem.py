@@ -20,16 +20,20 @@ from .threads import Workers
 if TYPE_CHECKING:
     from .matrix.blueprint import Blueprint
 
+#: As `Training.weight_unit` and `Training.class_factors`.
+_Weighting = tuple[float | None, Array | None]
+
 
 def unpenalized_objective(training: Training, workers: Workers, centered: bool = True) -> Objective:
     rows, outcome, centered = training.rows, training.outcome, centered and training.intercept
+    weighting = training.weight_unit, training.class_factors
     source: Source
     if isinstance(rows, TrainingRows):
         matrix, order, center = arrange(rows.columns.dense, rows.columns.sparse, rows.weights, centered, workers)
-        source = MemorySource.cut(_block(rows, matrix, training.weight_unit), workers)
+        source = MemorySource.cut(_block(rows, matrix, weighting), workers)
         positions = rows.columns.positions
     else:
-        source, order, center, positions = _parted(rows, training.weight_unit, centered, workers)
+        source, order, center, positions = _parted(rows, weighting, centered, workers)
     free = np.ones(order.size + 1, bool)
     free[0] = training.intercept
     single = Objective(
@@ -48,18 +52,20 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
     return MultinomialObjective.of(single, np.array(outcome.counts))
 
 
-def _block(rows: TrainingRows, matrix: Matrix, weight_unit: float | None) -> Block:
-    values, weights = rows.values, rows.weights
+def _block(rows: TrainingRows, matrix: Matrix, weighting: _Weighting) -> Block:
+    values, weights, (weight_unit, class_factors) = rows.values, rows.weights, weighting
     extras = {"cluster": values["cluster"]} if "cluster" in values else {}
-    if weight_unit is None and "weights" in values:
+    if class_factors is not None:
+        extras["copies"] = values["weights"] / class_factors[rows.labels]
+    elif weight_unit is None and "weights" in values:
         extras["copies"] = values["weights"]
-    elif weight_unit and weights is not None:
+    if weight_unit and weights is not None:
         weights = weights * weight_unit
     return Block(matrix, rows.labels, weights, values.get("offset"), extras=extras)
 
 
 def _parted(
-    rows: PartedRows, weight_unit: float | None, centered: bool, workers: Workers
+    rows: PartedRows, weighting: _Weighting, centered: bool, workers: Workers
 ) -> tuple[Source, Array, Array, Array | None]:
     from .matrix.blueprint import Blueprint, Sighting
     from .source.parted import PartedSource
@@ -70,10 +76,10 @@ def _parted(
     )
     blueprint = Blueprint.of(sighting, centered)
     firsts = [end - size if size else None for size, end in zip(sizes, accumulate(sizes))]
-    blocks = rows.parts.zipped(partial(_placed_block, blueprint=blueprint, weight_unit=weight_unit), firsts)
+    blocks = rows.parts.zipped(partial(_placed_block, blueprint=blueprint, weighting=weighting), firsts)
     source = PartedSource(blocks.kept(rows.is_cheap and not blueprint.plan), workers)
     return source, blueprint.order, blueprint.center, positions
 
 
-def _placed_block(rows: TrainingRows, first_row: int, blueprint: "Blueprint", weight_unit: float | None) -> Block:
-    return replace(_block(rows, blueprint.matrix(*rows.columns[:2]), weight_unit), first_row=first_row)
+def _placed_block(rows: TrainingRows, first_row: int, blueprint: "Blueprint", weighting: _Weighting) -> Block:
+    return replace(_block(rows, blueprint.matrix(*rows.columns[:2]), weighting), first_row=first_row)

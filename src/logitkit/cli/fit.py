@@ -48,7 +48,8 @@ def fit(
     fold_case: Annotated[bool, _option("Data", "Merge levels that differ only by case.", "--fold-case")] = False,
     weights: Annotated[str | None, _option("Data", "The column of weights. Weight 3 is the row three times.")] = None,
     weight_type: Annotated[
-        Literal["frequency", "sampling"] | None, _option("Data", "Whether weights count rows or come from a survey.")
+        Literal["frequency", "sampling"] | None,
+        _option("Data", "Whether weights count rows or come from a survey. Errors need it."),
     ] = None,
     trials: Annotated[
         str | None, _option("Data", "The column of trials, of which the target counts successes.")
@@ -65,8 +66,8 @@ def fit(
         bool | None, _option("Model", "Whether each value of the target is a class. By default, if it has three.")
     ] = None,
     alpha: Annotated[
-        str, _option("Penalty", "The penalty's strength, or `cv` to choose it.", metavar="NUMBER|cv")
-    ] = "0",
+        str | None, _option("Penalty", "The penalty's strength, or `cv` to choose it.", metavar="NUMBER|cv")
+    ] = None,
     l1_ratio: Annotated[float, _option("Penalty", "The share that is a lasso: 0 for a ridge, 1 for a lasso.")] = 0.0,
     penalty_factor: Annotated[
         list[str] | None, _option("Penalty", "COLUMN=FACTOR, as often as needed. 0 leaves a column free.")
@@ -84,7 +85,7 @@ def fit(
         bool | None,
         _option(
             "Penalty",
-            "Penalise standardised columns. By default, all but 0/1 and sparse ones.",
+            "Penalise standardised columns. By default, all but mostly zero and two-valued ones.",
             "--standardize/--no-standardize",
         ),
     ] = None,

@@ -39,13 +39,17 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add each row's largest contributions, by variable.")
     ] = False,
-    reasons: Annotated[int, typer.Option(min=1, help="How many contributions `--explain` gives.")] = 3,
+    reasons: Annotated[
+        int | None, typer.Option(min=1, help="How many contributions `--explain` gives; by default 3.")
+    ] = None,
     json: shared.Json = False,
 ) -> None:
     """Score rows: write them again with a column `probability`, and a `note` on any that cannot be scored.
 
     `logitkit predict model.json new.csv --output scores.csv`
     """
+    if reasons and not explain:
+        raise typer.BadParameter("give --explain too", param_hint="--reasons")
     counts = {"n_rows": 0, "n_unscored": 0}
 
     def counted(part: tuple[Any, dict[str, int]]) -> Any:
@@ -64,7 +68,7 @@ def predict(
         fitted, with_input = load(model), bool(output) or not json
         settings: dict[str, Any] = {
             "interval": interval,
-            "n_reasons": reasons * explain,
+            "n_reasons": (reasons or 3) * explain,
             "as_text": with_input and holds_text(output),
         }
         finish = partial(_output, model=fitted, with_input=with_input, **settings)

@@ -96,13 +96,14 @@ def model_as_json(model: "Model") -> dict[str, Any]:
         **asdict(model.goodness),
         "pseudo_r2": model.pseudo_r2,
         **asdict(model.findings),
+        "aliased": model.aliased,
     }
 
 
 def _by_name(model: "Model") -> dict[str, Any]:
     columns: dict[str, Any] = {"coef": model.estimates, "se": None, "pvalues": None}
     if not isinstance(model.errors, str):
-        columns |= {"se": model.errors.se, "pvalues": model.reported_pvalues(), **model.limits(0.95)}
+        columns |= {"se": model.errors.se, "pvalues": model.all_pvalues(), **model.limits(0.95)}
     names = model.names
     return {
         key: None if own is None else dict(zip(names, model.named_part(own).tolist())) for key, own in columns.items()

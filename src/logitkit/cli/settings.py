@@ -19,7 +19,7 @@ def pairs(settings: list[str] | None, convert: Callable[[str], Any], option: str
 
 def fit_keywords(given: dict[str, Any]) -> dict[str, Any]:
     try:
-        alpha = "cv" if given["alpha"] == "cv" else float(given["alpha"])
+        alpha = given["alpha"] if given["alpha"] in ("cv", None) else float(given["alpha"])
     except ValueError:
         raise typer.BadParameter("write a number, or cv", param_hint="--alpha") from None
     reference = "most_frequent"

@@ -16,6 +16,8 @@ from .quantiles import Sample
 
 MAX_COLUMNS = 100
 _BOUNDS = "lower_bound", "upper_bound"
+#: A B-spline goes on for this share of its range on each side.
+_REACH = 0.1
 Settings = dict[str, Any]
 
 
@@ -103,15 +105,29 @@ def _learn_b_spline(sample: Sample, settings: Settings) -> list[float]:
     return _knots(sample, sample.extent(), settings, _whole_number(settings, "degree", 1))
 
 
-def _apply_b_spline(x: Array, knots: list[float], settings: Settings) -> Array:
-    """NaN outside the bounds, where the polynomial pieces would be a wild guess."""
+def b_spline_domain(knots: list[float], settings: Settings) -> tuple[float, float]:
+    """A bound that the formula sets is strict. One that the rows set is not, since new rows often lie just past it."""
+    low, high = (_REACH * (knots[-1] - knots[0]) * (settings[side] is None) for side in _BOUNDS)
+    return knots[0] - low, knots[-1] + high
+
+
+def b_spline(knots: list[float], degree: int, coefficients: Array) -> tuple[Any, Array]:
+    """The spline, and the two ends of its pieces. `coefficients` lack that of the first basis function, which is 0."""
     from scipy.interpolate import BSpline
 
-    degree = _whole_number(settings, "degree", 1)
-    padded = np.pad(knots, degree, mode="edge")
+    spline = BSpline(np.pad(knots, degree, mode="edge"), np.insert(coefficients, 0, 0.0, axis=0), degree)
     # Knots that are tied with the upper bound leave an empty last piece, so approach the bound from below.
-    inside = np.where(x == knots[-1], np.nextafter(knots[-1], -np.inf), x)
-    basis: Array = BSpline(padded, np.eye(padded.size - degree - 1)[:, 1:], degree, extrapolate=False)(inside)
+    return spline, np.array([knots[0], np.nextafter(knots[-1], -np.inf)])
+
+
+def _apply_b_spline(x: Array, knots: list[float], settings: Settings) -> Array:
+    """A straight line just outside the bounds, and NaN further out, where anything would be a wild guess."""
+    degree, (low, high) = _whole_number(settings, "degree", 1), b_spline_domain(knots, settings)
+    spline, ends = b_spline(knots, degree, np.eye(len(knots) + degree - 2))
+    basis: Array = spline(np.where((low <= x) & (x <= high), np.clip(x, *ends), np.nan))
+    if (outside := np.flatnonzero((x < knots[0]) | (x > knots[-1]))).size:
+        nearest = np.clip(x[outside], *ends)
+        basis[outside] += (x[outside] - nearest)[:, None] * spline(nearest, 1)
     return basis
 
 

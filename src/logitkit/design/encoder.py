@@ -50,6 +50,7 @@ class Factor(Struct, frozen=True, omit_defaults=True):
 
     expression: Expression
     levels: list[Level] | None = None
+    #: The level that a product may leave out; for a natural spline, its last column.
     reference: int = 0
     #: The summed weight of each level's training rows.
     counts: list[float] = []
@@ -64,6 +65,11 @@ class Factor(Struct, frozen=True, omit_defaults=True):
         """Whether its values are codes, with -1 for none, and not numbers."""
         return self.levels is not None or self.n_buckets > 0
 
+    @property
+    def spans_constant(self) -> bool:
+        """Whether its columns add up to 1, so that a product may leave out the one at `reference`."""
+        return self.levels is not None or self.expression.operation == "cr"
+
     def fails(self, value: Array) -> Array:
         """The rows that have no usable value."""
         if self.is_coded:
@@ -74,13 +80,13 @@ class Factor(Struct, frozen=True, omit_defaults=True):
         if self.n_buckets:
             return [f"{name}[{bucket}]" for bucket in range(self.n_buckets)]
         if self.levels is None:
-            return [name] if self.width is None else [f"{name}[{index + 1}]" for index in range(self.width)]
+            return [name] if self.width is None else [f"{name}[{index + 1}]" for index in range(self.size(reduced))]
         if reduced:
             return [f"{name}[T.{level}]" for index, level in enumerate(self.levels) if index != self.reference]
         return [f"{name}[{level}]" for level in self.levels]
 
     def size(self, reduced: bool) -> int:
-        return (self.width or self.n_buckets or 1) if self.levels is None else len(self.levels) - reduced
+        return ((self.width or self.n_buckets or 1) if self.levels is None else len(self.levels)) - reduced
 
 
 class Term(Struct, frozen=True):
@@ -130,6 +136,11 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
             yield term, range(start, start + size)
             start += size
 
+    def product_columns(self) -> Iterator[tuple[dict[str, bool], range]]:
+        start = 0
+        for coding in (coding for term in self.terms for coding in term.products):
+            yield coding, range(start, start := start + self.size_of(coding))
+
     def factor_values(self, frame: Frame, only: Collection[str] | None = None) -> dict[str, Array]:
         """Each factor's numbers, or its codes into its own levels with -1 for any other."""
         values = {}
@@ -150,10 +161,10 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
         dense: list[Array] = []
         entries: list[tuple[Array, Array | None]] = []
         places: tuple[list[Array], list[Array]] = [np.empty(0, np.intp)], []
-        start = n_sparse = 0
-        for coding in (coding for term in self.terms for coding in term.products):
-            size, (codes, numbers) = self.size_of(coding), self._product(coding, values)
-            places[codes is not None].append(np.arange(start, start := start + size))
+        n_sparse = 0
+        for coding, columns in self.product_columns():
+            size, (codes, numbers) = len(columns), self._product(coding, values)
+            places[codes is not None].append(np.arange(columns.start, columns.stop))
             if codes is None:
                 dense += [column for _, column in numbers if column is not None]
             elif size:
@@ -177,7 +188,7 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
             if not factor.is_coded:
                 numbers = [
                     (shift + index * stride, column if earlier is None else np.multiply(earlier, column, dtype=float))
-                    for index, column in enumerate(value.T if value.ndim == 2 else [value])
+                    for index, column in enumerate(value.T[: factor.size(reduced)] if value.ndim == 2 else [value])
                     for shift, earlier in numbers
                 ]
             else:

@@ -13,6 +13,8 @@ _YES_AND_NO = (
     *(("是", "否"), ("ja", "nein"), ("oui", "non"), ("sí", "no"), ("si", "no"), ("sim", "não"), ("да", "нет")),
 )
 MAX_CLASSES = 1000
+#: A third value with so many rows is no slip of the keyboard, however small its share.
+_SURELY_A_CLASS = 100
 _NAME_IT = "name the event with event= (--event), so that all others count as 0"
 _INSIST = "if each is a class, pass multinomial=True (--multinomial)"
 
@@ -55,7 +57,7 @@ def check_classes(counts: dict[Any, float], name: str, insisted: bool) -> None:
         raise _too_many(counts, name, f"A model has at most {MAX_CLASSES:,} classes. {ways_out}; or {_NAME_IT}")
     if insisted:
         return
-    if sum(sizes[-2:]) > 0.95 * sum(sizes):
+    if sum(sizes[-2:]) > 0.95 * sum(sizes) and sizes[-3] < _SURELY_A_CLASS:
         advice = f"The rare ones are probably mistakes: correct or remove those rows; or {_NAME_IT}; or, {_INSIST}"
         raise _too_many(counts, name, advice)
     if is_text and len(sizes) > 20 and mean < 2:

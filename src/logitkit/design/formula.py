@@ -4,12 +4,9 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from ..arrays import Array
-from ..errors import DataError, suggestion, warn
+from ..errors import DataError, warn
 from ..tables.table import Table, in_formula
 from .expression import Expression, column, parse_expression
 
@@ -156,25 +153,3 @@ def _merged(pieces: list[Coding]) -> list[Coding]:
         else:
             kept.append(piece)
     return kept
-
-
-def parse_contrasts(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
-    """The matrix and right side of equations in the coefficients' names, such as `a = b, 2 * c = 1`, or of a matrix."""
-    from formulaic.utils.constraints import LinearConstraints
-
-    if isinstance(hypothesis, list | tuple) and hypothesis and all(isinstance(part, str) for part in hypothesis):
-        hypothesis = ", ".join(hypothesis)
-    if isinstance(hypothesis, str):
-        # Coefficients' names hold operators and brackets, so they are swapped for plain ones.
-        choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        hypothesis = re.sub(
-            rf"`?(?<![\w.])({choices})(?![\w\[.])`?", lambda name: f"_{names.index(name[1])}", hypothesis
-        )
-        if unknown := re.search(r"(?<![\w.])(?!_\d)[^\W\d][^\s=,+*]*", hypothesis):
-            raise DataError(f"The model has no coefficient {unknown[0]!r}. {suggestion(unknown[0], names)}")
-    try:
-        parsed = LinearConstraints.from_spec(hypothesis, [f"_{position}" for position in range(len(names))])
-        return np.asarray(parsed.constraint_matrix, float), np.asarray(parsed.constraint_values, float)
-    except Exception as error:  # Its parser raises many types, and it runs none of the user's text.
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise DataError(f"The hypothesis cannot be read: {reason}. Write it like 'a = b, 2 * c = 1'.") from None

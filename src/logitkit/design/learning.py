@@ -95,9 +95,13 @@ def settled(rows: Rows, variables: list[Variable]) -> Rows:
 
 
 def learn_factors(
-    parts: Parts[Rows], expressions: dict[str, Expression], schema: Schema, reference: Reference, n_observations: float
+    parts: Parts[Rows],
+    frames: Parts[tuple[Frame, Array | None]],
+    expressions: dict[str, Expression],
+    schema: Schema,
+    reference: Reference,
+    n_observations: float,
 ) -> dict[str, Factor]:
-    frames = parts.map(lambda rows: (rows.frame, rows.weights))
     expressions = {name: learnt(frames, expression, name) for name, expression in expressions.items()}
     shaped = {
         name: own
@@ -108,7 +112,10 @@ def learn_factors(
     factors = {}
     for name, expression in expressions.items():
         if expression.operation != "C" and not _is_bare_category(expression, schema):
-            factors[name] = Factor(expression, width=int(found[name].low) if name in found else None)
+            width = int(found[name].low) if name in found else None
+            factors[name] = Factor(
+                expression, None, width - 1 if width and expression.operation == "cr" else 0, [], width
+            )
             continue
         inner, by_level = expression.arguments[0] if expression.operation == "C" else expression, found[name]
         levels = list(by_level) if _is_bare_category(inner, schema) else sorted(comparable(list(by_level), name))

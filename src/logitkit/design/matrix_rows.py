@@ -34,7 +34,7 @@ class _Raw(NamedTuple):
 def matrix_training(pieces: Parts[Piece], roles: Roles, encoder: ArrayEncoder | None = None) -> Training:
     raws = pieces.map(_read).kept()
     pieces.release()
-    widths, first_indices, cluster_levels, n_dense = raws.fold(_survey)
+    widths, first_indices, cluster_levels = raws.fold(_survey)
     clusters = list(cluster_levels)
     tally = raws.fold(lambda raw: Tally.of(raw.classes, _values(raw, clusters), len(clusters)))
     if not tally.n_rows:
@@ -45,7 +45,7 @@ def matrix_training(pieces: Parts[Piece], roles: Roles, encoder: ArrayEncoder | 
     encoder, outcome = encoder or ArrayEncoder(int(widths.high)), tally.outcome(roles, "y")
     require_size(encoder, outcome)
     rows = Training.rows_of(raws.map(partial(_rows, encoder=encoder, outcome=outcome, clusters=clusters)), True)
-    return Training(rows, encoder, outcome, tally, tally.n_rows, roles.names(), is_sparse_matrix=not n_dense)
+    return Training(rows, encoder, outcome, tally, tally.n_rows, roles.names())
 
 
 def _read(piece: Piece) -> _Raw:
@@ -75,12 +75,7 @@ def _read(piece: Piece) -> _Raw:
 def _survey(raw: _Raw) -> tuple[Any, ...]:
     width, first = raw.columns.shape[1], raw.first_index
     clusters = dict.fromkeys(raw.clusters.levels if raw.clusters else ())
-    return (
-        Extent(width, width),
-        None if first is None else Extent(first, first),
-        clusters,
-        raw.columns.dense is not None,
-    )
+    return Extent(width, width), None if first is None else Extent(first, first), clusters
 
 
 def _values(raw: _Raw, clusters: list[Any]) -> dict[str, Array]:

@@ -24,6 +24,7 @@ class Roles(NamedTuple):
     cluster: Any = None
     event: Any = None
     multinomial: bool | None = None
+    weight_type: str | None = None
     reference_class: Any = None
     #: All the classes, where the rows are one batch among many and need not show each.
     batch_classes: list[Any] | None = None
@@ -46,9 +47,8 @@ class Tally(NamedTuple):
     """Sums over rows, which add up over parts."""
 
     n_rows: int
-    #: The rows whose weight is not zero, and those whose weight is no whole number.
+    #: The rows whose weight is not zero.
     n_weighted: int
-    n_fractional: int
     #: The summed weights, without and with the trials.
     n_observations: float
     total_weight: float
@@ -70,11 +70,19 @@ class Tally(NamedTuple):
         else:
             n_rows = classes.codes.size
             counts = dict(zip(classes.levels, classes.totals(weights).astype(float).tolist()))
-        by_weight = n_rows, 0, float(n_rows)
+        by_weight = n_rows, float(n_rows)
         if weights is not None:
-            by_weight = int(np.count_nonzero(weights)), int(np.count_nonzero(weights % 1)), float(weights.sum())
+            by_weight = int(np.count_nonzero(weights)), float(weights.sum())
         clusters = np.bincount(values["cluster"].astype(np.intp), all_weights, n_clusters) if n_clusters else None
         return cls(n_rows, *by_weight, sum(counts.values()), counts, grouped_constants(values), clusters)
+
+    @property
+    def mean_weight(self) -> float:
+        return self.n_observations / self.n_weighted
+
+    def row_weight(self, roles: Roles) -> float:
+        """The weight that stands for one row. Sampling weights have no scale of their own."""
+        return self.mean_weight if roles.weight_type == "sampling" else 1.0
 
     def outcome(self, roles: Roles, name: str) -> Outcome:
         is_counted = roles.trials is not None
@@ -93,7 +101,7 @@ class Tally(NamedTuple):
             counts, several = [self.counts.get(level, 0.0) for level in classes], len(classes) > 2
             return Outcome(name, None if several else classes[1], classes, counts, multinomial=several)
         present = {level: total for level, total in self.counts.items() if total > 0}
-        choice = Choice(roles.event, roles.multinomial, roles.reference_class)
+        choice = Choice(roles.event, roles.multinomial, roles.reference_class, self.row_weight(roles))
         return choose_outcome(present, choice, name, roles.weights is not None)
 
 

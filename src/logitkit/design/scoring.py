@@ -1,16 +1,12 @@
 """Encode new rows. None is dropped, reordered or guessed at: one that cannot be scored gets a reason."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..errors import DataError
 from ..tables.categories import Categories, as_level_of, folded
-from .columns import Columns
 from .encoder import TableEncoder, Variable
 from .frame import Frame
 from .trouble import UNSEEN, Problem
@@ -79,23 +75,15 @@ def find_problems(encoder: TableEncoder, frame: Frame, values: dict[str, Array])
     return [problem for problem in problems if problem.rows.size]
 
 
-def completions(encoder: TableEncoder, values: dict[str, Array], rows: Array) -> Iterator[tuple[Array, Array, Columns]]:
-    """The given rows with each known level in place of their unseen ones: the rows, their shares, their columns."""
-    categories = [name for name, factor in encoder.factors.items() if factor.levels is not None]
-    patterns, which = np.unique(
-        np.stack([values[name][rows] < 0 for name in categories], axis=1), axis=0, return_inverse=True
-    )
-    for index, pattern in enumerate(patterns):
-        unseen = [name for name, is_unseen in zip(categories, pattern) if is_unseen]
-        counts = [np.array(encoder.factors[name].counts) for name in unseen]
-        if np.prod([float(count.size) for count in counts]) > 1e6:
-            raise DataError(f"A row has unseen levels in {unseen}, with over a million combinations to average.")
-        levels = np.array(list(product(*(range(count.size) for count in counts))), np.int32)
-        shares = np.prod([count[level] / count.sum() for count, level in zip(counts, levels.T)], axis=0)
-        group, step = rows[which.ravel() == index], max((1 << 18) // shares.size, 1)
-        for start in range(0, group.size, step):
-            part = group[start : start + step]
-            repeated = np.repeat(part, shares.size)
-            filled = {name: value[repeated] for name, value in values.items()}
-            filled |= {name: np.tile(level, part.size) for name, level in zip(unseen, levels.T)}
-            yield part, shares, encoder.encode(filled, repeated.size)
+def find_cautions(encoder: TableEncoder, frame: Frame, values: dict[str, Array]) -> dict[str, int]:
+    """The rows in which a B-spline is continued past its training range."""
+    cautions = {}
+    for name, factor in encoder.factors.items():
+        if factor.expression.operation == "bs":
+            (low, *_, high), x = factor.expression.learnt, frame.numbers(factor.expression.arguments[0])
+            if count := np.count_nonzero(((x < low) | (x > high)) & ~factor.fails(values[name])):
+                said = (
+                    f"{name!r} is just outside its training range, {low:g} to {high:g}, and goes on as a straight line."
+                )
+                cautions[said] = int(count)
+    return cautions

@@ -1,4 +1,4 @@
-"""The derivative of an expression by one variable, row by row."""
+"""The derivative of an expression by one variable, row by row, and whether it always has one sign."""
 
 from collections.abc import Callable
 
@@ -31,6 +31,7 @@ _PARTIALS: dict[str, Callable[..., tuple[Array | float, ...]]] = {
     "maximum": lambda a, b: (1.0 * (a > b), 1.0 * (a <= b)),
 }
 _STEPS = (*TESTS, "C", "hash", "floor", "//", "missing", "constant")
+_RISING = ("+", "log", "log2", "log10", "log1p", "exp", "sqrt", "floor", "minimum", "maximum", "center", "scale")
 
 
 def slope(frame: Frame, expression: Expression, variable: str) -> Array | None:
@@ -54,3 +55,25 @@ def _basis_slope(expression: Expression, x: Array) -> Array:
     low, high = np.maximum(x - step, x.min()), np.minimum(x + step, x.max())
     rise = apply(high, expression.learnt, expression.settings) - apply(low, expression.learnt, expression.settings)
     return (rise.T / (high - low)).T
+
+
+def trend(expression: Expression) -> int:
+    """1 if an expression in one variable never falls as that rises, -1 if it never rises, and 0 if neither is sure."""
+    operation, arguments = expression.operation, expression.arguments
+    if operation == "column":
+        return 1
+    ways = [trend(argument) if argument.variables else None for argument in arguments]
+    constants = [
+        float(Frame(1, {}).numbers(own)) for own, way in zip(arguments, ways) if way is None and operation not in TESTS
+    ]
+    signs: tuple[int, ...] = ()
+    if operation in _RISING or (operation == "poly" and expression.settings["degree"] == 1):
+        signs = 1, 1
+    elif operation in ("-", ">", ">=", "<", "<=", "negative"):
+        signs = (1, -1) if operation in ("-", ">", ">=") else (-1, 1)
+    elif constants and (operation == "*" or (operation in ("/", "//") and ways[0])):
+        signs = (int(np.sign(constants[0])),) * 2
+    elif constants and operation == "**" and ways[0] and constants[0] > 0 and constants[0] % 2:
+        signs = 1, 0
+    found = {sign * way for sign, way in zip(signs, ways) if way is not None}
+    return found.pop() if len(found) == 1 else 0

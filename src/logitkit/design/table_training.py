@@ -5,11 +5,13 @@ from functools import partial
 
 from msgspec import structs
 
+from ..arrays import Array
 from ..errors import DataError, listing, warn
 from ..source.parts import Parts
 from .encoder import TableEncoder, Term
 from .expression import Expression
 from .formula import Formula, code_terms, parse_formula
+from .frame import Frame
 from .gaps import Gaps, check_gaps, count_gaps, usable_rows
 from .learning import checked_factor_values, learn_factors, learn_variables, settled
 from .piece import Piece
@@ -43,9 +45,11 @@ def table_training(pieces: Parts[Piece], roles: Roles, options: TableOptions) ->
     parts = parts.map(partial(settled, variables=variables))
     flagged = [each.name for each in variables if isinstance(each.filler, float) and not each.hashed]
     flags = {f"{name}[missing]": Expression("missing", value=name) for name in flagged}
-    factors = learn_factors(parts, formula.factors | flags, schema, reference, max(tally.total_weight, tally.n_rows))
+    frames = parts.map(partial(_weighted_frame, row_weight=tally.row_weight(roles)))
+    size = max(tally.total_weight / tally.row_weight(roles), tally.n_rows)
+    factors = learn_factors(parts, frames, formula.factors | flags, schema, reference, size)
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
-    codings = code_terms(terms, {name for name, factor in factors.items() if factor.levels is not None}, intercept)
+    codings = code_terms(terms, {name for name, factor in factors.items() if factor.spans_constant}, intercept)
     encoder = TableEncoder(variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)])
     require_size(encoder, outcome)
     _check_columns(encoder, intercept)
@@ -56,7 +60,14 @@ def table_training(pieces: Parts[Piece], roles: Roles, options: TableOptions) ->
         parts.map(partial(_encoded, encoder=encoder, outcome=outcome)),
         is_cheap=is_plain and not flags and tally.n_rows == gaps.n_rows,
     )
-    return Training(rows, encoder, outcome, tally, gaps.n_complete, roles.names(), intercept, dropped)
+    training = Training(rows, encoder, outcome, tally, gaps.n_complete, roles.names(), intercept, dropped)
+    crossed = {name for term in terms if len(term) > 1 for name in term if not factors[name].is_coded}
+    return training._replace(crossed=(frames, sorted(crossed))) if crossed else training
+
+
+def _weighted_frame(rows: Rows, row_weight: float) -> tuple[Frame, Array | None]:
+    weights = rows.weights
+    return rows.frame, weights if weights is None or row_weight == 1 else weights / row_weight
 
 
 def _schema(piece: Piece, options: TableOptions, is_part: bool) -> Schema | None:

@@ -84,6 +84,8 @@ class Choice(NamedTuple):
     event: Any = None
     multinomial: bool | None = None
     reference: Any = None
+    #: The weight that stands for one row.
+    row_weight: float = 1.0
 
 
 def choose_outcome(counts: dict[Any, float], choice: Choice, name: str, is_weighted: bool) -> Outcome:
@@ -95,7 +97,9 @@ def choose_outcome(counts: dict[Any, float], choice: Choice, name: str, is_weigh
             f"{listing(counts)}. A fit needs rows with the event and rows without."
         )
     if choice.multinomial or (choice.multinomial is None and choice.event is None and len(counts) > 2):
-        check_classes(counts, name, bool(choice.multinomial))
+        check_classes(
+            {level: count / choice.row_weight for level, count in counts.items()}, name, bool(choice.multinomial)
+        )
         first = None if choice.reference is None else named_value(counts, choice.reference, name)
         classes = sorted(counts, key=lambda level: (level != first, level))
         return Outcome(name, None, classes, [counts[level] for level in classes], multinomial=True)

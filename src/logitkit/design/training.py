@@ -11,6 +11,7 @@ from ..source.parts import Parts
 from . import checks
 from .columns import Columns
 from .encoder import ArrayEncoder, TableEncoder
+from .frame import Frame
 from .row_values import Tally, weights_with_trials
 from .target import Outcome
 
@@ -77,9 +78,14 @@ class Training(NamedTuple):
     roles: dict[str, str | None]
     intercept: bool = True
     dropped: Dropped | None = None
-    is_sparse_matrix: bool = False
     #: For sampling weights, which are no counts of rows: what makes them 1 on average.
     weight_unit: float | None = None
+    #: Whether a weight of 3 is known to stand for three rows.
+    weights_are_counts: bool = False
+    #: The part of each class's weights that adds no rows, where the rest are counts.
+    class_factors: Array | None = None
+    #: The rows' variables with their weights, and the numbers among the factors that are in a product, if any are.
+    crossed: tuple[Parts[tuple[Frame, Array | None]], list[str]] | None = None
 
     @classmethod
     def rows_of(cls, parts: Parts[TrainingRows], is_cheap: bool) -> TrainingRows | PartedRows:
@@ -88,6 +94,11 @@ class Training(NamedTuple):
     @property
     def is_sampled(self) -> bool:
         return self.weight_unit is not None
+
+    @property
+    def row_weight(self) -> float:
+        """The engine's weight for one row. Weights of unknown meaning have no scale of their own."""
+        return 1.0 if self.weights_are_counts or self.is_sampled else self.tally.mean_weight
 
     @property
     def total_weight(self) -> float:
@@ -118,6 +129,8 @@ class Training(NamedTuple):
         """Sampling weights have no scale of their own, so they are made to count the rows."""
         if "weights" not in self.roles:
             return self
-        unit = self.tally.n_weighted / self.tally.n_observations
+        unit = 1 / self.tally.mean_weight
+        if self.class_factors is not None:
+            unit = float(np.sum(self.outcome.counts / self.class_factors)) / self.tally.n_observations
         outcome = structs.replace(self.outcome, counts=[count * unit for count in self.outcome.counts])
         return self._replace(weight_unit=unit, outcome=outcome)

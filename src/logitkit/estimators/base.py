@@ -23,12 +23,13 @@ from ..design.matrix_rows import matrix_training
 from ..design.piece import Opened, Piece
 from ..design.row_values import Roles
 from ..design.training import Training
+from ..design.trouble import Trouble
 from ..errors import DataError, listing
 from ..files.options import FileOptions
 from ..inputs.parts import Request, open_parts
 from ..inputs.whole import is_on_dask, is_table
 from ..likelihood import class_probabilities
-from ..model.prediction import linear_scores
+from ..model.prediction import linear_scores, matrix_cautions
 from ..source.parts import Parts, Whole
 from .labels import as_matrix, class_counts, class_weighted, classes_of
 
@@ -83,6 +84,8 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             error := checks.not_finite_error(columns, self._encoder().column_names())
         ):
             raise error
+        if hasattr(self, "model_") and (cautions := matrix_cautions(self.model_, columns)):
+            Trouble(len(scores), [], cautions).warn("")
         return convert(scores)
 
     def __sklearn_tags__(self) -> Any:
@@ -175,7 +178,8 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             roles, self._class_factors = roles._replace(weights=by_class), by_class
         event = classes[-1:].tolist()[0] if 0 < len(classes) <= 2 else None
         roles = roles._replace(event=event, multinomial=len(classes) > 2, batch_classes=known)
-        return matrix_training(pieces, roles, self._encoder())._replace(intercept=bool(self.fit_intercept)), classes
+        training = matrix_training(pieces, roles, self._encoder())
+        return training._replace(intercept=bool(self.fit_intercept), weights_are_counts=True), classes
 
 
 def _probabilities(scores: Array) -> Array:

@@ -21,7 +21,8 @@ class LogisticRegression(LinearClassifier):
     `C=np.inf` means no penalty. `tol` bounds the objective's relative distance from its minimum. Every `solver` name
     means the exact solver that suits the data, so `dual`, `intercept_scaling`, `random_state` and `verbose` have no
     effect. `n_jobs` is the number of threads, by default all. `model_` is the fitted `Model`, which has standard
-    errors if `inference=True`.
+    errors if `inference=True`. With `sample_weight` they need `weight_type`, "frequency" or "sampling". Class weights
+    add no rows, so their errors are robust.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class LogisticRegression(LinearClassifier):
         warm_start: bool = False,
         n_jobs: int | None = None,
         inference: bool = False,
+        weight_type: str | None = None,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -58,15 +60,22 @@ class LogisticRegression(LinearClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.inference = inference
+        self.weight_type = weight_type
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X of shape (rows, columns), dense or sparse, and labels y."""
         if math.inf != self.C:
             require_number("C", self.C, positive=True)
+        choose("weight_type", self.weight_type, "frequency", "sampling", None)
         l1_ratio = l1_ratio_of(self.penalty, self.l1_ratio)
         with self._training(X, y, sample_weight) as (training, classes):
             alpha = 0.0 if self.penalty is None else 1 / (self.C * training.total_weight)
-            options = shared_options(self, alpha=alpha, l1_ratio=l1_ratio, cov="model" if self.inference else None)
+            kind, cov = self.weight_type if sample_weight is not None else None, "model" if self.inference else None
+            if self.class_weight is not None and kind == "frequency":
+                training, kind = training._replace(class_factors=self._class_factors), "sampling"
+            elif self.class_weight is not None and sample_weight is None:
+                kind = "sampling"
+            options = shared_options(self, alpha=alpha, l1_ratio=l1_ratio, cov=cov, weight_type=kind)
             self.model_ = fit_training(*options.settled_for(training), self._start(len(classes)))
         self.classes_, self.n_iter_ = classes, np.array([self.model_.run.losses.size], np.int32)
         self._set_estimates(self.model_.estimates, centered=not options.alpha)

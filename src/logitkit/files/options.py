@@ -24,6 +24,13 @@ class FileOptions:
     #: A Dask client, or its scheduler's address, whose workers read the files.
     scheduler: Any = None
 
+    def require_unused(self) -> None:
+        """For data that comes from no file."""
+        if given := [
+            name for name in ("encoding", "delimiter", "decimal", "header", "sheet") if getattr(self, name) is not None
+        ]:
+            raise OptionError(f"{listing(given)} can only say how to read a file, and this data is none. Leave it out.")
+
     def for_workers(self) -> "FileOptions":
         return replace(self, scheduler=None)
 
@@ -45,6 +52,9 @@ class FileOptions:
             raise OptionError(
                 f"There is no encoding {self.encoding!r}. Common ones are gbk, cp1252 and utf-16."
             ) from None
+
+
+NO_OPTIONS = FileOptions()
 
 
 def require_same_columns(paths: Sequence[Path], names: Sequence[Sequence[str]]) -> None:

@@ -12,7 +12,7 @@ from ..design.training import Training
 from ..errors import counted, listing
 from ..inference.estimate import Estimate
 from ..objective.objective import Objective
-from ..objective.statistics import column_range, column_statistics
+from ..objective.statistics import column_statistics
 
 _LISTED = 8
 #: Some rows by name, and their summed weight in each class.
@@ -20,7 +20,7 @@ _Group = tuple[str, Array]
 
 
 def describe_separation(found: Estimate, training: Training, user_names: list[str], separated: list[str]) -> str:
-    separation, objective, outcome = found.separation, found.objective, training.outcome
+    separation, objective, outcome = found.separation, found.whole, training.outcome
     assert separation is not None
     sums = _class_sums(objective)
     verdict = f"No maximum-likelihood estimate exists: {listing(separated)} can run to infinity."
@@ -39,9 +39,8 @@ def describe_separation(found: Estimate, training: Training, user_names: list[st
     if outcome.multinomial:
         otherwise = "every row is predicted perfectly" if separation.complete else "some rows can be told from a class"
     else:
-        otherwise = (
-            f"a part of the data, {_events_in_rows(separation.events, separation.weight)}, is predicted perfectly"
-        )
+        rows = _events_in_rows(separation.rows.event_weight, separation.rows.total_weight)
+        otherwise = f"a part of the data, {rows}, is predicted perfectly"
     kind = "Complete" if separation.complete else "Quasi-complete"
     return f"{kind} separation: {'; '.join(causes) or otherwise}. {verdict}"
 
@@ -82,8 +81,10 @@ def _levels(training: Training, sums: Array) -> Iterator[tuple[str, list[_Group]
 
 
 def _binary_columns(found: Estimate, sums: Array, user_names: list[str]) -> list[_Group]:
-    objective, groups = found.objective, []
-    binary = found.unbounded[column_statistics(objective).binary[found.unbounded]]
+    objective, groups = found.whole, []
+    statistics = column_statistics(objective)
+    is_flag = statistics.is_two_valued & (statistics.low == 0) & (statistics.high == 1)
+    binary = found.unbounded[is_flag[found.unbounded]]
     for position in np.unique(objective.order[binary] // objective.width).tolist():
         name = repr(user_names[position])
         groups += [(name, sums[position]), (f"{name} = 0", sums[0] - sums[position])]
@@ -94,6 +95,7 @@ def _leaks(objective: Objective, categories: dict[str, list[_Group]], user_names
     """The columns and categories that separate the classes by themselves."""
     leaks = [name for name, levels in categories.items() if all(_n_present(counts) == 1 for _, counts in levels)]
     their_columns = {label for name in leaks for label, _ in categories[name]}
-    ranges = np.sort([column_range(objective, label) for label in range(objective.class_weights.size)], axis=0)
+    by_class = (column_statistics(objective, label) for label in range(objective.class_weights.size))
+    ranges = np.sort([(own.low, own.high) for own in by_class], axis=0)
     apart = np.unique(objective.order[(ranges[:-1, 1] < ranges[1:, 0]).all(axis=0)] // objective.width)
     return leaks + [user_names[position] for position in apart if user_names[position] not in their_columns]

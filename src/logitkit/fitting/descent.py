@@ -9,12 +9,13 @@ from ..arrays import Array
 from ..errors import ConvergenceError
 from ..inference.estimate import Estimate, estimate
 from ..inference.penalized import Family
-from ..model.records import Errors, Findings, Run
+from ..model.records import Errors, Estimability, Findings, Run
 from ..objective.objective import Objective
 from ..problem import unpenalized_objective
 from ..solvers.descent.run import descend, safe_rate
 from ..solvers.driver import Result, Status
 from ..solvers.exact import Accuracy, NotFiniteError, expected_cost
+from .estimability import estimability_of
 from .findings import describe_findings, is_far_too_wide
 from .options import Options
 from .penalized import Fits
@@ -40,7 +41,7 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
         objective = unpenalized_objective(training, objective.source.workers, centered=False)
     elif guide and not is_textbook:
         objective = replace(
-            objective, free=guide.objective.free[objective.width - 1 :: objective.width].repeat(objective.width)
+            objective, free=guide.whole.free[objective.width - 1 :: objective.width].repeat(objective.width)
         )
     plain, objective = objective, replace(objective, ridge=ridge)
     result = descend(objective, options.solver, options.descent, _minimum(guide), options.tol, options.max_iter)
@@ -50,6 +51,7 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
     findings, minimum = Findings(dropped=training.dropped), _minimum(exact)
     if exact:
         findings = describe_findings(exact, training, options.separation, _UNSHRUNK)
+        findings = structs.replace(findings, separated_rows=None)
     guide = None if is_textbook else guide
 
     theta, total = result.theta, objective.total_weight
@@ -61,7 +63,7 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
         findings = structs.replace(findings, redundant=[])
     if exact and not errors:
         errors = standard_errors(exact, training, options)[1]
-    reached = Estimate(objective, result, copies=guide.copies if guide else {})
+    reached = Estimate(objective, result, guide.dependence if guide else None)
     reached = reached if options.alpha else reached.moved_to(objective.referenced(theta))
     converged = result.status is Status.CONVERGED
     verdict = None if converged else _verdict(objective, options, result, exact)
@@ -80,6 +82,9 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
             verdict,
         ),
         findings=findings,
+        estimability=structs.replace(estimability_of(exact, fits.terms, False), balanced=None)
+        if exact
+        else Estimability(),
     )
 
 
@@ -98,10 +103,10 @@ def _exact_fit(objective: Objective, fits: Fits, start: Array | None = None) -> 
     accuracy = Accuracy(1e-6) if options.solver == "sgd" else Accuracy(1e-12, polish=1e-10 / objective.source.n_rows)
     try:
         if options.alpha:
-            return next(
-                Family(objective, fits.plan.shape(objective, 0), accuracy).estimates([float(options.alpha)], start)
-            )
-        return estimate(objective.with_reference(), accuracy, None if start is None else objective.referenced(start))
+            family = Family(objective, fits.plan.shape(objective, 0), accuracy, fits.terms)
+            return next(family.estimates([float(options.alpha)], start))
+        start = None if start is None else objective.referenced(start)
+        return estimate(objective.with_reference(), accuracy, start, fits.terms)
     except ConvergenceError:
         return None
 

@@ -6,16 +6,21 @@ from ..arrays import Array
 from ..design.training import Training
 from ..errors import SeparationError
 from ..inference.estimate import Estimate, estimate
+from ..inference.terms import Terms
 from ..model.records import Errors, Findings, Method, Run
 from ..objective.objective import Objective
-from ..objective.statistics import PRIOR_SD
 from ..solvers.exact import DEFAULT_MAX_ITER, Accuracy
+from ..terms import terms_of
+from .estimability import estimability_of
 from .findings import describe_findings, describe_firth_findings, is_far_too_wide, is_too_wide, too_wide
 from .options import Options
 from .solution import Solution
 from .uncertainty import standard_errors, why_no_errors
 
-SHRUNK = f"They get a weak normal prior (standard deviation {PRIOR_SD}), and no Wald errors or p-values."
+SHRUNK = (
+    "Their values come from a weak prior, so that every row can be scored, and are no estimates. The other "
+    "coefficients come from the rows that are not predicted perfectly."
+)
 
 
 def accuracy_of(options: Options) -> Accuracy:
@@ -31,26 +36,31 @@ def solve_exactly(
     errors: Errors | str = why_no_errors(training, options)
     # Errors need every coefficient settled, even one that a single row among millions decides.
     accuracy = accuracy_of(options)._replace(polish=np.inf if errors else 1e-10 / objective.source.n_rows)
-    found = estimate(objective, accuracy, None if start is None else objective.centered(objective.referenced(start)))
+    terms, start = terms_of(training), None if start is None else objective.centered(objective.referenced(start))
+    found = estimate(objective, accuracy, start, terms)
     if bounds is not None:
         values = found.user_estimates().reshape(-1, objective.width)[1:, objective.width > 1 :]
         if found.separation or not ((bounds[:, :1] < values) & (values < bounds[:, 1:])).all():
             return None
-    if found.separation and is_too_wide(training, len(found.copies) // max(objective.width - 1, 1)):
-        raise SeparationError(too_wide(training))
+    if found.separation:
+        from ..inference.prior import Prior
+
+        if is_too_wide(training, len(found.dependence.copies) if found.dependence else 0):
+            raise SeparationError(too_wide(training))
+        found = Prior(found, terms).finite(found)
     if options.firth:
         from ..inference.firth import firth_estimate
 
-        shrunk, found = found, firth_estimate(found, accuracy)
-        findings = describe_firth_findings(found, shrunk, training, options.separation)
+        found = firth_estimate(found, accuracy)
+        findings = describe_firth_findings(found, training, options.separation)
     else:
         findings = describe_findings(found, training, options.separation, SHRUNK)
     if not errors:
         found, errors = standard_errors(found, training, options)
-    return solution_of(found, options, errors, findings)
+    return solution_of(found, terms, options, errors, findings)
 
 
-def solution_of(found: Estimate, options: Options, errors: Errors | str, findings: Findings) -> Solution:
+def solution_of(found: Estimate, terms: Terms, options: Options, errors: Errors | str, findings: Findings) -> Solution:
     objective, theta, losses = found.objective, found.result.theta, found.result.losses
     method: Method = "firth" if options.firth else "shrunk" if found.separation else "mle"
     # The solver's last loss is a forecast, which is exact to rounding only after a short last step.
@@ -61,6 +71,7 @@ def solution_of(found: Estimate, options: Options, errors: Errors | str, finding
         "penalized" if options.is_penalized else method,
         float(loss - objective.penalty_of(theta)),
         found.rank,
-        Run("auto", True, np.array(losses) / objective.total_weight),
+        Run("auto", True, np.array(losses) / found.whole.total_weight),
         findings,
+        estimability_of(found, terms, at_limit=not options.firth),
     )

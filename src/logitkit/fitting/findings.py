@@ -9,11 +9,14 @@ from ..design.training import Training
 from ..errors import DataError, SeparationError, SeparationWarning, counted, listing, warn
 from ..inference.estimate import Estimate
 from ..model.records import Findings
+from ..objective.firth import FirthObjective
+from ..objective.objective import Objective
+from ..objective.statistics import column_statistics
 
 
 def is_too_wide(training: Training, n_copies: int = 0) -> bool:
     n_rows, n_columns = training.tally.n_rows, training.encoder.n_columns
-    return n_columns - n_copies >= max(n_rows, training.total_weight)
+    return n_columns - n_copies >= max(n_rows, training.total_weight / training.row_weight)
 
 
 def is_far_too_wide(training: Training) -> bool:
@@ -31,54 +34,69 @@ def too_wide(training: Training) -> str:
 
 def describe_findings(found: Estimate, training: Training, on_separation: str, remedy: str) -> Findings:
     """Name the redundant, repeated and separated columns. Warns of separation and its `remedy`, or raises."""
-    if not (found.redundant or found.copies or found.separation):
+    dependence, objective, width = found.dependence, found.whole, found.whole.width
+    if not (dependence or found.separation):
         return Findings(dropped=training.dropped)
-    objective, user_names = found.objective, [INTERCEPT, *training.encoder.column_names()]
+    user_names = [INTERCEPT, *training.encoder.column_names()]
 
     def named(columns: Array | list[int]) -> list[str]:
-        return [user_names[position] for position in np.unique(objective.order[columns] // objective.width)]
+        return [user_names[position] for position in np.unique(objective.order[::width][columns] // width)]
 
-    _require_representable(found, user_names)
-    separated, message = [], None
-    if found.separation:
-        separated = named(found.unbounded[found.unbounded >= objective.width])
-        from .causes import describe_separation
+    findings = Findings(dropped=training.dropped)
+    if dependence:
+        _require_representable(objective, user_names)
+        repeated = sorted((named(group) for group in dependence.groups), key=lambda names: user_names.index(names[0]))
+        findings = structs.replace(findings, redundant=named(dependence.redundant), repeated=repeated)
+    if not found.separation:
+        return findings
+    from ..inference.robust import count_observations
+    from .causes import describe_separation
 
-        message = describe_separation(found, training, user_names, separated)
-        if on_separation == "raise":
-            advice = "Remove or merge those columns, add a penalty, or pass separation='shrink'."
-            raise SeparationError(f"{message} {advice}", separated)
-        message += f" {remedy}"
-        warn(message, SeparationWarning)
-    repeated = [list(names) for names in dict.fromkeys(tuple(named(group)) for group in found.groups)]
-    return Findings(separated, message, named(found.redundant), repeated, training.dropped)
+    separated = named(found.unbounded[found.unbounded >= width] // width)
+    message = describe_separation(found, training, user_names, separated)
+    if on_separation == "raise":
+        advice = "Remove or merge those columns, add a penalty, or pass separation='shrink'."
+        raise SeparationError(f"{message} {advice}", separated)
+    warn(message := f"{message} {remedy}", SeparationWarning)
+    counts = None
+    if not isinstance(found.objective, FirthObjective):
+        n_all, n_left = (
+            count_observations(own, training.weights_are_counts)[0] for own in (objective, found.objective)
+        )
+        counts = max(n_all - n_left, 0.0), n_left
+    return structs.replace(findings, separated=separated, separation=message, separated_rows=counts)
 
 
-def describe_firth_findings(found: Estimate, shrunk: Estimate, training: Training, on_separation: str) -> Findings:
+def describe_firth_findings(found: Estimate, training: Training, on_separation: str) -> Findings:
     """As `describe_findings`, and flag the estimates whose sign opposes the separating direction."""
-    opposed: list[int] = []
+    flagged = []
     if found.separation:
-        from ..inference.signs import SeparatingCone
-
-        cone, signs = SeparatingCone(found), np.sign(found.result.theta).astype(int)
-        doubtful = 1 + np.flatnonzero((found.separation.infinite & (signs * shrunk.result.theta < 0))[1:])
-        opposed = [column for column in doubtful.tolist() if not cone.can_run(column, signs[column])]
-    names = training.encoder.column_names() if opposed else []
-    flagged = [names[position - 1] for position in np.sort(found.objective.order[opposed])]
+        names, opposed = training.encoder.column_names(), found.separation.sides() * found.result.theta < 0
+        flagged = [names[position - 1] for position in np.sort(found.objective.order[1:][opposed[1:]])]
     remedy = "Firth's estimate is finite, and their intervals and tests come from its penalised likelihood."
     if flagged:
         remedy += f" Its sign for {listing(flagged)} opposes the data: that comes from the penalty, and is no evidence."
     return structs.replace(describe_findings(found, training, on_separation, remedy), opposed=flagged)
 
 
-def _require_representable(found: Estimate, user_names: list[str]) -> None:
+def _require_representable(objective: Objective, user_names: list[str]) -> None:
     """A column whose squares underflow would pass for a constant."""
-    if found.redundant:
-        objective = found.objective
-        lengths = objective.source.moments[1]
-        sums = objective.source.sum(lambda block: block.transposed_times(block.row_weights * (1 + block.labels)))
-        for column in np.flatnonzero((lengths < 1e-290) & (sums != 0)):
-            name = user_names[objective.order[column * objective.width] // objective.width]
-            raise DataError(
-                f"Column {name!r} has only values below 1e-145, too small to square. Multiply it by a constant."
-            )
+    if not (is_empty := objective.source.moments[1] < 1e-290).any():
+        return
+    sums = objective.source.sum(lambda block: block.transposed_times(block.row_weights * (1 + block.labels)))
+    for column in np.flatnonzero(is_empty & (sums != 0)):
+        name = user_names[objective.order[column * objective.width] // objective.width]
+        raise DataError(
+            f"Column {name!r} has only values below 1e-145, too small to square. Multiply it by a constant."
+        )
+
+
+def describe_outlier(objective: Objective, training: Training) -> str:
+    """Name a column whose few huge values may be why a solver failed."""
+    own = column_statistics(objective)
+    reach = np.maximum(own.high - own.mean, own.mean - own.low)
+    for column in np.flatnonzero((reach > 1e12) & (reach > 10 * own.sd))[:1]:
+        name = training.encoder.column_names()[objective.order[column] // objective.width - 1]
+        value = max(own.low[column], own.high[column], key=abs)
+        return f" Column {name!r} holds {value:g}, far beyond its other values. If that stands for missing, remove it."
+    return ""

@@ -20,7 +20,7 @@ def fit(
     trials: Any = None,
     offset: Any = None,
     intercept: bool = True,
-    alpha: float | Literal["cv"] = 0.0,
+    alpha: float | Literal["cv"] | None = None,
     l1_ratio: float = 0.0,
     penalty_factors: Any = None,
     bounds: Any = None,
@@ -65,12 +65,13 @@ def fit(
         event: The target value to model; all others count as 0. By default the greater number, `True` or "yes".
         multinomial: Whether each value of the target is a class. By default, if it has three or more and no `event`.
         weights: A column's name or an array. Weight 3 is the row three times.
-        weight_type: "frequency", the default for whole numbers, or "sampling", whose scale does not matter.
+        weight_type: "frequency" for counts of rows, or "sampling", whose scale does not matter. Errors, tests,
+            AIC, Firth's estimate and cross-validation need it.
         trials: A column's name or an array. The target then counts successes out of this many.
         offset: A column's name or an array, added to the score. Prediction demands it too.
         intercept: Whether to fit an intercept. It is never penalised.
         alpha: The objective is `mean loss + alpha * (l1_ratio * sum(abs(b)) + (1 - l1_ratio) / 2 * sum(b**2))`.
-            "cv" chooses it by cross-validation.
+            "cv" chooses it by cross-validation. By default there is no penalty.
         l1_ratio: The penalty's share that is a lasso.
         penalty_factors: `{column: factor}`, by name or position, or one for each column. 0 leaves a column free.
         bounds: Likewise, each `(lower, upper)`, "positive" or "negative"; or one of those for all columns.
@@ -80,8 +81,8 @@ def fit(
         cv_rule: Take the alpha of least held-out log loss, or the largest within one standard error of that.
         groups: A column's name or an array. Rows of one group stay in one fold.
         standardize: Whether the penalty acts on coefficients times their columns' standard deviations. "auto"
-            leaves 0/1 columns and sparse matrices alone.
-        separation: When no maximum exists, "shrink" the columns that cause it by a weak prior, or "raise".
+            measures a mostly zero column by its non-zeros, at least 1, and any other of two values by its range.
+        separation: When no maximum exists, "shrink" gives the columns that cause it finite values, or "raise".
         firth: Give Firth's bias-reduced estimate, which is finite even under separation.
         cov: Model-based or robust standard errors, or `None` to skip them.
         cluster: A column's name or an array. Errors are then cluster-robust, with the factor G / (G - 1).

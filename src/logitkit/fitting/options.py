@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -113,9 +113,7 @@ class Options:
                 raise OptionError(f"A model of several classes cannot have {name}. Leave it out, or name an event.")
         if self.weight_type == "sampling":
             return training.with_unit_mean_weights(), self
-        if self.weight_type is None and "weights" in training.roles and not training.tally.n_fractional:
-            return training, replace(self, weight_type="frequency")
-        return training, self
+        return training._replace(weights_are_counts=True) if self.weight_type else training, self
 
     @property
     def descent(self) -> Settings:

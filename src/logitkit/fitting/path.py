@@ -10,7 +10,7 @@ from .penalized import Fits
 from .pipeline import engine
 from .request import read_request
 
-_NOT_FOR_PATHS = {"alpha", "cv", "cv_rule", "groups", "cluster", "cov", "firth", "solver"}
+_NOT_FOR_PATHS = {"alpha", "cv", "cv_rule", "groups", "cluster", "cov", "firth", "solver", "seed"}
 
 
 def path(
@@ -37,7 +37,8 @@ def path(
     for name in _NOT_FOR_PATHS & options.keys():
         raise OptionError(f"A path has no option {name}. Give alphas=, or use fit(alpha='cv') to choose among them.")
     given = {"alpha": "cv", "alphas": alphas, "alpha_min_ratio": alpha_min_ratio, "l1_ratio": l1_ratio}
-    with read_request(data, target, options | given) as (training, settings), engine(training, settings) as objective:
+    request = read_request(data, target, options | given, is_path=True)
+    with request as (training, settings), engine(training, settings) as objective:
         fits = Fits(training, settings)
         result, last = fits.path(objective, fits.plan.grid(objective, fits.family(objective)))
         describe_findings(last, training, settings.separation, SHRUNK)

@@ -19,6 +19,7 @@ from ..model.path import Path
 from ..model.records import Validation
 from ..objective.objective import Objective
 from ..objective.statistics import column_statistics
+from ..terms import terms_of
 from .exact import SHRUNK, accuracy_of, solution_of
 from .findings import describe_findings
 from .options import Options
@@ -37,10 +38,11 @@ class Fits:
 
     def __init__(self, training: Training, options: Options) -> None:
         self.training, self.options, self.plan = training, options, PenaltyPlan(training, options)
+        self.terms = terms_of(training)
 
     def family(self, objective: Objective, is_on: bool = True, l1_ratio: float | None = None) -> Family:
         shape = self.plan.shape(objective, self.options.l1_ratio if l1_ratio is None else l1_ratio, is_on)
-        return Family(objective, shape, accuracy_of(self.options))
+        return Family(objective, shape, accuracy_of(self.options), self.terms)
 
     def along(
         self, objective: Objective, alphas: Sequence[float], start: Array | None = None, l1_ratio: float | None = None
@@ -51,7 +53,7 @@ class Fits:
 
     def solution(self, found: Estimate) -> Solution:
         options, findings = self.options, describe_findings(found, self.training, self.options.separation, SHRUNK)
-        solution = solution_of(found, options, why_no_errors(self.training, options) or _AT_BOUND, findings)
+        solution = solution_of(found, self.terms, options, why_no_errors(self.training, options) or _AT_BOUND, findings)
         if self.plan.bounds is None:
             return solution
         estimates = solution.estimates.reshape(-1, found.objective.width)[1:, solution.has_reference :]
@@ -74,7 +76,7 @@ class Fits:
             )
             if keep is None or position == keep:
                 kept = found
-        units = objective.in_user_order(column_statistics(objective).natural_unit)
+        units = objective.in_user_order(column_statistics(objective).penalty_unit)
         training, row_starts = self.training, np.cumsum([0, *map(len, places)])
         coef = csr_array((np.concatenate(values), np.concatenate(places), row_starts), (len(alphas), objective.size))
         described = training.encoder, training.outcome, training.intercept

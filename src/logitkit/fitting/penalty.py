@@ -1,13 +1,14 @@
 """From the user's penalty, factors and bounds to their value for each coefficient."""
 
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
+from ..design.encoder import INTERCEPT, MISSING_LEVEL, ArrayEncoder, TableEncoder
+from ..design.slopes import trend
 from ..design.training import Training
 from ..errors import OptionError, suggestion
 from ..inference.penalized import Family, Shape
@@ -26,12 +27,24 @@ class PenaltyPlan:
     def __init__(self, training: Training, options: Options) -> None:
         self._training, self._options, size = training, options, training.encoder.n_columns
         self.factors, self.bounds = np.ones(size), None
-        for columns, value in self._by_column("penalty_factors", options.penalty_factors):
+        for columns, _, value in self._by_column("penalty_factors", options.penalty_factors):
             self.factors[columns] = _as_factors(value)
         if options.bounds is not None:
             self.bounds = np.tile([-np.inf, np.inf], (size, 1))
-            for columns, value in self._by_column("bounds", _spread(options.bounds, size)):
-                self.bounds[columns] = _as_bounds(value)
+            for columns, key, value in self._by_column("bounds", _spread(options.bounds, training.encoder)):
+                limits, variable = _as_bounds(value), self._signed_variable(key, value)
+                if variable is None:
+                    self.bounds[columns] = limits
+                for column, way in variable or ():
+                    self.bounds[column] = np.sort(way * np.array(limits)) + 0.0
+
+    def _signed_variable(self, key: Any, value: Any) -> list[tuple[int, int]] | None:
+        """If a sign is put on a variable: its columns, and whether each rises or falls with it."""
+        encoder = self._training.encoder
+        if not isinstance(encoder, TableEncoder) or key not in encoder.variable_names():
+            return None
+        is_sign = _as_bounds(value) in ((0, np.inf), (-np.inf, 0)) and key not in encoder.column_names()
+        return _monotone_columns(encoder, key) if is_sign or isinstance(value, str) else None
 
     def shape(self, objective: Objective, l1_ratio: float, is_on: bool = True) -> Shape:
         """The columns are standardised by the objective's own rows."""
@@ -46,11 +59,12 @@ class PenaltyPlan:
         return Shape(l1_ratio * weights * scale, (1 - l1_ratio) * weights * scale**2, bounds)
 
     def scale(self, objective: Objective) -> Any:
-        standardize, training = self._options.standardize, self._training
-        if not standardize or (standardize == "auto" and training.is_sparse_matrix):
+        if not self._options.standardize:
             return 1.0
         statistics = column_statistics(objective)
-        return statistics.natural_unit if standardize == "auto" else np.where(statistics.sd > 0, statistics.sd, 1)
+        if self._options.standardize == "auto":
+            return statistics.penalty_unit
+        return np.where(statistics.sd > 0, statistics.sd, 1)
 
     def grid(self, objective: Objective, family: Family) -> list[float]:
         """The given alphas, or else a grid from the least that keeps every penalised coefficient at zero. They fall."""
@@ -77,36 +91,73 @@ class PenaltyPlan:
         names, limits = self._training.encoder.column_names(), np.where(np.isfinite(self.bounds), self.bounds, None)  # type: ignore[call-overload]
         return {names[column]: tuple(limits[column]) for column in np.flatnonzero(np.isfinite(self.bounds).any(axis=1))}
 
-    def _by_column(self, option: str, given: Any) -> list[tuple[Any, Any]]:
+    def _by_column(self, option: str, given: Any) -> list[tuple[Any, Any, Any]]:
+        """For each entry: its columns, its key and its value."""
         encoder = self._training.encoder
         if given is None:
             return []
         if hasattr(given, "items"):
             places = _places(encoder) if any(isinstance(key, str) for key, _ in given.items()) else {}
-            return [(_columns(option, key, places, encoder.n_columns), value) for key, value in given.items()]
+            return [(_columns(option, key, places, encoder.n_columns), key, value) for key, value in given.items()]
         if not hasattr(given, "__len__") or len(given) != encoder.n_columns:
             raise OptionError(
                 f"{option} must be {{column: value}}, or a list with one value for each of the {encoder.n_columns:,} "
                 "columns, not counting the intercept."
             )
-        return list(enumerate(given))
+        return [(column, None, value) for column, value in enumerate(given)]
 
 
 def _places(encoder: ArrayEncoder | TableEncoder) -> dict[str, list[int]]:
     """The columns that each name stands for: a column's own, a term's, or that of the one variable in a term."""
     places: dict[str, list[int]] = {}
     if isinstance(encoder, TableEncoder):
-        for term, columns in encoder.term_columns():
+        flags = set(_missing_flags(encoder))
+        by_term = [(term, [own for own in columns if own not in flags]) for term, columns in encoder.term_columns()]
+        places = {name: [] for name in encoder.variable_names()}
+        for term, columns in by_term:
             variables = {name for factor in term.factors for name in encoder.factors[factor].expression.variables}
             if len(variables) == 1:
-                places.setdefault(variables.pop(), []).extend(columns)
-        places |= {term.name: list(columns) for term, columns in encoder.term_columns()}
+                places[variables.pop()] += columns
+        places |= {term.name: columns for term, columns in by_term}
     return places | {name: [column] for column, name in enumerate(encoder.column_names())}
 
 
+def _missing_flags(encoder: ArrayEncoder | TableEncoder) -> list[int]:
+    """The columns that only say that a variable is missing. What is known of the variable says nothing of them."""
+    flags = []
+    for coding, columns in encoder.product_columns() if isinstance(encoder, TableEncoder) else ():
+        (name, reduced), *others = coding.items()
+        factor = encoder.factors[name]  # type: ignore[union-attr]
+        if factor.expression.operation == "missing":
+            flags.append(columns.start)
+        elif not others and MISSING_LEVEL in (factor.levels or ()):
+            labels = zip(columns, factor.labels("", reduced))
+            flags += [column for column, label in labels if label.endswith(f"{MISSING_LEVEL}]")]
+    return flags
+
+
+def _monotone_columns(encoder: TableEncoder, variable: str) -> list[tuple[int, int]]:
+    flags, found = _missing_flags(encoder), []
+    for term, columns in encoder.term_columns():
+        factor, own = encoder.factors[term.factors[0]], [column for column in columns if column not in flags]
+        if not own or not any(variable in encoder.factors[name].expression.variables for name in term.factors):
+            continue
+        is_pair = len(own) == 1 and len(columns) < len(factor.levels or ())
+        way = 1 if is_pair else 0 if factor.is_coded else trend(factor.expression)
+        if not way or len(term.factors) > 1 or factor.expression.variables != [variable]:
+            raise OptionError(
+                f"A sign cannot make the whole effect of {variable!r} rise or fall, since it enters {term.name!r}. "
+                "Simplify that term, or bound single columns, each by a pair such as (0, None)."
+            )
+        found += [(column, way) for column in own]
+    return found
+
+
 def _columns(option: str, key: Any, places: Mapping[str, list[int]], n_columns: int) -> list[int]:
-    if key in places:
+    if places.get(key):
         return places[key]
+    if key in places:
+        raise OptionError(f"{option} names {key!r}, which has no term of its own. Name the terms that it enters.")
     if isinstance(key, Integral) and 0 <= int(key) < n_columns:
         return [int(key)]
     if key == INTERCEPT:
@@ -123,15 +174,16 @@ def _as_factors(value: Any) -> float:
     return float(value)
 
 
-def _spread(bounds: Any, n_columns: int) -> Any:
-    """One sign or pair stands for all columns, and a tuple of two lists for the lower and upper bounds."""
-    if isinstance(bounds, str):
-        return [bounds] * n_columns
-    if (
-        not isinstance(bounds, tuple | list)
-        or len(bounds) != 2
-        or any(isinstance(side, str | tuple) for side in bounds)
-    ):
+def _spread(bounds: Any, encoder: ArrayEncoder | TableEncoder) -> Any:
+    """One sign or pair stands for all columns but missing flags, and a tuple of two lists for the two sides."""
+    n_columns = encoder.n_columns
+    is_pair = isinstance(bounds, tuple | list) and len(bounds) == 2
+    if isinstance(bounds, str) or (is_pair and all(isinstance(side, Real | None) for side in bounds)):
+        spread = [bounds] * n_columns
+        for flag in _missing_flags(encoder):
+            spread[flag] = None
+        return spread
+    if not is_pair or any(isinstance(side, str | tuple) for side in bounds):
         return bounds
     if n_columns == 2 and all(isinstance(side, list) for side in bounds):
         raise OptionError("With two columns, two lists of bounds can be read two ways. Write {column: (lower, upper)}.")

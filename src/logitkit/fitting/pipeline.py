@@ -11,7 +11,7 @@ from .. import progress
 from ..arrays import Array
 from ..design.encoder import TableEncoder
 from ..design.training import Training
-from ..errors import DataError
+from ..errors import ConvergenceError, DataError
 from ..inference.goodness import null_loss
 from ..model.model import Model
 from ..model.records import Goodness, Penalty
@@ -21,6 +21,7 @@ from ..problem import unpenalized_objective
 from ..solvers.exact import NotFiniteError
 from ..threads import Workers
 from .exact import solve_exactly
+from .findings import describe_outlier
 from .options import Options
 from .penalized import Fits, solve_penalized
 from .solution import Solution
@@ -32,9 +33,11 @@ def engine(training: Training, options: Options) -> Iterator[Objective]:
     progress.report("Fitting")
     with Workers(options.threads) as workers, np.errstate(invalid="ignore", over="ignore"):
         try:
-            yield unpenalized_objective(training, workers)
+            yield (objective := unpenalized_objective(training, workers))
         except NotFiniteError as error:
             raise training.not_finite_error() or DataError(str(error)) from None
+        except ConvergenceError as error:
+            raise ConvergenceError(f"{error}{describe_outlier(objective, training)}") from None
 
 
 def fit_training(training: Training, options: Options, start: Array | None = None) -> Model:
@@ -57,7 +60,7 @@ def model_of(solution: Solution, objective: Objective, fits: Fits) -> Model:
         standardize = options.standardize if options.standardize == "auto" else bool(options.standardize)
         alpha = validation.alpha if validation else float(options.alpha)
         penalty = Penalty(alpha, standardize, float(options.l1_ratio), fits.plan.named_factors())
-    goodness = _goodness(solution, objective, training)
+    goodness = _goodness(solution, objective, training, options)
     means = _means(objective) if isinstance(training.encoder, TableEncoder) or options.cov else None
     return Model(
         encoder=training.encoder,
@@ -76,6 +79,7 @@ def model_of(solution: Solution, objective: Objective, fits: Fits) -> Model:
         bounds=fits.plan.named_bounds(),
         validation=validation,
         means=means,
+        estimability=solution.estimability,
     )
 
 
@@ -83,17 +87,17 @@ def _means(objective: Objective) -> Array:
     return objective.in_user_order(column_moments(objective)[0] + objective.center)[objective.width :: objective.width]
 
 
-def _goodness(solution: Solution, objective: Objective, training: Training) -> Goodness:
+def _goodness(solution: Solution, objective: Objective, training: Training, options: Options) -> Goodness:
     saturated, constant = training.grouped_constants
     loglik, rank = constant - solution.loss, solution.rank
     null = null_loss(objective, "offset" in training.roles)
-    penalized = solution.method == "penalized"
+    has_criteria = solution.method != "penalized" and (options.weight_type or "weights" not in training.roles)
     return Goodness(
         loglik=loglik,
         deviance=max(2 * (solution.loss - saturated), 0.0),
         null_deviance=max(2 * (null - saturated), 0.0),
-        aic=None if penalized else 2 * rank - 2 * loglik,
-        bic=None if penalized else math.log(training.n_observations) * rank - 2 * loglik,
+        aic=2 * rank - 2 * loglik if has_criteria else None,
+        bic=math.log(training.n_observations) * rank - 2 * loglik if has_criteria else None,
         rank=rank,
         null_loss=null,
     )

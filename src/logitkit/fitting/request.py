@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from numbers import Integral
 from typing import Any
 
 from ..design.matrix_rows import matrix_training
@@ -12,11 +13,12 @@ from ..design.training import Training
 from ..errors import DataError, OptionError, suggestion
 from ..files.options import FileOptions
 from ..inputs.parts import Data, Request, open_parts
+from ..model.records import UNSTATED_WEIGHTS
 from .options import Options, choose
 
 _GROUPS: list[tuple[Any, list[str]]] = [
     (Options, [part.name for part in fields(Options)]),
-    (Roles, list(Roles._fields[:6])),
+    (Roles, list(Roles._fields[:7])),
     (TableOptions, list(TableOptions._fields)),
     (FileOptions, [part.name for part in fields(FileOptions)]),
 ]
@@ -24,7 +26,9 @@ _KNOWN = [name for _, names in _GROUPS for name in names]
 
 
 @contextmanager
-def read_request(data: Any, target: Any, keywords: dict[str, Any]) -> Iterator[tuple[Training, Options]]:
+def read_request(
+    data: Any, target: Any, keywords: dict[str, Any], is_path: bool = False
+) -> Iterator[tuple[Training, Options]]:
     """The options are checked before any data is read."""
     if (groups := keywords.pop("groups", None)) is not None:
         if keywords.get("alpha") != "cv" or keywords.get("cluster") is not None:
@@ -34,6 +38,8 @@ def read_request(data: Any, target: Any, keywords: dict[str, Any]) -> Iterator[t
         keywords["cluster"] = groups
     for name in keywords.keys() - _KNOWN:
         raise OptionError(f"There is no option {name!r}. {suggestion(name, _KNOWN)}")
+    has_alpha = keywords.get("alpha") is not None
+    keywords["alpha"] = keywords["alpha"] if has_alpha else 0.0
     options, roles, shaping, reading = (
         kind(**{name: keywords[name] for name in names if name in keywords}) for kind, names in _GROUPS
     )
@@ -43,8 +49,44 @@ def read_request(data: Any, target: Any, keywords: dict[str, Any]) -> Iterator[t
     choose("multinomial", roles.multinomial, None, True, False)
     if not isinstance(shaping.reference, Mapping) and shaping.reference not in (None, "most_frequent"):
         raise OptionError(f"reference must be {{column: level}} or 'most_frequent', not {shaping.reference!r}.")
+    _refuse_idle(options, roles, has_alpha)
+    if (
+        roles.weights is not None
+        and not roles.weight_type
+        and (options.firth or (options.alpha == "cv" and not is_path))
+    ):
+        raise OptionError(UNSTATED_WEIGHTS.replace("This", "Firth's estimate" if options.firth else "Cross-validation"))
     with open_parts(data, Request(reading, target, roles, options.threads, check=options.check_for_parts)) as opened:
         yield options.settled_for(training_of(opened, roles, shaping))
+
+
+def _refuse_idle(options: Options, roles: Roles, has_alpha: bool) -> None:
+    """An option that would change nothing is a sign that the user expects another fit. A given alpha may be 0."""
+    has_folds, is_sgd = options.alpha == "cv", options.solver == "sgd"
+    has_errors, has_grid = not options.alpha and options.cov is not None, isinstance(options.alphas, Integral | None)
+    counts_folds = isinstance(options.cv, Integral)
+    idle = {
+        "l1_ratio shapes a penalty, and there is none. Give alpha too.": options.l1_ratio and not has_alpha,
+        "standardize scales a penalty, and there is none. Give alpha too.": options.standardize == 1 and not has_alpha,
+        "cv steers cross-validation. Give alpha='cv' too.": not has_folds and not (counts_folds and options.cv == 10),
+        "alpha_min_ratio sets the end of a grid. Leave it out, or give alphas as a number.": options.alpha_min_ratio
+        and not has_grid,
+        "Only solver 'sgd' shuffles the rows. Choose it, or leave shuffle out.": not options.shuffle and not is_sgd,
+        "seed is for shuffled 'sgd' and for random folds, and this fit has neither. Leave it out.": (
+            options.seed and not (is_sgd and options.shuffle) and not (has_folds and counts_folds)
+        ),
+        "weight_type says what weights mean, and there are none. Give weights too.": (
+            roles.weight_type and roles.weights is None
+        ),
+        "A penalised fit has no standard errors, so leave cov out, or alpha.": (
+            options.alpha and options.cov not in ("model", None)
+        ),
+        "cluster shapes standard errors and folds, and this fit has neither. Leave it out.": (
+            roles.cluster is not None and not (has_errors or has_folds)
+        ),
+    }
+    for message in filter(idle.get, idle):
+        raise OptionError(message)
 
 
 def training_of(data: Data, roles: Roles, shaping: TableOptions) -> Training:
@@ -53,6 +95,9 @@ def training_of(data: Data, roles: Roles, shaping: TableOptions) -> Training:
 
         return table_training(data.pieces, roles, shaping)
     roles, reference = roles.with_reference_class("y", shaping.reference)
-    if (isinstance(reference, Mapping) and reference) or shaping.dropped or shaping.declared:
-        raise DataError("reference, drop and categorical name a table's columns, and this is a matrix. Pass a table.")
+    if reference or shaping.dropped or shaping.declared or shaping.fold_case or shaping.missing == "indicator":
+        raise DataError(
+            "reference, drop, categorical, fold_case and missing='indicator' are for a table's columns, and this is a "
+            "matrix. Pass a table."
+        )
     return matrix_training(data.pieces, roles)._replace(intercept=bool(shaping.intercept))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..arrays import Array
-from ..model.records import Errors, Findings, Method, Run, Validation
+from ..model.records import Errors, Estimability, Findings, Method, Run, Validation
 
 
 class Solution(NamedTuple):
@@ -16,6 +16,7 @@ class Solution(NamedTuple):
     rank: int
     run: Run
     findings: Findings
+    estimability: Estimability
     validation: Validation | None = None
 
     @property

@@ -5,7 +5,6 @@ from contextlib import suppress
 import numpy as np
 
 from .. import progress
-from ..design.encoder import INTERCEPT
 from ..design.training import Training
 from ..errors import ConvergenceError, DataError, warn
 from ..inference.covariance import Robust, covariance, with_inverse_hessian
@@ -13,11 +12,11 @@ from ..inference.estimate import Estimate
 from ..model.records import PROFILED_LEVEL, UNSTATED_WEIGHTS, Errors, Profiled
 from ..model.wald import critical_value, two_sided_p
 from ..objective.inverse import Inverse
-from ..solvers.cholesky import factor_cost
 from .options import Options
 
 #: With fewer clusters than this, clustered errors are known to come out too small.
 _FEW_CLUSTERS = 20
+MOST_PROFILED = 10
 
 
 def why_no_errors(training: Training, options: Options) -> str:
@@ -41,13 +40,13 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
     progress.report("Computing standard errors")
     found, inverse = with_inverse_hessian(found)
     kind = "HC0" if options.cov == "model" and training.is_sampled else str(options.cov)
-    robust = _robust(kind, training, found.rank)
+    robust = _robust(kind, training, found)
     result = covariance(found, inverse, robust)
     se = result.standard_errors
     se[se == 0] = np.nan
     if not options.firth:
         se[found.objective.order[found.unbounded]] = np.nan
-    is_likelihood = not training.is_sampled and not (robust and robust.n_clusters)
+    is_likelihood = not training.is_sampled and not training.n_clusters
     return found, Errors(
         kind,
         se.reshape(-1, found.objective.width) if found.objective.width > 1 else se,
@@ -58,41 +57,52 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
     )
 
 
-def _robust(kind: str, training: Training, rank: int) -> Robust | None:
-    count, rows = training.n_clusters, training.n_observations
-    if kind == "HC1" and rows <= rank:
-        raise DataError(f"HC1 errors need more rows than coefficients, and there are {rows:g} and {rank}. Use 'HC0'.")
-    if not count:
-        return None if kind == "model" else Robust(kind == "HC3", 0, rows / (rows - rank) if kind == "HC1" else 1)
-    if kind == "HC3":
+def _robust(kind: str, training: Training, found: Estimate) -> Robust | None:
+    """Rows that are predicted perfectly count for nothing here, and nor do clusters that have no others."""
+    count, rows, rank = training.n_clusters, training.n_observations, np.count_nonzero(found.objective.free)
+    if not count and kind == "model":
+        return None
+    if count and kind == "HC3":
         raise DataError("HC3 errors cannot be clustered. Leave cov at its default, or use 'HC1'.")
-    if count < 2:
+    if count == 1:
         raise DataError(
             "Clustered errors need at least two clusters, and all rows are in one. Check the cluster column."
         )
+    if found.separation:
+        from ..inference.robust import count_observations
+
+        rows, count = count_observations(found.objective)
+        if not rank:
+            return None
+        if count == 1:
+            raise DataError(
+                "Clustered errors need at least two clusters, and all the rows that are not predicted perfectly are "
+                "in one. Remove the separated columns, or leave cluster out."
+            )
+    if kind == "HC1" and rows <= rank:
+        raise DataError(f"HC1 errors need more rows than coefficients, and there are {rows:g} and {rank}. Use 'HC0'.")
+    if not count:
+        return Robust(kind == "HC3", 0, rows / (rows - rank) if kind == "HC1" else 1)
     if count < _FEW_CLUSTERS:
         warn(f"There are only {count} clusters, so the clustered errors are probably too small.")
     return Robust(False, count, count / (count - 1) * ((rows - 1) / (rows - rank) if kind == "HC1" else 1))
 
 
 def _profile_separated(found: Estimate, inverse: Inverse, training: Training) -> dict[str, Profiled]:
-    """Intervals and tests for the separated columns, where Wald's fail. Left for later if they would take long."""
+    """Intervals and tests for the separated columns, where Wald's fail."""
     from ..inference.profile import Profile
-    from ..inference.surface import Surface
 
-    assert found.separation is not None
-    columns, objective = 1 + np.flatnonzero(found.separation.infinite[1:]), found.objective
-    if objective.width > 1 or columns.size > max(3, 1e7 / (objective.gram_cost + factor_cost(objective) + 3e5)):
+    width, classes = found.objective.width, training.outcome.values
+    positions = np.sort(found.objective.order[found.unbounded[found.unbounded >= width]])
+    if positions.size > MOST_PROFILED:
         return {}
     progress.report("Profiling the separated columns")
-    surface, names = Surface(found, inverse), [INTERCEPT, *training.encoder.column_names()]
+    profile, names = Profile(found, critical_value(PROFILED_LEVEL), inverse), training.encoder.column_names()
     profiled: dict[str, Profiled] = {}
-    profile, groups = Profile(surface, critical_value(PROFILED_LEVEL)), {group[0]: group for group in found.groups}
-    for column in columns.tolist():
+    for position in positions.tolist():
         with suppress(ConvergenceError):  # The fit stands without them, and `profile_intervals` says what failed.
-            group, limits = groups.get(column, [column]), profile.limits_for_user(found.objective.order[column])
-            lower, upper = (limit if np.isfinite(limit) else None for limit in limits)
-            chisq = 2 * max(surface.at_zero(np.array([column])) - surface.best.loss, 0)
-            result = Profiled(lower, upper, float(two_sided_p(np.sqrt([chisq]))[0]))
-            profiled |= {names[position]: result for position in found.objective.order[group]}
+            lower, upper = (limit if np.isfinite(limit) else None for limit in profile.limits(position))
+            p = float(two_sided_p(np.sqrt([profile.chi_squared(position)]))[0])
+            prefix = f"{classes[position % width]}:" if width > 1 else ""
+            profiled[prefix + names[position // width - 1]] = Profiled(lower, upper, p)
     return profiled

@@ -8,6 +8,7 @@ from ..arrays import Array
 from ..objective.firth import FirthObjective
 from ..objective.inverse import Inverse
 from ..objective.objective import Objective, Point
+from ..objective.statistics import root_mean_squares
 from ..solvers.cholesky import exact_inverse
 from .estimate import Estimate
 
@@ -50,9 +51,8 @@ def with_inverse_hessian(estimate: Estimate) -> tuple[Estimate, Inverse]:
 
 def _is_harmless(objective: Objective, point: Point, step: Array) -> bool:
     """Where a maximum is flat to rounding, the step is noise of any length. Only a long one needs a pass."""
-    sums_of_squares = objective.source.moments[1]
-    typical = np.sqrt(sums_of_squares / sums_of_squares[0]).repeat(objective.width)
-    return bool(np.abs(step) @ typical < 1e-3 or objective.loss(point.theta + step) <= point.loss)
+    is_short = np.abs(step) @ root_mean_squares(objective) < 1e-3
+    return bool(is_short or objective.loss(point.theta + step) <= point.loss)
 
 
 def covariance(estimate: Estimate, inverse: Inverse, robust: Robust | None = None) -> Covariance:
@@ -60,9 +60,8 @@ def covariance(estimate: Estimate, inverse: Inverse, robust: Robust | None = Non
     root, diagonal = inverse.square_root()
     # The diagonal part cannot correlate, as identical columns do, and as all do in a sandwich.
     fold_all = robust is not None and objective.size**2 <= MAX_CELLS
-    folded = [
-        column for column in (range(objective.size) if fold_all else set(estimate.copies.values())) if diagonal[column]
-    ]
+    shared = [group[0] for group in estimate.groups]
+    folded = [column for column in (range(objective.size) if fold_all else shared) if diagonal[column]]
     if folded:
         extra = np.zeros((objective.size, len(folded)))
         extra[folded, np.arange(len(folded))] = np.sqrt(diagonal[folded])

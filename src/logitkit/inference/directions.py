@@ -30,15 +30,13 @@ def squared_lengths(objective: Objective) -> Array:
 
 
 def margins_along(rows: Objective, basis: Array) -> Array:
-    """For each row that counts: its weight, its events, and its margin along each direction."""
-    return np.vstack(rows.source.collect(partial(_margins_and_weights, basis=basis)))
+    """For each row that counts, its margin along each direction."""
+    return np.vstack(rows.source.collect(partial(_margins, basis=basis)))
 
 
-def _margins_and_weights(block: Block, basis: Array) -> Array:
+def _margins(block: Block, basis: Array) -> Array:
     rows = block.take(np.flatnonzero(block.row_weights))
-    return np.column_stack(
-        [rows.row_weights, rows.row_weights * rows.labels, row_signs(rows)[:, None] * rows.times(basis)]
-    )
+    return row_signs(rows)[:, None] * rows.times(basis)
 
 
 def overlapping_rows(margins: Array) -> tuple[Array, Array]:
@@ -54,7 +52,7 @@ def overlapping_rows(margins: Array) -> tuple[Array, Array]:
     margins = margins / column_scale
     margins /= np.maximum(np.abs(margins).max(axis=1, keepdims=True), 1e-300)
     distinct, which = np.unique(margins, axis=0, return_inverse=True)
-    count, sums = len(distinct), csc_array(distinct.T)
+    count, sums = len(distinct), csc_array(_well_conditioned(distinct).T)
     solution = linprog(
         np.repeat([-1, 0], count),
         A_eq=hstack([sums, sums]),
@@ -64,6 +62,16 @@ def overlapping_rows(margins: Array) -> tuple[Array, Array]:
     if not solution.success:
         raise ConvergenceError(f"The test for separation failed ({solution.message}). Add a penalty with alpha.")
     overlapping = solution.x[:count] > 0.5
-    held = np.linalg.qr(distinct[overlapping], mode="r") if overlapping.any() else np.zeros((1, sums.shape[0]))
+    held = np.linalg.qr(distinct[overlapping], mode="r") if overlapping.any() else np.zeros((1, margins.shape[1]))
     remaining = null_space(held, rcond=1e-9)
     return overlapping[which.ravel()], np.where(np.abs(remaining) > 1e-9, remaining, 0) / column_scale[:, None]
+
+
+def _well_conditioned(margins: Array) -> Array:
+    """The same rows in other coordinates. Nearly dependent ones would hide a separation within the tolerances."""
+    basis, sizes, _ = np.linalg.svd(margins, full_matrices=False)
+    sizes = sizes[sizes > 1e-12 * sizes[0]]
+    if not sizes.size or sizes[-1] > 1e-3 * sizes[0]:
+        return margins
+    basis = basis[:, : sizes.size] * margins.any(axis=1)[:, None]
+    return np.asarray(basis / np.maximum(np.abs(basis).max(axis=1, keepdims=True), 1e-300))

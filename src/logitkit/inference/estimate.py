@@ -1,43 +1,47 @@
-"""The default estimate: the optimum if there is one, and otherwise the nearest sensible thing, with the reason."""
+"""The maximum-likelihood estimate, or its limit under separation, with what the data leaves undetermined."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays import Array
 from ..objective.objective import Objective
-from ..objective.statistics import PRIOR_SD, column_statistics
-from ..solvers.driver import Result, Status
+from ..solvers.driver import Iterate, Result, Status
 from ..solvers.exact import Accuracy, converged, minimize
+from .terms import Terms
 
 if TYPE_CHECKING:
+    from .dependence import Dependence
     from .separation import Separation
+
+_PLAIN = Terms()
 
 
 @dataclass(frozen=True)
 class Estimate:
     """Coefficients are numbered as in the objective."""
 
-    #: What was minimised: dependent columns are fixed at zero, and separated ones carry their prior.
+    #: What was minimised. It lacks the separated rows, and holds the coefficients that the others do not determine.
     objective: Objective
     result: Result
-    redundant: list[int] = field(default_factory=list)
-    #: For each column that repeats another, the one that carries the whole coefficient.
-    copies: dict[int, int] = field(default_factory=dict)
+    dependence: "Dependence | None" = None
     separation: "Separation | None" = None
 
     @property
+    def whole(self) -> Objective:
+        """The objective on all rows, which holds only the dependent columns."""
+        return self.separation.whole if self.separation else self.objective
+
+    @property
     def rank(self) -> int:
-        return int(np.count_nonzero(self.objective.free))
+        return int(np.count_nonzero(self.whole.free))
 
     @property
     def groups(self) -> list[list[int]]:
-        """The sets of identical columns."""
-        members: dict[int, list[int]] = {}
-        for copy, original in self.copies.items():
-            members.setdefault(original, [original]).append(copy)
-        return list(members.values())
+        """The sets of coefficients that belong to identical columns, each with the one that is fitted first."""
+        width, groups = self.objective.width, self.dependence.groups if self.dependence else []
+        return [[column * width + own for column in group] for group in groups for own in range(width)]
 
     @property
     def unbounded(self) -> Array:
@@ -58,10 +62,11 @@ class Estimate:
 
     def for_user(self, theta: Array) -> Array:
         """Coefficients of the user's own columns, where identical columns share theirs equally."""
-        shared = theta.copy() if self.copies else theta
+        coef = self.objective.uncentered(theta)
         for group in self.groups:
-            shared[group] = theta[group[0]] / len(group)
-        return self.objective.uncentered(shared)
+            places = self.objective.order[group]
+            coef[places] = coef[places[0]] / len(group)
+        return coef
 
     def user_estimates(self, centered: bool = False) -> Array:
         """Of shape (coefficients,), or (columns, classes). If `centered`, what no penalty holds sums to 0 by class."""
@@ -78,12 +83,11 @@ class Estimate:
         return estimates
 
 
-def estimate(objective: Objective, accuracy: Accuracy, start: Array | None = None) -> Estimate:
-    if objective.ridge.any():
-        return Estimate(objective, converged(minimize(objective, accuracy, start)))
+def estimate(objective: Objective, accuracy: Accuracy, start: Array | None = None, terms: Terms = _PLAIN) -> Estimate:
+    """Under separation the loss is the limit's, and the place along the separating directions is arbitrary."""
     found = Estimate(objective, minimize(objective, accuracy, start, watch=True))
     if found.result.status is Status.SINGULAR:
-        found = _without_dependence(found, accuracy)
+        found = _without_dependence(found, accuracy, terms)
     if found.result.status is Status.CONVERGED:
         return found
     return _settle_separation(found, accuracy)
@@ -93,35 +97,34 @@ def _continued(earlier: Result, later: Result) -> Result:
     return later._replace(losses=earlier.losses[:-1] + later.losses)
 
 
-def _without_dependence(found: Estimate, accuracy: Accuracy) -> Estimate:
+def _without_dependence(found: Estimate, accuracy: Accuracy, terms: Terms) -> Estimate:
     from .dependence import find_dependence
 
-    dependence = find_dependence(found.objective)
-    if not dependence.dropped.size:
+    dependence = find_dependence(found.objective, terms)
+    null_space = dependence.null_space.by_class(found.objective.width)
+    if not null_space.dropped.size:
         return found
-    objective = found.objective.fixing(dependence.dropped)
-    result = minimize(objective, accuracy, dependence.removed_from(found.result.theta), watch=True)
-    copies = dependence.copies(objective.center, objective.width)
-    redundant = [column for column in dependence.dropped.tolist() if column not in copies]
-    return Estimate(objective, _continued(found.result, result), redundant, copies)
+    objective = found.objective.fixing(null_space.dropped)
+    result = minimize(objective, accuracy, null_space.removed_from(found.result.theta), watch=True)
+    return Estimate(objective, _continued(found.result, result), dependence)
 
 
 def _settle_separation(found: Estimate, accuracy: Accuracy) -> Estimate:
     from .separation import find_separation
 
     objective = replace(found.objective, is_independent=True)
-    separation = find_separation(objective, found.result, accuracy)
-    if not separation.infinite.any():
+    separation, start = find_separation(objective, found.result, accuracy)
+    if separation is None:
         # The maximum is merely large, or an outlier held Newton's method back. Go on from the better point.
-        start = min(found.result.theta, separation.start, key=lambda theta: objective.evaluate(theta).loss)
+        start = min(found.result.theta, start, key=lambda theta: objective.evaluate(theta).loss)
         result = _continued(found.result, converged(minimize(objective, accuracy, start)))
         return replace(found, objective=objective, result=result)
-    shrunk = replace(objective, ridge=weak_prior(objective, separation.infinite))
-    start = min(shrunk.null_start(), separation.start, key=lambda theta: shrunk.evaluate(theta).loss)
-    return replace(found, objective=shrunk, result=converged(minimize(shrunk, accuracy, start)), separation=separation)
+    remaining, start = separation.remaining(objective), separation.null_space.removed_from(start)
+    result = converged(minimize(remaining, accuracy, start)) if remaining.free.any() else at_rest(remaining, start)
+    return replace(found, objective=remaining, result=_continued(found.result, result), separation=separation)
 
 
-def weak_prior(objective: Objective, infinite: Array) -> Array:
-    prior = np.where(infinite, (column_statistics(objective).natural_unit / PRIOR_SD) ** 2, 0)
-    prior[: objective.width] = 0
-    return prior
+def at_rest(objective: Objective, theta: Array) -> Result:
+    """The result where there is nothing to fit."""
+    loss = objective.loss(theta)
+    return Result(Iterate(theta, loss, 0.0), Status.CONVERGED, [loss])

@@ -1,35 +1,106 @@
-"""Firth's bias-reduced estimate."""
+"""Firth's bias-reduced estimate, and the search for the best of its maxima.
 
+By the Cauchy-Binet formula, det X'WX is a sum over sets of rows, and each term times the likelihood is log-concave.
+So the penalised likelihood has several maxima only where different sets can take turns to carry the determinant. That
+takes rows whose scores are poorly determined. The search draws each such row in, and lets the present ones go.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import DataError
 from ..objective.firth import FirthObjective
-from ..solvers.driver import Result, Status, run
+from ..objective.leverage import score_variances
+from ..objective.objective import Point
+from ..solvers.driver import run
 from ..solvers.exact import Accuracy, converged
 from ..solvers.firth_steps import FirthSteps
 from ..solvers.newton import newton
+from ..solvers.settle import settle
+from ..source.block import Block
 from .estimate import Estimate
+
+#: A score with this variance is poorly determined. One row with no event in a level of its own has 5.3.
+_LOOSE = 6.0
+#: So many rows are drawn in for their low cost, and as many for their variance.
+_MOST_DRAWN = 6
+#: Letting a drawn row leave the score 0 again seldom gains more than this.
+_PROMISING = 1.5
 
 
 def firth_estimate(plain: Estimate, accuracy: Accuracy) -> Estimate:
     """Refit the default estimate, which has settled the dependence among the columns and any separation."""
-    objective = FirthObjective.of(plain.objective)
-    # Under separation the objective can have several minima, so try from zero as well.
-    starts = [plain.result.theta, np.zeros(objective.size)][: 2 if plain.separation else 1]
-    results: list[Result] = []
-    for start in starts:
-        if np.isfinite((point := objective.evaluate(start)).loss):
-            # The determinant's units can put the objective anywhere, even at zero, and tolerances are relative.
-            lifted = replace(objective, lift=100 + 2 * abs(point.loss))
-            steps = newton(lifted, FirthSteps(lifted), lifted.evaluate(start), accuracy.tol, 1e-19, False)
-            result = run(steps, accuracy.max_iter, accuracy.tol)
-            losses = [loss - lifted.lift for loss in result.losses]
-            results.append(result._replace(losses=losses, last=result.last._replace(loss=losses[-1])))
-    if not results:
+    objective = FirthObjective.of(plain.whole)
+    points = (objective.evaluate(start) for start in (plain.result.theta, np.zeros(objective.size)))
+    if (point := next((own for own in points if np.isfinite(own.loss)), None)) is None:
         raise DataError(
             "Firth's penalty cannot be computed, as the offset predicts some rows with certainty. Check it."
         )
-    best = min(results, key=lambda result: (result.status is not Status.CONVERGED, round(result.last.loss, 8)))
-    return replace(plain, objective=objective, result=converged(best))
+    losses: list[float] = []
+    while True:
+        # The determinant's units can put the objective anywhere, even at zero, and tolerances are relative.
+        lifted = replace(objective, lift=100 + 2 * abs(point.loss))
+        steps = newton(lifted, FirthSteps(lifted), lifted.evaluate(point.theta), accuracy.tol, 1e-19, False)
+        result = converged(run(steps, accuracy.max_iter, accuracy.tol))
+        losses += [loss - lifted.lift for loss in result.losses]
+        if (better := better_maximum(objective, objective.evaluate(result.theta))) is None:
+            result = result._replace(losses=losses, last=result.last._replace(loss=losses[-1]))
+            return replace(plain, objective=objective, result=result)
+        point = better
+
+
+def better_maximum(objective: FirthObjective, point: Point) -> Point | None:
+    """A point that beats this local maximum, with the same coefficients held; `None` if none is found."""
+    best = point
+    for start, row in _other_starts(objective, point):
+        if not np.isfinite((other := objective.evaluate(start)).loss):
+            continue
+        # Most starts lead back to the known maximum, so they are not followed to the end.
+        if row is not None:
+            other = settle(objective, FirthSteps(objective, row), other, 1e-2, 100)[0]
+        if row is None or other.loss < point.loss + _PROMISING:
+            other = settle(objective, FirthSteps(objective), other, 1e-4, 100)[0]
+        best = other if other.loss < min(best.loss, point.loss - 1e-7) else best
+    return None if best is point else best
+
+
+def _other_starts(objective: FirthObjective, point: Point) -> Iterator[tuple[Array, Array | None]]:
+    """Each start, with the row whose score it brings to 0, if there is one."""
+    inverse, theta = objective.inverse(point.at), point.theta
+    root, diagonal = inverse.square_root()
+    loose = objective.source.fold(partial(_loose_rows, theta=theta, root=root, diagonal=diagonal), _likeliest)
+    if not len(loose):
+        return
+    solve = inverse.holding(np.flatnonzero(objective.support & ~objective.free))
+    for _, _, score, *row in loose:
+        toward = solve(np.array(row))
+        if (variance := toward @ row) > 0:
+            yield theta - toward * score / variance, np.array(row)
+    # What the rows' scores do when they are scaled, as nearly as the free coefficients allow.
+    growth = solve(objective.hessian_times(point.at, theta)) if (objective.support > objective.free).any() else theta
+    yield from ((theta + (scale - 1) * growth, None) for scale in (0, 0.5, 2, 4))
+
+
+def _loose_rows(block: Block, theta: Array, root: Array, diagonal: Array) -> Array:
+    """For each of the likeliest: two ranks, its score, and its columns."""
+    variances, scores = score_variances(block, root, diagonal), block.scores(theta)
+    rows = np.flatnonzero((variances > _LOOSE) & (block.row_weights > 0))
+    variances, scores = variances[rows], scores[rows]
+    costs = scores**2 / variances / 2 - np.log1p(variances / 4) / 2
+    table = np.column_stack([costs, -np.log(variances), scores, rows])
+    if not len(table := _likeliest(table)):
+        return np.empty((0, 3 + theta.size))
+    return np.hstack([table[:, :3], block.take(table[:, 3].astype(np.intp)).transposed_times(np.eye(len(table))).T])
+
+
+def _likeliest(*tables: Array) -> Array:
+    """The first few rows by each of two ranks. Copies of a row have the same ranks, and count once."""
+    table, chosen = np.vstack(tables), []
+    for ranks in table.T[:2]:
+        order = np.argsort(ranks)
+        chosen.append(order[np.diff(ranks[order], prepend=-np.inf) > 1e-7][:_MOST_DRAWN])
+    return table[np.union1d(*chosen)]

@@ -118,6 +118,6 @@ def calibration(scores: Array, labels: Array, weights: Array, workers: Workers) 
     shifted = minimize(objective.fixing(np.array([1])), accuracy, as_scored)
     refitted = estimate(objective, accuracy, shifted.theta)
     return {
-        "calibration_slope": np.nan if refitted.separation or refitted.redundant else float(refitted.result.theta[1]),
+        "calibration_slope": np.nan if refitted.separation or refitted.dependence else float(refitted.result.theta[1]),
         "calibration_intercept": float(objective.uncentered(shifted.theta)[0]),
     }

@@ -1,9 +1,9 @@
 """Fits under a penalty or bounds. Columns that neither holds can still be dependent, or separate the classes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,11 @@ from ..objective.objective import Objective
 from ..solvers.driver import Iterate, Result, Status
 from ..solvers.exact import Accuracy, finite_point
 from ..solvers.path import follow
-from .estimate import Estimate, estimate, weak_prior
+from .estimate import Estimate, at_rest, estimate
+from .terms import Terms
+
+if TYPE_CHECKING:
+    from .separation import Separation
 
 
 class Shape(NamedTuple):
@@ -27,17 +31,20 @@ class Shape(NamedTuple):
 class Family:
     """The objectives that differ only by alpha."""
 
-    def __init__(self, objective: Objective, shape: Shape, accuracy: Accuracy) -> None:
-        self._shape, self._accuracy, self._kinks = shape, accuracy, None
+    def __init__(self, objective: Objective, shape: Shape, accuracy: Accuracy, terms: Terms) -> None:
+        self._accuracy, self._terms, self._kinks = accuracy, terms, None
         if shape.bounds or shape.lasso.any():
             unbounded = np.full(objective.size, np.inf)
             self._kinks = Kinks(shape.lasso, *(shape.bounds or (-unbounded, unbounded)))
         self._penalized = (shape.lasso > 0) | (shape.ridge > 0)
+        self._has_reference = objective.width == 1 or not self._penalized.any()
         self._found = self._settle_unpenalized(objective)
+        self._finite: Callable[[Estimate], Estimate] = lambda found: found
+        if self._found.separation:
+            self._set_aside(self._found.separation)
         if self._kinks:  # A reference class or a dropped column stays at zero, whatever its bounds.
             free = self._found.objective.free
             self._kinks = Kinks(shape.lasso, *(np.where(free, bound, 0) for bound in self._kinks[1:]))
-
         self.at = lru_cache(2)(partial(_at, self._found.objective, self._kinks, shape.ridge))
 
     def estimates(self, alphas: Sequence[float], start: Array | None = None) -> Iterator[Estimate]:
@@ -47,13 +54,18 @@ class Family:
             start = objective.canonical(np.where(objective.free, start, 0))
         if self._kinks:
             start = np.clip(self._found.result.theta if start is None else start, self._kinks.lower, self._kinks.upper)
-        for alpha, result in zip(alphas, follow(self.at, alphas, start, self._accuracy)):
-            yield replace(self._found, objective=self.at(alpha), result=result)
+        if objective.total_weight and objective.free.any():
+            results = follow(self.at, alphas, start, self._accuracy)
+        else:  # The free columns predict every row, so the others have nothing to add.
+            theta = np.clip(0.0, self._kinks.lower, self._kinks.upper) if self._kinks else np.zeros(objective.size)
+            results = (at_rest(self.at(alpha), theta) for alpha in alphas)
+        for alpha, result in zip(alphas, results):
+            yield self._finite(replace(self._found, objective=self.at(alpha), result=result))
 
     def null_gradient(self) -> Array:
         """How strongly the loss pulls each penalised coefficient, within its bounds, while all of them are at rest."""
         objective, theta, kinks = self.at(0), self._found.result.theta, self._kinks
-        if kinks and kinks.bounded.any():
+        if kinks and kinks.bounded.any() and objective.total_weight:
             held, theta = objective.fixing(np.flatnonzero(self._penalized)), np.clip(theta, kinks.lower, kinks.upper)
             theta = next(follow(lambda _: held, [0], theta, self._accuracy)).theta
         gradient = finite_point(objective, theta).gradient * self._penalized
@@ -69,27 +81,46 @@ class Family:
             return found
         kept = objective.coefficients_of(columns)
         part = (objective if kept.size == objective.size else objective.restricted(columns)).with_reference()
-        has_reference = width == 1 or not self._penalized.any()
+        terms = self._terms.among(objective.order[columns * width] // width)
         if self._kinks and self._kinks.bounded[kept].any():
             from .bounded import estimate_within
 
-            own = estimate_within(part, self._kinks.take(kept), self._accuracy, has_reference)
+            own = estimate_within(part, self._kinks.take(kept), self._accuracy, terms, self._has_reference)
         else:
-            own = estimate(part, self._accuracy)
-        free, ridge, separation = objective.free.copy(), np.zeros(objective.size), own.separation
-        free[kept[width:]], theta[kept] = own.objective.free[width:], own.result.theta
-        if has_reference:
-            free[:width] = own.objective.free[:width]
+            own = estimate(part, self._accuracy, terms=terms)
+        free = objective.free.copy()
+        free[kept[width:]], theta[kept] = own.whole.free[width:], own.result.theta
+        if self._has_reference:
+            free[:width] = own.whole.free[:width]
         elif self._kinks:  # Bounds apply to each class's own coefficient, so none of those is held.
             free |= self._kinks.bounded
-        if separation:
-            separation = separation.among(kept, objective.size)
-            ridge = weak_prior(objective, separation.infinite)
-        copies = {int(kept[copy]): int(kept[original]) for copy, original in own.copies.items()}
-        whole = replace(objective, free=free, ridge=ridge)
-        return Estimate(whole, found.result, kept[own.redundant].tolist(), copies, separation)
+        whole = replace(objective, free=free)
+        dependence = own.dependence and own.dependence.among(columns, objective.size // width)
+        return Estimate(whole, found.result, dependence, own.separation and own.separation.among(whole, kept))
+
+    def _set_aside(self, separation: "Separation") -> None:
+        """Fit without the separated rows. A coefficient that can run to infinity can also run clear of its bound."""
+        from .prior import Prior
+
+        whole, bounds, width = separation.whole, None, separation.whole.width
+        running = separation.infinite
+        if not self._has_reference:  # The directions are relative to the first class.
+            running = running.reshape(-1, width).any(axis=1).repeat(width)
+            running[:width] = (separation.null_space.dropped < width).any()
+        if kinks := self._kinks:
+            lower, upper = np.full((2, whole.size), [[-np.inf], [np.inf]])
+            bounds = Kinks(kinks.lasso, np.where(running, kinks.lower, lower), np.where(running, kinks.upper, upper))
+            self._kinks = Kinks(
+                kinks.lasso, np.where(running, lower, kinks.lower), np.where(running, upper, kinks.upper)
+            )
+        self._finite = Prior(self._found, self._terms, bounds).finite
+        remaining = separation.remaining(whole)
+        if not self._has_reference:
+            remaining = remaining.fixing(np.flatnonzero(running[::width]) * width)
+        theta = self._found.result.theta
+        self._found = replace(self._found, objective=remaining).moved_to(np.where(remaining.free, theta, 0))
 
 
 def _at(base: Objective, kinks: Kinks | None, ridge: Array, alpha: float) -> Objective:
     kinks = kinks and kinks._replace(lasso=alpha * kinks.lasso)
-    return replace(base, ridge=base.ridge + alpha * ridge if ridge.any() else base.ridge, kinks=kinks)
+    return replace(base, ridge=alpha * ridge if ridge.any() else base.ridge, kinks=kinks)

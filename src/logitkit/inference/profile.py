@@ -1,6 +1,7 @@
 """Profile-likelihood limits: where holding a coefficient costs a given amount of log-likelihood."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from ..arrays import Array
 from ..errors import ConvergenceError
 from ..objective.firth import FirthObjective
+from ..objective.inverse import Inverse
 from ..objective.objective import Objective, Point, position
-from .signs import SeparatingCone
+from ..objective.statistics import root_mean_squares
+from .estimate import Estimate
 from .surface import Surface
 
 #: In standard errors. A limit's own error is of the order of the last step's square.
@@ -17,33 +20,72 @@ _SHORT_STEP = 3e-4
 
 
 class Profile:
-    def __init__(self, surface: Surface, z: float) -> None:
+    """Limits and tests for single coefficients, by their positions among the user's."""
+
+    def __init__(self, found: Estimate, z: float, inverse: Inverse | None = None) -> None:
         """The limits lie where the loss has risen by `z**2 / 2`."""
-        self._surface, self._z = surface, z
-        self._cone = None if surface.has_optimum else SeparatingCone(surface.found)
+        self._found, self._z, self._inverse = found, z, inverse
+        self._separation = None if isinstance(found.objective, FirthObjective) else found.separation
+        self._places = np.argsort(found.objective.order)
+        self._groups = {member: group for group in found.groups for member in group}
 
-    def limits(self, column: int) -> tuple[float, float]:
-        return self._limit(column, -1), self._limit(column, 1)
-
-    def limits_for_user(self, user_position: int) -> tuple[float, float]:
+    def limits(self, user_position: int) -> tuple[float, float]:
         """Identical columns share their limits as they do their coefficient, and a redundant one has none."""
-        found = self._surface.found
-        column = int(np.flatnonzero(found.objective.order == user_position)[0])
-        group = next((group for group in found.groups if column in group), [column])
-        if not found.objective.free[group[0]]:
+        column, count = self._column(user_position)
+        if not self._found.whole.free[column]:
             return np.nan, np.nan
-        lower, upper = self.limits(group[0])
-        return lower / len(group), upper / len(group)
+        side = self._sides[column]
+        lower, upper = (
+            way * np.inf if side == way or np.isnan(side) else self._search(column).limit(column, way) / count
+            for way in (-1, 1)
+        )
+        return lower, upper
 
-    def _limit(self, column: int, side: int) -> float:
-        if self._cone and self._cone.can_run(column, side):
-            return side * np.inf
-        surface, held = self._surface, np.array([column])
+    def chi_squared(self, user_position: int) -> float:
+        """The likelihood ratio's statistic against 0."""
+        column = self._column(user_position)[0]
+        if np.isnan(self._sides[column]):
+            return 0.0
+        surface = self._search(column).surface
+        return 2 * max(surface.at_zero(np.array([column])) - surface.best.loss, 0)
+
+    def _column(self, user_position: int) -> tuple[int, int]:
+        column = int(self._places[user_position])
+        group = self._groups.get(column, [column])
+        return group[0], len(group)
+
+    @cached_property
+    def _sides(self) -> Array:
+        return self._separation.sides() if self._separation else np.zeros(self._places.size)
+
+    def _search(self, column: int) -> "_LimitSearch":
+        """Holding an estimable coefficient leaves the separated rows at their limit, so they need not be visited."""
+        return self._on_remaining if self._separation and not self._separation.infinite[column] else self._on_all
+
+    @cached_property
+    def _on_all(self) -> "_LimitSearch":
+        return _LimitSearch(Surface(self._found, self._inverse), self._z)
+
+    @cached_property
+    def _on_remaining(self) -> "_LimitSearch":
+        return _LimitSearch(Surface(replace(self._found, separation=None), self._inverse), self._z)
+
+
+class _LimitSearch:
+    def __init__(self, surface: Surface, z: float) -> None:
+        self.surface, self._z = surface, z
+
+    def limit(self, column: int, side: int) -> float:
+        surface, held = self.surface, np.array([column])
         toward = surface.inverse.columns(held)[:, 0]
         se = float(np.sqrt(toward[column]))
         theta = self._by_quadratic_model(toward * side / se) if surface.has_optimum else None
-        if theta is not None and not surface.may_have_branches:
-            return float(theta[column])
+        if theta is not None:
+            if not surface.is_firth:
+                return float(theta[column])
+            if (point := surface.search(held, own := surface.objective.evaluate(theta))) is own:
+                return float(theta[column])
+            theta = point.theta
         se = min(se, self._largest_scale[column])
         value = surface.found.result.theta[column] + side * self._z * se * surface.has_optimum
         point = surface.held(held, np.array([value if theta is None else theta[column]]), theta)
@@ -58,22 +100,19 @@ class Profile:
     @cached_property
     def _largest_scale(self) -> Array:
         """Where only far-off rows decide a coefficient, its standard error is astronomical, and no guide to a step."""
-        objective = self._surface.objective
-        return 10 * np.sqrt(
-            objective.total_weight / np.maximum(objective.source.moments[1].repeat(objective.width), 1e-300)
-        )
+        return 10 / np.maximum(root_mean_squares(self.surface.objective), 1e-150)
 
     def _by_quadratic_model(self, direction: Array) -> Array | None:
         """Seek the limit and the other coefficients at once, as Venzon and Moolgavkar do, with one Hessian.
 
         It takes a few passes where the likelihood is nearly quadratic, and otherwise gives `None`.
         """
-        objective, best = self._surface.objective, self._surface.best
+        objective, best = self.surface.objective, self.surface.best
         theta = best.theta + self._z * direction
         if not isinstance(objective, FirthObjective):
             return self._iterate(objective.evaluate, theta, direction)
         # The penalty is dear, but bends far less than the likelihood, so its tangent serves for many passes.
-        tangent_at, (value, slope) = best.theta, self._surface.best_penalty
+        tangent_at, (value, slope) = best.theta, self.surface.best_penalty
         distance = self._z
         for _ in range(10):
             found = self._iterate(partial(_with_tangent, objective, tangent_at, value, slope), theta, direction)
@@ -81,7 +120,7 @@ class Profile:
                 return None
             value, new_slope = objective.penalty(position(found))
             change, theta = new_slope - slope, found
-            bend = float(np.sqrt(change @ self._surface.inverse.solve(change)))
+            bend = float(np.sqrt(change @ self.surface.inverse.solve(change)))
             tangent_at, slope, rate = found, new_slope, bend / distance
             distance = bend * (1 + self._z)  # At most so far does the new tangent move the answer.
             if not np.isfinite(value) or rate > 0.2:
@@ -92,10 +131,10 @@ class Profile:
 
     def _iterate(self, evaluate: Callable[[Array], Point], theta: Array, direction: Array) -> Array | None:
         """`direction` is the step of one standard error that costs least."""
-        target, last_length = self._surface.best.loss + self._z**2 / 2, np.inf
+        target, last_length = self.surface.best.loss + self._z**2 / 2, np.inf
         for _ in range(30):
             point = evaluate(theta)
-            newton_step = -self._surface.inverse.solve(point.gradient)
+            newton_step = -self.surface.inverse.solve(point.gradient)
             decrement, slope = -float(point.gradient @ newton_step), float(point.gradient @ direction)
             if not (radicand := 2 * (target - point.loss) + decrement) > 0:
                 return None
@@ -111,7 +150,7 @@ class Profile:
 
     def _by_root_finding(self, column: int, side: int, se: float, point: Point) -> tuple[float, Point]:
         """Newton's method on the root of the profile, kept inside a bracket, with a whole fit at each value."""
-        surface, inside, outside, jump = self._surface, None, None, 2 * se
+        surface, inside, outside, jump = self.surface, None, None, 2 * se
         for _ in range(100):
             value = float(point.theta[column])
             root, slope = np.sqrt(2 * max(point.loss - surface.best.loss, 0)), float(point.gradient[column])
@@ -121,6 +160,12 @@ class Profile:
             step = (self._z - root) * root / slope if slope * side > 0 and root > 1e-3 else heading * np.inf
             if abs(root - self._z) < 1e-3 and np.isfinite(step):
                 return value + step, point
+            if surface.is_firth and is_short and outside is not None and (value + step - outside) * side > 0:
+                # The value beyond may have been judged on a lesser maximum than this one.
+                beyond = surface.held(np.array([column]), np.array([outside]), point.theta)
+                if beyond.loss < surface.best.loss + self._z**2 / 2:
+                    point, outside = beyond, None
+                    continue
             if inside is None or outside is None:
                 step, jump = heading * min(abs(step), jump), 2 * jump
             elif abs(inside - outside) < 1e-10 * abs(value):

@@ -122,3 +122,17 @@ def _cluster_sums(block: Block, objective: Objective, theta: Array) -> tuple[Arr
     summings = (_summing(groups, clusters.size, own) for own in _derivatives(block, objective, theta)[0].T)
     by_class = hstack([csr_array(summing @ part) for summing in summings for part in columns], format="csr")
     return clusters, by_class[:, np.arange(theta.size).reshape(objective.width, -1).T.ravel()]
+
+
+def count_observations(objective: Objective, by_copies: bool = True) -> tuple[float, int]:
+    """Among the rows that have weight: how many observations they stand for, and how many clusters they are in."""
+
+    def of_block(block: Block) -> tuple[float, dict[float, None]]:
+        counts, extras = block.row_weights > 0, block.extras
+        copies = extras["copies"] @ counts if by_copies and "copies" in extras else counts.sum()
+        return float(copies), dict.fromkeys(
+            np.unique(extras["cluster"][counts]).tolist() if "cluster" in extras else ()
+        )
+
+    n_observations, clusters = objective.source.fold(of_block)
+    return n_observations, len(clusters)

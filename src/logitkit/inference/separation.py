@@ -13,11 +13,12 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from ..arrays import Array
-from ..objective.objective import Objective
+from ..objective.objective import Objective, position
+from ..solvers.cholesky import exact_inverse
 from ..solvers.driver import Iterate, Result, Status
 from ..solvers.exact import Accuracy, converged, minimize
 from ..source.block import Block
-from .dependence import Dependence, find_dependence
+from .dependence import NullSpace, echelon, find_null_space, unit_vectors
 from .directions import margins_along, moved_by, overlapping_rows, row_signs, squared_lengths
 
 #: Under separation a Newton step moves the separated rows' scores by 1 or more, and the others' by almost nothing.
@@ -26,34 +27,83 @@ _SUSPECT_MOVE = 0.25
 _SUSPECT_MARGIN = 18.0
 
 
+class Probe(NamedTuple):
+    """A direction that moves every separated row's margin, and no other by more than `noise`."""
+
+    direction: Array
+    noise: float
+
+    def moves(self, objective: Objective, block: Block) -> Array:
+        return objective.moved(block, self.direction) > self.noise
+
+    def rows_of(self, pairs: Objective) -> Objective:
+        """A two-class objective on just the rows that move."""
+        return pairs.reweighted(partial(_weights_if_moved, probe=self, moved=True))
+
+
 class Separation(NamedTuple):
-    #: For each coefficient, whether it can run to infinity. All are false if the maximum exists.
+    #: The objective on all the rows.
+    whole: Objective
+    #: The directions that leave the remaining rows alone. Those in which the likelihood rises for ever span them.
+    null_space: NullSpace
+    #: For each coefficient, whether it can run to infinity.
     infinite: Array
-    #: The summed weights of the perfectly predicted rows, and of the events among them.
-    weight: float
-    events: float
+    probe: Probe
+    #: The two-class objective on just the separated rows.
+    rows: Objective
     complete: bool
-    #: The fit to the rows that were never suspect: a good start for what comes next.
-    start: Array
     #: Coefficients that are probably far along a separating direction.
     far: Array
-    #: Directions in which the likelihood rises without reaching a maximum, as columns, of either sign.
-    directions: csc_array
-    #: The objective on just the rows that those directions may move.
-    rows: Objective
 
-    def among(self, positions: Array, size: int) -> "Separation":
+    @classmethod
+    def of(cls, whole: Objective, null_space: NullSpace, probe: Probe, lengths: Array, far: Array) -> "Separation":
+        pairs = whole.as_two_classes()
+        rows = probe.rows_of(pairs)
+        complete = _rows_that_count(rows) == _rows_that_count(pairs)
+        return cls(whole, null_space, moved_by(null_space.directions, lengths), probe, rows, complete, far)
+
+    @property
+    def directions(self) -> csc_array:
+        return self.null_space.directions
+
+    def sides(self) -> Array:
+        """The way that each coefficient runs: 1 or -1; NaN if it can run either way, and 0 if neither."""
+        from .cone import Cone
+
+        signs = np.zeros(self.infinite.size)
+        cone = Cone(margins_along(self.rows, self.directions.toarray()))
+        signs[self.infinite] = cone.signs(self.directions.tocsr()[self.infinite])
+        return signs
+
+    def remaining(self, objective: Objective) -> Objective:
+        """The objective without the separated rows, and with as many coefficients held as that leaves undetermined."""
+        source = objective.source.reweighted(partial(_without_separated, objective=objective, probe=self.probe))
+        return objective.on(source).fixing(self.null_space.dropped)
+
+    def among(self, whole: Objective, positions: Array) -> "Separation":
         """As seen in a larger objective, where these coefficients have the given positions."""
-        spread = csc_array((np.ones(positions.size), positions, np.arange(positions.size + 1)), (size, positions.size))
-        return self._replace(infinite=spread @ self.infinite > 0, directions=csc_array(spread @ self.directions))
+        spread = unit_vectors(positions, whole.size)
+        return self._replace(
+            whole=whole,
+            null_space=self.null_space.among(positions, whole.size),
+            infinite=spread @ self.infinite > 0,
+            probe=self.probe._replace(direction=spread @ self.probe.direction),
+        )
 
 
-def find_separation(objective: Objective, result: Result, accuracy: Accuracy) -> Separation:
-    """Settle why Newton's method stopped with `result`. The free columns must be independent."""
-    objective = objective.as_two_classes()
+def _without_separated(block: Block, objective: Objective, probe: Probe) -> Block:
+    return objective.setting_aside(block, probe.moves(objective, block))
+
+
+def find_separation(whole: Objective, result: Result, accuracy: Accuracy) -> tuple[Separation | None, Array]:
+    """Settle why Newton's method stopped with `result`. The free columns must be independent.
+
+    It also returns the fit to the rows that were never suspect, which is a good start for what comes next.
+    """
+    objective = whole.as_two_classes()
     overlap, last = objective, result.last
     stops: list[Iterate] = []
-    dependence = None
+    null_space = None
     while result.status is not Status.CONVERGED:
         if result.status in (Status.EXHAUSTED, Status.STALLED):
             converged(result)
@@ -68,19 +118,20 @@ def find_separation(objective: Objective, result: Result, accuracy: Accuracy) ->
             onward = minimize(overlap, accuracy._replace(polish=np.inf, max_iter=100), last.theta)
             result = onward._replace(status=Status.RUNAWAY)
             continue
-        dependence = find_dependence(remaining)
-        overlap = remaining.fixing(dependence.dropped)
-        start = dependence.removed_from(last.theta)
+        null_space = find_null_space(remaining)
+        overlap = remaining.fixing(null_space.dropped)
+        start = null_space.removed_from(last.theta)
         last = last._replace(theta=start)
         if not overlap.total_weight or not overlap.free.any():
             break
         result = minimize(overlap, accuracy._replace(polish=np.inf), start, watch=True)
         last = result.last
-    if dependence is None or not dependence.dropped.size:
-        return Separation(
-            np.zeros(objective.size, bool), 0, 0, False, last.theta, last.theta, csc_array((objective.size, 0)), overlap
-        )
-    return _settle_suspects(objective, overlap, dependence, stops, last.theta)
+    if null_space is None or not null_space.dropped.size:
+        return None, last.theta
+    end = stops[-1].theta + (0 if stops[-1].direction is None else 20 * stops[-1].direction)
+    far, lengths = last.theta + null_space.directions @ end[null_space.dropped], np.sqrt(squared_lengths(objective))
+    settled = _settle_suspects(objective, overlap, null_space, stops, lengths)
+    return settled and Separation.of(whole, *settled, lengths, far), last.theta
 
 
 def _weights_if_suspect(block: Block, stops: Sequence[Iterate], suspect: bool) -> Array:
@@ -97,53 +148,70 @@ def _rows_that_count(objective: Objective) -> int:
 
 
 def _settle_suspects(
-    objective: Objective, overlap: Objective, dependence: Dependence, stops: list[Iterate], start: Array
-) -> Separation:
-    directions, lengths = dependence.directions, np.sqrt(squared_lengths(objective))
+    objective: Objective, overlap: Objective, null_space: NullSpace, stops: list[Iterate], lengths: Array
+) -> tuple[NullSpace, Probe] | None:
+    """`null_space` is that of the `overlap`. Returns that of all the rows that cannot be separated, if there is one."""
+    directions = null_space.directions
     sizes = abs(directions).T @ lengths
-    # A row outside the span of the overlapping rows almost surely moves in a random direction.
-    probe = directions @ (np.random.default_rng(0).uniform(1, 2, sizes.size) / sizes)
     suspects = objective.reweighted(partial(_weights_if_suspect, stops=stops, suspect=True))
     noise = partial(_noise, overlap, suspects)
-    open_rows = suspects.reweighted(partial(_weights_if_moved, direction=probe, noise=noise(probe), moved=True))
-
-    last = stops[-1]
-    far = start + directions @ (last.theta + (0 if last.direction is None else 20 * last.direction))[dependence.dropped]
-    undecided = open_rows
+    # A row outside the span of the overlapping rows almost surely moves in a random direction.
+    direction = directions @ (np.random.default_rng(0).uniform(1, 2, sizes.size) / sizes)
+    probe = Probe(direction, noise(direction))
+    undecided = probe.rows_of(suspects)
+    if not undecided.total_weight:
+        return None
     for candidate in (vector for stop in stops for vector in (stop.direction, stop.theta)):
         if candidate is None or not undecided.total_weight:
             continue
-        direction = directions @ candidate[dependence.dropped]
+        direction = directions @ candidate[null_space.dropped]
         limit = noise(direction)
         if min(undecided.source.collect(partial(_least_margin, direction=direction))) >= -limit:
             # A margin must stand well clear of what was just forgiven as noise.
-            unmoved = partial(_weights_if_moved, direction=direction, noise=1e5 * limit, moved=False)
+            unmoved = partial(_weights_if_moved, probe=Probe(direction, 1e5 * limit), moved=False)
             undecided = undecided.reweighted(unmoved)
-    weight, events = open_rows.total_weight, open_rows.event_weight
+    if not undecided.total_weight:
+        return null_space, probe
+    basis = directions.toarray() / sizes
+    margins, limits = margins_along(undecided, basis), np.array([noise(direction) for direction in basis.T])
+    return narrowed(objective, basis, margins, limits * max(_amplification(overlap, suspects) / 100, 1), lengths)
 
-    if undecided.total_weight:
-        basis = directions.toarray() / sizes
-        limits = np.array([noise(direction) for direction in basis.T])
-        rows = margins_along(undecided, basis)
-        margins = np.where(np.abs(rows[:, 2:]) > limits, rows[:, 2:], 0)
-        overlapping, remaining = overlapping_rows(margins)
-        weight, events = weight - rows[overlapping, 0].sum(), events - rows[overlapping, 1].sum()
-        directions = csc_array(basis @ remaining)
-    complete = weight >= objective.total_weight * (1 - 1e-12)
-    return Separation(moved_by(directions, lengths), weight, events, complete, start, far, directions, open_rows)
+
+def _amplification(overlap: Objective, suspects: Objective) -> float:
+    """How many times further the suspects move than the overlap, in a direction that the overlap barely holds."""
+    if not (overlap.total_weight and overlap.free.any()):
+        return 1.0
+    root = exact_inverse(overlap.without_offset(), position(np.zeros(overlap.size))).square_root()[0]
+    direction = root @ np.random.default_rng(0).normal(size=root.shape[1])
+    return _largest_move(suspects, direction) / max(_largest_move(overlap, direction), 1e-300)
+
+
+def narrowed(
+    objective: Objective, basis: Array, margins: Array, noise: Array, lengths: Array
+) -> tuple[NullSpace, Probe] | None:
+    """What is left of a basis once the rows that cannot be separated must stay as they are.
+
+    `margins` are some rows' along each direction, and `noise` the size of each direction's rounding errors.
+    """
+    overlapping, remaining = overlapping_rows(np.where(np.abs(margins) > noise, margins, 0))
+    if not remaining.shape[1]:
+        return None
+    mixture = remaining @ np.random.default_rng(0).uniform(1, 2, remaining.shape[1])
+    limit = max(noise @ np.abs(mixture), 1e3 * np.abs(margins[overlapping] @ mixture).max(initial=0))
+    return echelon(basis @ remaining, lengths, np.argsort(-objective.order)), Probe(basis @ mixture, limit)
 
 
 def _noise(overlap: Objective, suspects: Objective, direction: Array) -> float:
     """Moves up to this size are rounding errors, judged by the rows that the direction should not move at all."""
-
-    def largest_move(rows: Objective) -> float:
-        return max(rows.source.collect(lambda b: np.abs(b.times(direction)[b.row_weights > 0]).max(initial=0)))
-
-    return max(1e3 * largest_move(overlap), 1e-12 * largest_move(suspects))
+    return max(1e3 * _largest_move(overlap, direction), 1e-12 * _largest_move(suspects, direction))
 
 
-def _weights_if_moved(block: Block, direction: Array, noise: float, moved: bool) -> Array:
-    return block.row_weights * ((np.abs(block.times(direction)) > noise) == moved)
+def _largest_move(rows: Objective, direction: Array) -> float:
+    return max(rows.source.collect(lambda block: np.abs(block.times(direction)[block.row_weights > 0]).max(initial=0)))
+
+
+def _weights_if_moved(block: Block, probe: Probe, moved: bool) -> Array:
+    return block.row_weights * ((np.abs(block.times(probe.direction)) > probe.noise) == moved)
 
 
 def _least_margin(block: Block, direction: Array) -> float:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import progress
-from ..arrays import Array
+from ..arrays import UNMOVED, Array
 from ..errors import DataError, counted, warn
 from ..objective.objective import Objective
 from ..source.block import Block
 from ..threads import Workers
 from .estimate import Estimate
 from .folds import Fold
+from .terms import Terms
 
 #: One pass over the held-out rows scores this many fits.
 _BATCH = 25
@@ -51,6 +52,8 @@ def cross_validate(
     if source.in_memory and source.compiled:
         outer, source.workers = source.workers, source.workers.alone()
 
+    undetermined: list[int] = []
+
     def score(number: int) -> list[float]:
         """The mean losses and then the weight, or nothing."""
         with progress.stage(f"Fold {number + 1} of {len(folds)}", number / len(folds)):
@@ -58,11 +61,18 @@ def cross_validate(
             if not (training.class_weights > 1e-12 * training.total_weight).all():
                 return []
             estimates, totals = fit_path(number, training), list[float]()
-            while thetas := [found.result.theta for found in islice(estimates, _BATCH)]:
+            while batch := list(islice(estimates, _BATCH)):
+                thetas, last = [found.result.theta for found in batch], batch[-1]
                 sums = source.sum(
                     partial(_held_out_losses, objective=objective, test=folds[number].test, thetas=np.transpose(thetas))
                 )
                 totals += sums[:-1].tolist()
+            if last.dependence:
+                from .estimability import aliased_directions
+
+                directions, dropped = aliased_directions(last, Terms())
+                probe = directions @ np.random.default_rng(0).uniform(1, 2, dropped.size)
+                undetermined.append(sum(source.collect(partial(_n_moved, test=folds[number].test, probe=probe))))
         return [*np.divide(totals, sums[-1]), sums[-1]] if sums[-1] > 0 else []
 
     results = outer.map(score, range(len(folds)))
@@ -73,8 +83,17 @@ def cross_validate(
         warn(
             f"{lacking} of {counted(len(folds), 'fold')} lacked a class to learn from or rows to test, and had no say."
         )
+    if sum(undetermined):
+        warn(
+            f"{counted(sum(undetermined), 'held-out row')} had values whose effect the other folds do not determine, "
+            "and were scored with that effect at 0. Merge the rare levels among the columns that have no penalty."
+        )
     table = np.array([results[number] for number in used])
     return Scores(table[:, :-1], table[:, -1]), used
+
+
+def _n_moved(block: Block, test: Callable[[Block], Block], probe: Array) -> int:
+    return int(np.count_nonzero((np.abs(block.times(probe)) > UNMOVED) & (test(block).row_weights > 0)))
 
 
 def _held_out_losses(block: Block, objective: Objective, test: Callable[[Block], Block], thetas: Array) -> Array:

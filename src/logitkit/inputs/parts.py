@@ -55,6 +55,8 @@ def open_parts(data: Any, request: Request) -> Iterator[Data]:
     elif is_on_dask(data) or options.scheduler is not None:
         from .on_dask import open_on_dask
 
+        if not is_path(data):
+            options.require_unused()
         with open_on_dask(data, request) as found:
             yield found
     elif is_path(data):

@@ -12,15 +12,17 @@ from ..design.columns import Columns
 from ..design.piece import Opened
 from ..errors import DataError
 from ..files.memory import exceeded_budget
-from ..files.options import FileOptions
+from ..files.options import NO_OPTIONS, FileOptions
 
 
 def open_data(data: Any, options: FileOptions, threads: int | None = None, verbatim: bool = False) -> Opened:
     """With `verbatim`, a file's empty rows are kept."""
-    if isinstance(data, np.ndarray):
-        return Opened(columns=as_columns(data))
     if isinstance(data, Opened):
         return data
+    if options is not NO_OPTIONS and not is_path(data):
+        options.require_unused()
+    if isinstance(data, np.ndarray):
+        return Opened(columns=as_columns(data))
     if is_on_dask(data) or options.scheduler is not None:
         raise DataError("This needs all the rows in this process, and they are on Dask. Compute them first.")
     if is_path(data):

@@ -128,6 +128,47 @@ def moments(matrix: Layout, weights: Array, sums: Array, squares: Array) -> None
             squares[column] += total_square
 
 
+@summing_kernel
+def census(matrix: Layout, weights: Array, zeros: Array, out: Array) -> None:
+    """Add to the five lines of `out`, which are as in `Matrix.census`."""
+    values, center = matrix.values, matrix.center
+    sums, squares, nonzero, low, high = out[0], out[1], out[2], out[3], out[4]
+    if matrix.by_rows:
+        for row in range(matrix.n_rows):
+            first, weight = uint64(row * matrix.stride), weights[row]
+            prefetch(values, (row + 1) * matrix.stride + 512, matrix.n_columns)
+            for column in range(uint64(matrix.n_columns if weight else 0)):
+                value = centred(values[first + column], center[column], None)
+                sums[column] += value * weight
+                squares[column] += value * value * weight
+                nonzero[column] += weight * (value != zeros[column])
+            for column in range(uint64(matrix.n_columns if weight else 0)):
+                value = centred(values[first + column], center[column], None)
+                low[column] = value if value < low[column] else low[column]
+                high[column] = value if value > high[column] else high[column]
+        return
+    for start in range(0, matrix.n_rows, 1 << 12):
+        rows = range(uint64(start), uint64(min(start + (1 << 12), matrix.n_rows)))
+        for column in range(matrix.n_columns):
+            first, shift, zero = uint64(column * matrix.stride), center[column], zeros[column]
+            least, most = low[column], high[column]
+            total = total_square = total_nonzero = n_beyond = 0.0
+            for row in rows:
+                value, weight = centred(values[first + row], shift, None), weights[row]
+                total, total_square = total + value * weight, total_square + value * value * weight
+                total_nonzero += weight * (value != zero)
+                n_beyond += weight * ((value < least) | (value > most))
+            sums[column] += total
+            squares[column] += total_square
+            nonzero[column] += total_nonzero
+            if n_beyond:  # A running minimum does not vectorise, and few runs of rows widen the range.
+                for row in rows:
+                    if weights[row]:
+                        value = centred(values[first + row], shift, None)
+                        least, most = min(least, value), max(most, value)
+                low[column], high[column] = least, most
+
+
 @kernel
 def evaluate(
     matrix: Layout,

@@ -90,15 +90,19 @@ def add_moments(row_starts: Array, indices: Array, values: Array, weights: Array
 
 
 @kernel
-def widen_range(row_starts: Array, indices: Array, values: Array, rows: Array, low: Array, high: Array) -> Array:
-    """Widen each column's range to cover its entries in these rows, and return how many those are."""
-    counts = np.zeros(low.size, np.int64)
-    for row in rows:
+def census(row_starts: Array, indices: Array, values: Array, weights: Array, out: Array) -> None:
+    """Add the entries to their columns' lines of `out`: as in `Matrix.census`, then their count, and the given zero."""
+    for row in range(row_starts.size - 1):
+        weight = weights[row]
+        if not weight:
+            continue
         for entry in entries_of(row_starts, row):
-            column, value = indices[entry], values[entry] if values.size else 1.0
-            low[column], high[column] = min(low[column], value), max(high[column], value)
-            counts[column] += 1
-    return counts
+            column, value = indices[entry], np.float64(values[entry]) if values.size else 1.0
+            out[column, 0] += weight * value
+            out[column, 1] += weight * value * value
+            out[column, 2] += weight * (value != out[column, 6])
+            out[column, 3], out[column, 4] = min(out[column, 3], value), max(out[column, 4], value)
+            out[column, 5] += 1
 
 
 @kernel

@@ -11,6 +11,10 @@ from ..arrays import Array
 _NOT_STORED = "This matrix offers products only: it has no stored columns."
 
 
+def empty_census(n_columns: int) -> Array:
+    return np.repeat([[0], [0], [0], [np.inf], [-np.inf]], n_columns, axis=1)
+
+
 class Matrix(ABC):
     """Some rows of the design, centred. A vector argument may also be a 2-D array of several vectors."""
 
@@ -43,8 +47,11 @@ class Matrix(ABC):
         `lower` lacks the exclusive columns, and its other entries are undefined. `rough` allows single precision.
         """
 
-    def column_range(self, rows: Array) -> tuple[Array, Array]:
-        """Each column's least and greatest value in these rows."""
+    def census(self, weights: Array, zeros: Array) -> Array:
+        """Shape (5, columns): the two `moments`, the weight of the non-zeros, and the least and greatest values.
+
+        Rows without weight do not count. `zeros` are what centring has made of each column's zero.
+        """
         raise TypeError(_NOT_STORED)
 
     @abstractmethod

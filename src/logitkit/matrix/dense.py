@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..arrays import Array, Layout
-from .base import Matrix
+from .base import Matrix, empty_census
 
 _TILE_ENTRIES = 1 << 16  # Half a typical second-level cache.
 #: Up to so many columns, our own Gram matrix is quicker than that of BLAS in double and in single precision.
@@ -47,13 +47,10 @@ class DenseMatrix(Matrix):
         """Consecutive runs of rows, centred and scaled. A tile is overwritten by the next."""
         yield self.values * row_scale[:, None]
 
-    def column_range(self, rows: Array) -> tuple[Array, Array]:
-        low, high = np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
-        step = max(_TILE_ENTRIES // max(self.n_columns, 1), 64)
-        for start in range(0, rows.size, step):
-            tile = self.take(rows[start : start + step]).values
-            low, high = np.minimum(low, tile.min(axis=0)), np.maximum(high, tile.max(axis=0))
-        return low, high
+    def census(self, weights: Array, zeros: Array) -> Array:
+        counted = self.values if weights.all() else self.values[weights > 0]
+        extremes = counted.min(axis=0, initial=np.inf), counted.max(axis=0, initial=-np.inf)
+        return np.array([*self.moments(weights), weights @ (self.values != zeros), *extremes])
 
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(self.values[start:stop])
@@ -128,6 +125,12 @@ class LargeDenseMatrix(DenseMatrix):
 
         out = np.zeros((2, self.n_columns))
         dense.moments(self.layout, np.require(weights, float, ["C", "W"]), out[0], out[1])
+        return out
+
+    def census(self, weights: Array, zeros: Array) -> Array:
+        from ..kernels import dense
+
+        dense.census(self.layout, np.require(weights, float, ["C", "W"]), zeros, out := empty_census(self.n_columns))
         return out
 
     def transposed_times(self, vector: Array) -> Array:

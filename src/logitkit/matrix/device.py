@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from ..arrays import Array
-from .base import Matrix
+from .base import Matrix, empty_census
 from .dense import DenseMatrix, LargeDenseMatrix
 
 #: A centred float64 copy is made of at most so many entries at a time.
@@ -50,12 +50,16 @@ class DeviceMatrix(Matrix):
             lower += gram
             diagonal += gram.diagonal()
 
-    def column_range(self, rows: Array) -> tuple[Array, Array]:
-        if not rows.size:
-            return np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
-        with self.values.device:
-            chosen = self.values[rows]
-            return chosen.min(axis=0).get() - self.center, chosen.max(axis=0).get() - self.center
+    def census(self, weights: Array, zeros: Array) -> Array:
+        total = empty_census(self.n_columns)
+        total[:2] = self.moments(weights)
+        for rows, tile in self._tiles():
+            own = cupy.asarray(weights[rows], float)
+            total[2] += (own @ (tile != cupy.asarray(zeros)).astype(float)).get()
+            if len(counted := tile[own > 0]):
+                total[3] = np.minimum(total[3], counted.min(axis=0).get())
+                total[4] = np.maximum(total[4], counted.max(axis=0).get())
+        return total
 
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(self.values[start:stop], self.center)

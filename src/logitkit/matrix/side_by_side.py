@@ -38,9 +38,9 @@ class SideBySide(Matrix):
             lower[split:, :split] += self.sparse.slice(start, start + len(tile)).transposed_times(tile)
             start += len(tile)
 
-    def column_range(self, rows: Array) -> tuple[Array, Array]:
-        low, high = np.hstack([self.dense.column_range(rows), self.sparse.column_range(rows)])
-        return low, high
+    def census(self, weights: Array, zeros: Array) -> Array:
+        left, right = zeros[: self.split], zeros[self.split :]
+        return np.hstack([self.dense.census(weights, left), self.sparse.census(weights, right)])
 
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(self.dense.slice(start, stop), self.sparse.slice(start, stop))

@@ -60,11 +60,14 @@ class SparseMatrix(Matrix):
         sums += self.transposed_times(weights)
         sparse.add_gram(self.row_starts, self.indices, self.values, weights, lower, diagonal)
 
-    def column_range(self, rows: Array) -> tuple[Array, Array]:
-        low, high = np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
-        counts = sparse.widen_range(self.row_starts, self.indices, self.values, rows, low, high)
-        has_zeros = counts < rows.size
-        return np.where(has_zeros, np.minimum(low, 0), low), np.where(has_zeros, np.maximum(high, 0), high)
+    def census(self, weights: Array, zeros: Array) -> Array:
+        out = np.zeros((self.n_columns, 8))  # A column's line fills one line of the cache.
+        out[:, 3], out[:, 4], out[:, 6] = np.inf, -np.inf, zeros
+        sparse.census(self.row_starts, self.indices, self.values, np.require(weights, float, ["C", "W"]), out)
+        has_gaps = out[:, 5] < np.count_nonzero(weights)
+        np.minimum(out[:, 3], 0, out=out[:, 3], where=has_gaps)
+        np.maximum(out[:, 4], 0, out=out[:, 4], where=has_gaps)
+        return out.T[:5]
 
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(

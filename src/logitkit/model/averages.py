@@ -2,80 +2,178 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Array
+from ..arrays import UNMOVED, Array
 from ..design.columns import Columns
 from ..design.encoder import TableEncoder, Term
 from ..design.frame import Frame
 from ..likelihood import class_probabilities, probability
+from .estimability import aliased_probe, is_moved, separating_probe
 from .fitted import Fitted
 from .labelled import Labelled
+from .limits import Limits, training_limits
 from .prediction import linear_scores
+
+ALIASED = "it needs rows that the data does not determine, such as an empty cell, or a column without those it follows"
+SEPARATED = "it depends on how the separated coefficients run to infinity"
 
 
 class Average(NamedTuple):
-    """An average over the rows, and its gradient by the coefficients."""
+    """An average over the rows, and its gradient by the coefficients; or NaN, and the reason."""
 
     value: float
-    gradient: Array
+    gradient: Any = None
+    #: Which rows the separated coefficients decide, and how.
+    limits: Any = 0.0
+    reason: str = ""
 
     def minus(self, other: "Average") -> "Average":
-        return Average(self.value - other.value, self.gradient - other.gradient)
+        """A difference that takes rows to or from their limit has no Wald error."""
+        has_error = self.gradient is not None and other.gradient is not None and np.all(self.limits == other.limits)
+        gradient = self.gradient - other.gradient if has_error else None
+        return Average(self.value - other.value, gradient, reason=self.reason or other.reason)
+
+
+class Rest(NamedTuple):
+    """The rows without some of their columns, which stand at `positions`."""
+
+    positions: Array
+    scores: Array
+    #: How far they move along the aliased directions, and along the separating ones.
+    aliased: Any
+    separating: Any
 
 
 class Averages:
-    def __init__(self, model: Fitted, rows: Labelled) -> None:
-        self.model, self.rows, self.shares = model, rows, rows.weights / rows.weights.sum()
-        self.fitted, self.rates = self._probability(rows.scores)
-        self.spread = (self.shares * self.rates.T).T
+    """Of the event, or of the class with the given number.
 
-    def _probability(self, scores: Array) -> tuple[Array, Array]:
-        """Each row's probability, and its derivative by the scores."""
-        fitted = probability(scores)
-        return fitted, fitted * (1 - fitted)
+    With `limits`, these are the training rows, and separated ones count at their limit. Without, they count as
+    they are scored, and as fixed.
+    """
 
-    def _bend(self, rise: Array) -> Array:
-        """The derivative of the weighted slope by the scores."""
-        return self.spread * (1 - 2 * self.fitted) * rise
+    def __init__(self, model: Fitted, rows: Labelled, index: int = 0, limits: Limits | None = None) -> None:
+        self.model, self.rows, self.limits, self.shares = model, rows, limits, rows.weights / rows.weights.sum()
+        self.aliased, self._separating = aliased_probe(model), separating_probe(model)
+        self._own = np.eye(len(model.classes))[index] if model.outcome.multinomial else None
+        self._has_errors = not isinstance(model.errors, str)
 
-    def of_slope(self, slopes: Sequence[Columns]) -> Average:
-        """The probability's slope, given the slopes of some columns."""
-        rise = sum((self._part_of_score(part) for part in slopes), np.zeros(self.spread.shape))
-        gradient = self._sums(self.rows.columns, self._bend(rise), intercept=True)
-        return Average(
-            float(np.vdot(self.spread, rise)), gradient + sum(self._sums(part, self.spread) for part in slopes)
-        )
+    def rest(self, actual: Columns) -> Rest:
+        """`actual` holds the columns that will be set to other values."""
+        assert actual.positions is not None
+        positions, columns = actual.positions, self.rows.columns
 
-    def of_column(self, index: int) -> Average:
+        def without(probe: Array | None) -> Array | None:
+            if probe is not None:
+                (probe := probe.copy())[positions + 1] = 0
+            return None if probe is None else linear_scores(columns, probe)
+
+        separating = self.limits.moves(columns, positions) if self.limits else without(self._separating)
+        scores = self.rows.scores - part_of_score(actual, self.model.estimates)
+        return Rest(positions, scores, without(self.aliased), separating)
+
+    def of_probability(self, rest: Rest, imagined: Columns) -> Average:
+        """The probability, with some columns set to other values."""
+        if self.aliased is not None and is_moved(rest.aliased + part_of_score(imagined, self.aliased)).any():
+            return Average(np.nan, reason=ALIASED)
+        scores, shares = rest.scores + part_of_score(imagined, self.model.estimates), self.shares
+        limits: Any = 0.0
+        if self.limits:
+            limits = self.limits.of([one + other for one, other in zip(rest.separating, self.limits.moves(imagined))])
+            if np.isnan(limits).any():
+                return Average(np.nan, reason=SEPARATED)
+            scores += limits
+        elif self._separating is not None:
+            limits = is_moved(rest.separating + part_of_score(imagined, self._separating))
+            shares = shares * ~limits
+        fitted, rates = self._probability(scores)
+        gradient = None
+        if self._has_errors:
+            spread = (shares * rates.T).T
+            gradient = self._sums(self.rows.columns, spread, intercept=True)
+            gradient[rest.positions + 1] = self._sums(imagined, spread)[rest.positions + 1]
+        return Average(float(self.shares @ fitted), gradient, limits)
+
+    def of_slope(self, slopes: Sequence[Columns], values: Array) -> Average:
+        """The probability's slope in a variable with these values, given the slopes of some columns."""
+
+        def rise(coefficients: Array) -> Array:
+            return np.sum([part_of_score(part, coefficients) for part in slopes], axis=0)
+
+        if reason := self._why_no_slope(rise, values):
+            return Average(np.nan, reason=reason)
+        own, spread = rise(self.model.estimates), self._spread
+        gradient = self._sums(self.rows.columns, self._bend(own), intercept=True)
+        return Average(float(np.vdot(spread, own)), gradient + sum(self._sums(part, spread) for part in slopes))
+
+    def of_column(self, index: int, values: Array) -> Average:
         """As `of_slope`, for a variable that is just one of the columns. All such share their sums over the rows."""
+        if reason := self._why_no_slope(lambda probe: probe[None, 1 + index], values):
+            return Average(np.nan, reason=reason)
         (bends, total), coefficients = self._unit_slopes, self.model.estimates[1 + index]
         gradient = bends @ coefficients.reshape(-1)
         gradient[1 + index] += total
         return Average(float(np.vdot(total, coefficients)), gradient)
 
+    def _why_no_slope(self, rise: Callable[[Array], Array], values: Array) -> str:
+        """A row at its limit has no slope, whatever the coefficients. In any other the slope must be estimable."""
+        if self.aliased is None and self._separating is None:
+            return ""
+        step = float(np.std(values.astype(float)) or abs(values[0]) or 1)
+        if self.aliased is not None and is_moved(step * rise(self.aliased)).any():
+            return ALIASED
+        if self._separating is None:
+            return ""
+        is_open, moves = (
+            self._training_limits == 0,
+            np.broadcast_to(step * rise(self._separating), self.rows.scores.shape),
+        )
+        if moves.ndim == 2:
+            moves = moves - moves[np.arange(len(moves)), self.rows.labels, None]
+        return SEPARATED if not self._spread.any() or (np.abs(moves[is_open]) > UNMOVED).any() else ""
+
+    def _probability(self, scores: Array) -> tuple[Array, Array]:
+        """Each row's probability, and its derivative by the scores."""
+        if self._own is None:
+            fitted = probability(scores)
+            return fitted, fitted * (1 - fitted)
+        shares = class_probabilities(scores)
+        fitted = shares @ self._own
+        return fitted, fitted[:, None] * (self._own - shares)
+
+    @cached_property
+    def _training_limits(self) -> Array:
+        return training_limits(self.model, self.rows)
+
+    @cached_property
+    def _scores(self) -> Array:
+        return self.rows.scores + self._training_limits if self.limits else self.rows.scores
+
+    @cached_property
+    def _actual(self) -> tuple[Array, Array]:
+        return self._probability(self._scores)
+
+    @cached_property
+    def _spread(self) -> Array:
+        return (self.shares * self._actual[1].T).T
+
+    def _bend(self, rise: Array) -> Array:
+        """The derivative of the weighted slope by the scores."""
+        fitted = self._actual[0]
+        if self._own is None:
+            return self._spread * (1 - 2 * fitted) * rise
+        shares = class_probabilities(self._scores)
+        excess = rise - np.vecdot(shares, rise)[:, None]
+        return self._spread * (excess @ self._own)[:, None] - (self.shares * fitted)[:, None] * shares * excess
+
     @cached_property
     def _unit_slopes(self) -> tuple[Array, Array]:
-        units = np.eye(self.model.estimates[0].size).reshape(-1, *self.spread.shape[1:])
+        units = np.eye(self.model.estimates[0].size).reshape(-1, *self._spread.shape[1:])
         bends = [self._sums(self.rows.columns, self._bend(unit), intercept=True) for unit in units]
-        return np.stack(bends, axis=-1), self.spread.sum(axis=0)
-
-    def of_probability(self, actual: Columns, imagined: Columns) -> Average:
-        """The probability, with some columns set to other values."""
-        changed, rates = self._probability(
-            self.rows.scores - self._part_of_score(actual) + self._part_of_score(imagined)
-        )
-        spread = (self.shares * rates.T).T
-        gradient = self._sums(self.rows.columns, spread, intercept=True)
-        return Average(
-            float(self.shares @ changed), gradient - self._sums(actual, spread) + self._sums(imagined, spread)
-        )
-
-    def _part_of_score(self, columns: Columns) -> Array:
-        return linear_scores(columns, np.concatenate([0 * self.model.estimates[:1], self.model.estimates[1:]]))
+        return np.stack(bends, axis=-1), self._spread.sum(axis=0)
 
     def _sums(self, columns: Columns, weights: Array, intercept: bool = False) -> Array:
         sums = np.zeros(self.model.estimates.shape)
@@ -86,52 +184,35 @@ class Averages:
         return sums
 
 
-class ClassAverages(Averages):
-    """For one of several classes."""
-
-    def __init__(self, model: Fitted, rows: Labelled, index: int) -> None:
-        self._own = np.eye(len(model.classes))[index]
-        super().__init__(model, rows)
-
-    def _probability(self, scores: Array) -> tuple[Array, Array]:
-        shares = class_probabilities(scores)
-        fitted = shares @ self._own
-        return fitted, fitted[:, None] * (self._own - shares)
-
-    def _bend(self, rise: Array) -> Array:
-        shares = class_probabilities(self.rows.scores)
-        excess = rise - np.vecdot(shares, rise)[:, None]
-        return self.spread * (excess @ self._own)[:, None] - (self.shares * self.fitted)[:, None] * shares * excess
+def part_of_score(columns: Columns, coefficients: Array) -> Array:
+    """What some columns add to the score, without the intercept."""
+    assert columns.positions is not None
+    own = coefficients[np.append(0, columns.positions + 1)]
+    own[0] = 0
+    return linear_scores(columns._replace(positions=None), own)
 
 
-def in_use(*settings: Columns) -> Array:
-    """The model's columns that are not all zero in any of the settings."""
-    used = []
-    for dense, sparse, positions in settings:
-        assert dense is not None
-        assert positions is not None
-        used += [
-            positions[: dense.shape[1]],
-            *([] if sparse is None else [positions[dense.shape[1] + np.flatnonzero(np.bincount(sparse.indices))]]),
-        ]
-    return np.concatenate(used)
+def standard_error(model: Fitted, average: Average) -> float:
+    """By the delta method."""
+    if isinstance(model.errors, str) or average.gradient is None:
+        return np.nan
+    return float(np.linalg.norm(model.combined_root(average.gradient.reshape(1, -1)))) or np.nan
 
 
-def encoder_of(encoder: TableEncoder, frame: Frame, keys: list[str]) -> Callable[[dict[str, Array]], Columns]:
-    """A function from some factors' changed values to the columns of just the products that hold any of `keys`."""
-    terms, places, start = [], [], 0
-    for term in encoder.terms:
-        for coding in term.products:
-            size = encoder.size_of(coding)
-            if not coding.keys().isdisjoint(keys):
-                terms.append(Term(term.factors, [coding]))
-                places.append(np.arange(start, start + size))
-            start += size
-    part, positions = structs.replace(encoder, terms=terms), np.concatenate([np.empty(0, np.intp), *places])
-    values = encoder.factor_values(frame, {key for term in terms for key in term.products[0]})
+class Products:
+    """The products of a formula that hold any of some factors."""
 
-    def encode(changes: dict[str, Array]) -> Columns:
-        columns = part.encode(values | changes, frame.n_rows)
-        return columns._replace(positions=positions[columns.positions])
+    def __init__(self, encoder: TableEncoder, frame: Frame, keys: list[str]) -> None:
+        found = [(coding, own) for coding, own in encoder.product_columns() if not coding.keys().isdisjoint(keys)]
+        self._encoder = structs.replace(encoder, terms=[Term(list(coding), [coding]) for coding, _ in found])
+        self._positions = np.concatenate([np.empty(0, np.intp), *(np.arange(own.start, own.stop) for _, own in found)])
+        self._values = encoder.factor_values(frame, {key for coding, _ in found for key in coding})
+        self._n_rows = frame.n_rows
+        #: Whether they hold no other factor, so that setting these factors adds one amount to every row's score.
+        self.is_additive = self._values.keys() <= set(keys)
 
-    return encode
+    def columns(self, changes: dict[str, Array]) -> Columns:
+        """Their columns, with some factors' values changed."""
+        n_rows = next(map(len, changes.values()), self._n_rows)
+        columns = self._encoder.encode(self._values | changes, n_rows)
+        return columns._replace(positions=self._positions[columns.positions])

@@ -11,8 +11,7 @@ from ..arrays import Array
 from ..design.piece import Opened, Piece
 from ..design.row_values import Roles
 from ..design.trouble import Trouble
-from ..errors import warn
-from ..files.options import FileOptions
+from ..files.options import NO_OPTIONS, FileOptions
 from ..inputs.parts import Request, open_parts
 from ..inputs.whole import is_on_dask, is_path, open_data
 from .fitted import Fitted
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Result = TypeVar("Result")
-_NO_OPTIONS = FileOptions()
+_UNSCORED = "{} cannot be scored: {}. They get NaN."
 
 
 def scored_parts(
@@ -43,7 +42,7 @@ def scored_parts(
             yield result
         if not total.n_rows and not pieces.is_whole:
             yield work(Piece(open_data(data, options.unlimited()), None, Roles(offset=offset)))[0]
-    _warn_of(total)
+    total.warn(_UNSCORED)
 
 
 def _finished(
@@ -51,11 +50,6 @@ def _finished(
 ) -> tuple[Result, Trouble]:
     scores = score(model, piece.opened, piece.roles.offset, unseen)
     return finish(piece.opened, scores, is_whole), scores.trouble
-
-
-def _warn_of(trouble: Trouble) -> None:
-    if trouble.n_affected:
-        warn(f"{trouble.share} cannot be scored: {trouble.causes}. They get NaN.")
 
 
 def by_row(
@@ -68,13 +62,13 @@ def by_row(
         arrays = [offset] if np.ndim(offset) else []
         example = convert(np.zeros((1, *model.estimates.shape[1:])))
         return map_rows(data, lambda rows, own=offset: by_row(model, rows, own, unseen, {}, convert), example, *arrays)
-    options = FileOptions(**reading) if reading else _NO_OPTIONS
+    options = FileOptions(**reading) if reading else NO_OPTIONS
     if is_path(data):
         parts = scored_parts(model, data, offset, unseen, options, lambda _, scores, __: scores.values)
         return convert(np.concatenate(list(parts)))
     scores = score(model, open_data(data, options), offset, unseen)
-    if scores.problems:
-        _warn_of(scores.trouble)
+    if scores.problems or scores.cautions:
+        scores.trouble.warn(_UNSCORED)
     return convert(scores.values)
 
 

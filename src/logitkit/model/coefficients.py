@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import OptionError
 from . import wald
+from .estimability import dependences
 from .fitted import Fitted
 from .records import PROFILED_LEVEL
 
@@ -23,13 +24,13 @@ class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
 
     @property
     def se(self) -> "pd.Series":
-        """Standard errors: NaN for redundant and shrunk columns. Raises, with the reason, if there are none."""
+        """Standard errors: NaN for redundant and separated columns. Raises, with the reason, if there are none."""
         return self._column("se", lambda model: model.require_errors().se)
 
     @property
     def pvalues(self) -> "pd.Series":
-        """Two-sided Wald p-values. Separated columns get a likelihood ratio's under Firth, and otherwise NaN."""
-        return self._column("p", Coefficients.reported_pvalues)
+        """Two-sided Wald p-values. Separated columns get a likelihood ratio's, where the fit profiled them."""
+        return self._column("p", Coefficients.all_pvalues)
 
     def covariance(self) -> "pd.DataFrame":
         """The estimates' covariance matrix."""
@@ -101,8 +102,20 @@ class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
 
     @property
     def redundant(self) -> list[str]:
-        """The columns that were dropped because earlier ones determine them."""
+        """The columns that were dropped because others determine them."""
         return list(self.findings.redundant)
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that determine a redundant one, and whose coefficients therefore include its effect."""
+        places = sorted(set().union(*dependences(self).values()))
+        names = self.names if places else []
+        return [names[place - (not self.intercept)] for place in places]
+
+    def notes(self) -> dict[str, str]:
+        """By name, why a coefficient is no plain estimate."""
+        kinds = {"aliased": self.aliased, "separated": self.findings.separated, "redundant": self.findings.redundant}
+        return {name: kind for kind, names in kinds.items() for name in names}
 
     @property
     def history(self) -> "pd.DataFrame":
@@ -126,9 +139,6 @@ class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
         for name, position in zip(self.findings.separated, self.positions(self.findings.separated)):
             p[position] = errors.profiled[name].p if name in errors.profiled else np.nan
         return p
-
-    def reported_pvalues(self) -> Array:
-        return np.where(np.isnan(self.require_errors().se), np.nan, self.all_pvalues())
 
     def units(self, per: Mapping[str, float]) -> Array:
         """By name, the change in each column that its odds ratio is for."""

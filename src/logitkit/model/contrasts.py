@@ -1,10 +1,16 @@
 """Wald tests of linear hypotheses."""
 
+import ast
+import re
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import DataError, listing, suggestion
+from .estimability import open_combinations
 from .fitted import Fitted
 from .wald import chi_squared_test
 
@@ -15,26 +21,13 @@ if TYPE_CHECKING:
 def wald_test(model: Fitted, hypothesis: Any, value: Any) -> "pd.Series":
     import pandas as pd
 
-    from ..design.formula import parse_contrasts
-
     places, names = model.coefficient_places(range(not model.intercept, len(model.estimates))), model.names
     if model.outcome.multinomial:
         names = [f"{value}:{name}" for value in model.class_views() for name in names]
-    if isinstance(hypothesis, dict):
-        for name in set(hypothesis) - set(names):
-            raise DataError(f"The model has no coefficient {name!r}. {suggestion(str(name), names)}")
-        matrix, targets = np.array([[hypothesis.get(name, 0.0) for name in names]]), np.zeros(1)
-    else:
-        matrix, targets = parse_contrasts(hypothesis, names)
-    used = np.flatnonzero(matrix.any(axis=0))
-    lacking = [names[column] for column in used if names[column] in model.findings.separated]
-    lacking += [names[column] for column in used[np.isnan(model.require_errors().se.ravel()[places[used]])]]
-    if lacking:
-        raise DataError(
-            f"Wald tests fail for the separated or redundant {listing(dict.fromkeys(lacking))}. Use lr_tests."
-        )
+    matrix, targets = _as_matrix(hypothesis, names)
     rows = np.zeros((len(matrix), model.estimates.size))
     rows[:, places] = matrix
+    _require_estimable(model, rows, [names[column] for column in np.flatnonzero(matrix.any(axis=0))])
     estimates, root = rows @ model.estimates.ravel() - targets - value, model.combined_root(rows)
     se = np.linalg.norm(root, axis=1)
     if not se.all():
@@ -45,3 +38,82 @@ def wald_test(model: Fitted, hypothesis: Any, value: Any) -> "pd.Series":
         raise DataError("The hypothesis contradicts itself, or has more parts than the covariance has clusters.")
     test = chi_squared_test(np.sum((z @ vectors[:, kept] / sizes[kept]) ** 2), int(kept.sum()))
     return pd.Series(test | ({"estimate": estimates[0], "se": se[0]} if se.size == 1 else {}))
+
+
+def _require_estimable(model: Fitted, rows: Array, names: list[str]) -> None:
+    """A combination of separated or redundant coefficients may still be one that the data determines."""
+    lacks_error = np.isnan(model.require_errors().se.ravel())
+    is_aliased, is_separated = open_combinations(model, rows)
+    if is_aliased:
+        raise DataError(
+            f"The data does not determine this hypothesis about {listing(names)}, since some columns depend on others: "
+            f"{listing(model.findings.redundant or model.findings.repeated[0])}. Remove one of those, or use lr_tests."
+        )
+    if not model.estimability.separating:
+        is_separated = not set(names).isdisjoint(model.findings.separated)
+        is_separated |= not model.estimability.aliased and bool(rows[:, lacks_error].any())
+    if is_separated:
+        raise DataError(
+            f"Wald tests fail for {listing(names)}, which can run to infinity or is redundant. Use lr_tests."
+        )
+
+
+def _as_matrix(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    """The combinations of coefficients, and the value that each is said to have."""
+    if isinstance(hypothesis, dict):
+        for name in set(hypothesis) - set(names):
+            raise DataError(f"The model has no coefficient {name!r}. {suggestion(str(name), names)}")
+        hypothesis = [hypothesis.get(name, 0.0) for name in names]
+    if isinstance(hypothesis, list | tuple) and hypothesis and all(isinstance(part, str) for part in hypothesis):
+        hypothesis = ", ".join(hypothesis)
+    try:
+        if isinstance(hypothesis, str):
+            forms = _equations(hypothesis, names)
+        else:
+            forms = np.insert(np.atleast_2d(np.asarray(hypothesis, float)), 0, 0, axis=1)
+        if forms.shape[1:] != (len(names) + 1,) or not forms.size or not np.isfinite(forms).all():
+            raise ValueError(f"it needs a finite factor for each of the {len(names):,} coefficients")
+    except DataError:
+        raise
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError) as error:
+        reason = error if type(error) is ValueError else "it is no list of equations"
+        raise DataError(f"The hypothesis cannot be read: {reason}. Write it like 'a = b, 2 * c = 1'.") from None
+    return forms[:, 1:], -forms[:, 0]
+
+
+def _equations(text: str, names: Sequence[str]) -> Array:
+    """Linear forms that are said to be 0, each with its constant first. `a = b = 0` gives two."""
+    # Coefficients' names hold operators and brackets, so they are swapped for plain ones.
+    choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    text = re.sub(rf"`?(?<![\w.])({choices})(?![\w\[.])`?", lambda name: f"_{names.index(name[1]) + 1}", text)
+    if unknown := re.search(r"(?<![\w.])(?!_\d)[^\W\d][^\s=,+*]*", text):
+        raise DataError(f"The model has no coefficient {unknown[0]!r}. {suggestion(unknown[0], names)}")
+    forms: list[Array] = []
+    for chain in text.split(","):
+        sides = [
+            _linear_form(ast.parse(side.strip(), mode="eval").body, len(names) + 1) for side in re.split("==?", chain)
+        ]
+        forms += [left - right for left, right in pairwise(sides)] or sides
+    return np.array(forms)
+
+
+def _linear_form(node: ast.expr, size: int) -> Array:
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return np.eye(1, size)[0] * float(number)
+        case ast.Name(id=name):
+            return np.eye(1, size, int(name[1:]))[0]
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign):
+            return _linear_form(node.operand, size) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp():
+            left, right = _linear_form(node.left, size), _linear_form(node.right, size)
+            match node.op:
+                case ast.Add():
+                    return np.asarray(left + right)
+                case ast.Sub():
+                    return np.asarray(left - right)
+                case ast.Mult() if not (left[1:].any() and right[1:].any()):
+                    return np.asarray(left * right[0] if left[1:].any() else left[0] * right)
+                case ast.Div() if right[0] and not right[1:].any():
+                    return np.asarray(left / right[0])
+    raise ValueError("each side must be a sum of numbers, and of coefficients times numbers")

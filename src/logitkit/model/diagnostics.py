@@ -1,5 +1,6 @@
 """What drives a fit: variance inflation, residuals and influence."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +10,16 @@ from ..errors import DataError
 from ..inference.covariance import covariance, with_inverse_hessian
 from ..likelihood import probability, row_losses
 from ..objective.leverage import score_variances
+from .coefficients import Coefficients
 from .fitted import Fitted
+from .limits import training_limits
 from .training_rows import refitting
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def vif(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
+def vif(model: Coefficients, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
     import pandas as pd
 
     model.require_two_classes("Variance inflation")
@@ -34,12 +37,13 @@ def vif(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFram
     used = np.setdiff1d(np.flatnonzero(se[1:] > 0) + 1, copies)
     correlation = (root[used] @ root[used].T + np.diag(diagonal[used])) / np.outer(se[used], se[used])
     precision, rows = np.linalg.inv(correlation), {}
-    dependent = set(model.findings.redundant).union(*model.findings.repeated)
+    dependent = set(model.findings.redundant).union(*model.findings.repeated, model.aliased)
+    unbounded = set(model.findings.separated if model.method != "firth" else ())
     for factors, columns in model.terms:
         own = np.flatnonzero(np.isin(used, columns))
         log_vif = sum(np.linalg.slogdet(matrix[np.ix_(own, own)])[1] for matrix in (correlation, precision))
-        if any(names[column - (not model.intercept)] in dependent for column in columns):
-            log_vif = np.inf
+        own_names = {names[column - (not model.intercept)] for column in columns}
+        log_vif = np.inf if own_names & dependent else np.nan if own_names & unbounded else log_vif
         rows[":".join(factors)] = np.exp(log_vif), len(columns), np.exp(log_vif / (2 * max(len(columns), 1)))
     return pd.DataFrame(list(rows.values()), list(rows), ["vif", "df", "se_inflation"])
 
@@ -55,14 +59,17 @@ def influence(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Da
         variances = np.concatenate(
             found.objective.source.collect(partial(score_variances, root=root, diagonal=diagonal))
         )
-    rows = refit.rows
+    rows = replace(refit.rows, scores=refit.rows.scores + training_limits(model, refit.rows))
+    rank = np.count_nonzero(found.objective.free)
     fitted, other, weights = probability(rows.scores), probability(-rows.scores), rows.weights
     residuals = rows.labels * other - (1 - rows.labels) * fitted
     deviance = 2 * weights * (row_losses(rows.scores, rows.labels) - entr(rows.labels) - entr(1 - rows.labels))
     leverage = weights * fitted * other * variances
     with np.errstate(divide="ignore", invalid="ignore"):
         pearson = np.where(residuals == 0, 0, residuals * np.sqrt(weights / (fitted * other)))
-        cooks_distance = np.where(leverage < 1 - 1e-10, (pearson / (1 - leverage)) ** 2 * leverage / found.rank, np.nan)
+        cooks_distance = np.where(
+            leverage < 1 - 1e-10, (pearson / (1 - leverage)) ** 2 * leverage / max(rank, 1), np.nan
+        )
     columns = {
         "probability": fitted,
         "residual": residuals,

@@ -35,12 +35,13 @@ def evaluate(
         raise OptionError(
             f"threshold must lie between 0 and 1, and groups be 1 or more, not {threshold!r} and {n_groups!r}."
         )
+    if model.outcome.multinomial and (threshold, n_groups) != (0.5, 10):
+        raise OptionError("A model of several classes has no threshold, and no table of gains. Leave them out.")
     with labelled_parts(model, data, y, given) as parts:
         sums = parts.fold(partial(_sums, threshold=threshold, is_whole=parts.is_whole))
     if not sums.n_rows:
         raise no_rows(sums.trouble)
-    if sums.trouble.n_affected:
-        warn(f"{sums.trouble.share} could not be evaluated: {sums.trouble.causes}.")
+    sums.trouble.warn("{} could not be evaluated: {}.")
     outcome, total = model.outcome, float(sums.confusion.sum())
     classes = outcome.values if outcome.event is None else [outcome.other, outcome.event]
     shared = {

@@ -31,7 +31,8 @@ class _Explainer:
             )
         self.encoder, self.means, self.scored = model.encoder, model.means, scored
         self.names = model.encoder.variable_names()
-        estimates, self.scores = (x[:, None] if x.ndim == 1 else x for x in (model.estimates, scored.values))
+        balanced = model.estimates if model.estimability.balanced is None else model.estimability.balanced
+        estimates, self.scores = (x[:, None] if x.ndim == 1 else x for x in (balanced, scored.values))
         if model.outcome.multinomial:
             estimates = estimates - estimates.mean(axis=1, keepdims=True)
         self.coefficients, self.baselines = estimates[1:], estimates[0] + self.means @ estimates[1:]

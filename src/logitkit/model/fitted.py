@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
 from ..design.target import Outcome
 from ..errors import DataError, suggestion
-from .records import Errors, Findings, Goodness, Method, Penalty, Run, Validation
+from .records import Errors, Estimability, Findings, Goodness, Method, Penalty, Run, Validation
 
 
 class Fitted(Struct, frozen=True, eq=False, kw_only=True):
@@ -37,6 +37,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     validation: Validation | None = None
     #: The weighted training mean of each of the encoder's columns, where it was measured.
     means: Array | None = None
+    estimability: Estimability = Estimability()
 
     @property
     def classes(self) -> list[Any]:
@@ -57,7 +58,9 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
                 root, diagonal = (
                     None if part is None else part[index::width] for part in (errors.root, errors.diagonal)
                 )
-                own = structs.replace(errors, se=errors.se[:, index], root=root, diagonal=diagonal)
+                prefix = f"{self.outcome.values[index]}:"
+                profiled = {key[len(prefix) :]: one for key, one in errors.profiled.items() if key.startswith(prefix)}
+                own = structs.replace(errors, se=errors.se[:, index], root=root, diagonal=diagonal, profiled=profiled)
                 lacking = np.isnan(own.se[self.positions(findings.separated)])
                 findings = structs.replace(findings, separated=list(compress(findings.separated, lacking)))
             outcome = structs.replace(self.outcome, event=self.outcome.values[index], multinomial=False)

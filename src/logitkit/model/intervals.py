@@ -5,12 +5,13 @@ import numpy as np
 from ..arrays import Array
 from ..likelihood import probability
 from . import wald
+from .estimability import aliased_probe, is_moved, separating_probe
 from .fitted import Fitted
-from .prediction import Scores
+from .prediction import Scores, linear_scores
 
 
 def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]:
-    """The probability of each score, and its confidence limits."""
+    """The probability of each score, and its confidence limits, which only an estimable score has."""
     model.require_two_classes("An interval for a probability")
     root, diagonal = model.covariance_root()
     scores, columns = scored.values, scored.columns
@@ -27,5 +28,8 @@ def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]
                     squares = values**2 if isinstance(values, np.ndarray) else values.power(2)
                     variances[rows] += squares @ diagonal[own]
             variances[rows] += np.vecdot(moves, moves)
+    for probe in (aliased_probe(model), separating_probe(model)):
+        if probe is not None:
+            variances[is_moved(linear_scores(columns, probe))] = np.nan
     limits = wald.interval(scores, np.sqrt(variances), level)
     return {name: probability(values) for name, values in ({"probability": scores} | limits).items()}

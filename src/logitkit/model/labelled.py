@@ -109,14 +109,15 @@ def _request(data: Any, y: Any, given: dict[str, Any], with_clusters: bool = Fal
 
 def _labelled(piece: Piece, model: Fitted, as_in_training: bool) -> Labelled:
     opened, roles = piece.opened, dict(zip(Roles._fields[: 3 + as_in_training], piece.roles))
-    scores, problems, columns, frame = plain_scores(model, opened)
+    scores, problems, columns, frame, cautions = plain_scores(model, opened)
     values = _row_values(model, opened, roles, len(scores), as_in_training)
     labels = _labels(model.outcome, opened, piece.target, values, len(scores))
     for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():
         if (rows := np.flatnonzero(np.isnan(column))).size:
             problems.append(Problem(name, "is missing", rows))
     scores = scores + values["offset"] if "offset" in values else scores
-    found = Labelled(columns, frame, values, labels, scores, np.arange(len(scores)), Trouble(len(scores), problems))
+    trouble = Trouble(len(scores), problems, cautions)
+    found = Labelled(columns, frame, values, labels, scores, np.arange(len(scores)), trouble)
     if problems:
         found = found.take(np.delete(found.positions, np.concatenate([problem.rows for problem in problems])))
     names, positions = {role: role for role in values} | {"successes": "The target"}, found.positions

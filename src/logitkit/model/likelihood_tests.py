@@ -1,7 +1,7 @@
 """Profile intervals and likelihood-ratio tests."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,7 +43,7 @@ def profile_intervals(
 
         @cache
         def profile(centered: bool) -> Profile:
-            return Profile(Surface(refit.estimate(refit.objective(centered))), z)
+            return Profile(refit.estimate(refit.objective(centered)), z)
 
         limits = []
         for done, user_position in enumerate(positions):
@@ -51,7 +51,7 @@ def profile_intervals(
             # Only without centring is the user's intercept one of the engine's coefficients.
             is_intercept = model.intercept and user_position < width
             try:
-                limits.append(profile(not is_intercept).limits_for_user(user_position))
+                limits.append(profile(not is_intercept).limits(user_position))
             except ConvergenceError as error:
                 if not is_intercept:
                     raise
@@ -68,19 +68,21 @@ class _Submodels:
 
     def __init__(self, refit: Refit) -> None:
         self._model, self._objective = refit.model, refit.objective()
-        self._full = Surface(refit.estimate(self._objective))
-        self._places = np.argsort(self._objective.order)
+        self._full, self._places = refit.estimate(self._objective), np.argsort(self._objective.order)
         self.without = cache(self._without)
 
+    @cached_property
+    def _surface(self) -> Surface:
+        return Surface(self._full)
+
     def _without(self, user_positions: frozenset[int]) -> tuple[float, int]:
-        columns, found = self._places[self._model.coefficient_places(sorted(user_positions))], self._full.found
-        is_simple = columns.size <= _FEW_COLUMNS and not (found.redundant or found.copies)
-        if self._full.is_firth or is_simple or not columns.size:
-            columns = columns[found.objective.free[columns]]
-            return self._full.at_zero(columns), found.rank - columns.size
-        # A column that was redundant may not be once these are gone.
-        smaller = estimate(self._objective.fixing(columns), Accuracy(1e-13))
-        return Surface(smaller).best.loss, smaller.rank
+        columns, full = self._places[self._model.coefficient_places(sorted(user_positions))], self._full
+        if self._model.method == "firth" or (columns.size <= _FEW_COLUMNS and not (full.dependence or full.separation)):
+            columns = columns[full.objective.free[columns]]
+            return self._surface.at_zero(columns), full.rank - columns.size
+        # A column that was redundant, or a row that was separated, may not be once these are gone.
+        smaller = estimate(self._objective.fixing(columns), Accuracy(1e-13)) if columns.size else full
+        return smaller.result.last.loss, smaller.rank
 
     def test(self, absent: frozenset[int], tested: frozenset[int]) -> dict[str, float]:
         (larger_loss, larger_rank), (loss, rank) = self.without(absent), self.without(absent | tested)
@@ -136,7 +138,7 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
                 raise DataError("For Firth's test, the smaller model must have some of the larger one's own columns.")
             tested = frozenset(larger.positions([name for name in larger.names if name not in set(smaller.names)]))
             return pd.Series(_Submodels(refit).test(frozenset(), tested))
-        losses = [Surface(each.estimate(each.objective())).best.loss for each in (small, refit)]
+        losses = [each.estimate(each.objective()).result.last.loss for each in (small, refit)]
     return pd.Series(chi_squared_test(2 * (losses[0] - losses[1]), df))
 
 

@@ -67,7 +67,7 @@ def table_rows(model: Coefficients, level: float, per: Mapping[str, float]) -> I
     table = model.odds_ratios(level, per).reindex(columns=["odds_ratio", "lower", "upper"])
     table["p"] = np.nan if isinstance(model.errors, str) else model.named_part(model.all_pvalues())
     names, numbers, units = model.names, table.to_numpy(), model.units(per)
-    notes = dict.fromkeys(model.findings.separated, "separated") | dict.fromkeys(model.findings.redundant, "redundant")
+    notes = model.notes()
     for factors, columns in model.terms:
         own = [column - (not model.intercept) for column in columns]
         factor = (

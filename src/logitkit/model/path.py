@@ -31,7 +31,7 @@ class Path:
     encoder: ArrayEncoder | TableEncoder
     outcome: Outcome
     intercept: bool
-    #: Each coefficient's natural unit: its column's standard deviation, or 1 for a 0/1 column.
+    #: The unit that `standardize="auto"` gives each coefficient's column.
     units: Array
 
     @property

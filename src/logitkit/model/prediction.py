@@ -1,5 +1,7 @@
 """Score new rows."""
 
+from collections.abc import Iterator, Mapping
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,12 +14,14 @@ from ..design.frame import Frame
 from ..design.matrix_rows import libsvm_columns
 from ..design.piece import Opened
 from ..design.target import Outcome
-from ..design.trouble import UNSEEN, Problem, Trouble
+from ..design.trouble import SCORED_ANYWAY, UNDETERMINED, UNSEEN, Problem, Trouble
 from ..errors import DataError, OptionError, counted, warn
 from ..likelihood import fitted
 from ..matrix.dense import LargeDenseMatrix
 from ..threads import Workers
+from .estimability import aliased_probe, as_matrix, is_moved, moves_along
 from .fitted import Fitted
+from .products import averaged_over
 
 if TYPE_CHECKING:
     from ..tables.table import Table
@@ -36,10 +40,12 @@ class Scores(NamedTuple):
     #: The rows as the model encodes them, and their variables if they came from a table.
     columns: Columns
     frame: Frame | None = None
+    #: As in `Trouble`.
+    cautions: Mapping[str, int] = {}
 
     @property
     def trouble(self) -> Trouble:
-        return Trouble(len(self.values), self.problems)
+        return Trouble(len(self.values), self.problems, self.cautions)
 
 
 def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan") -> Scores:
@@ -66,10 +72,17 @@ def plain_scores(model: Fitted, opened: Opened, average: bool = False) -> Scores
     """Encode and score the rows, without the offset, and without acting on their problems."""
     encoder = model.encoder
     if isinstance(encoder, TableEncoder):
-        return _score_table(encoder, model.estimates, _require_table(encoder, opened), average)
+        return _score_table(model, encoder, _require_table(encoder, opened), average)
     columns = _matrix_columns(encoder, opened)
     values = linear_scores(columns, model.estimates)
-    return Scores(values, _matrix_problems(encoder, columns, values), columns)
+    return Scores(values, _matrix_problems(encoder, columns, values), columns, None, matrix_cautions(model, columns))
+
+
+def matrix_cautions(model: Fitted, columns: Columns) -> dict[str, int]:
+    """Code that passes arrays expects a number in every row, so it gets a warning where a table gets NaN."""
+    probe = aliased_probe(model)
+    count = 0 if probe is None else int(np.count_nonzero(is_moved(linear_scores(columns, probe))))
+    return {SCORED_ANYWAY: count} if count else {}
 
 
 def classes(outcome: Outcome, threshold: float, scores: Array) -> Array:
@@ -179,26 +192,60 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
     ]
 
 
-def _score_table(encoder: TableEncoder, estimates: Array, table: "Table", average: bool) -> Scores:
-    if encoder.is_plain:  # Any fault in a cell then shows in the score, so most rows need no other check.
+def _score_table(model: Fitted, encoder: TableEncoder, table: "Table", average: bool) -> Scores:
+    probe = aliased_probe(model)
+    if encoder.is_plain and probe is None:  # Any fault in a cell then shows in the score, which is check enough.
         table.prepare(names := encoder.variable_names())
         matrix = table.matrix(names)
         columns = Columns(matrix, None, np.arange(len(names)))
-        if np.isfinite(values := linear_scores(columns, estimates)).all():
+        if np.isfinite(values := linear_scores(columns, model.estimates)).all():
             return Scores(values, [], columns, Frame(table.n_rows, dict(zip(names, matrix.T))))
     frame = scoring.read_frame(encoder, table)
     factor_values = encoder.factor_values(frame)
     problems = scoring.find_problems(encoder, frame, factor_values)
     with np.errstate(invalid="ignore", over="ignore"):
         encoded = encoder.encode(factor_values, frame.n_rows)
-        values = linear_scores(encoded, estimates)
-        unseen = [problem.rows for problem in problems if problem.cause == UNSEEN]
-        if average and unseen:
-            for rows, shares, columns in scoring.completions(encoder, factor_values, np.unique(np.concatenate(unseen))):
-                each = linear_scores(columns, estimates).reshape(rows.size, shares.size, *estimates.shape[1:])
-                values[rows] = np.tensordot(each, shares, (1, 0))
-            problems = [problem for problem in problems if problem.cause != UNSEEN]
-    return Scores(values, problems, encoded, frame)
+        values = linear_scores(encoded, model.estimates)
+        moves = None if probe is None else linear_scores(encoded, probe)
+        unseen = [problem for problem in problems if problem.cause == UNSEEN and average]
+        for rows, names, columns in _at_other_levels(encoder, factor_values, unseen):
+            values[rows] = linear_scores(columns, averaged_over(encoder, model.estimates, names))
+            if moves is not None and probe is not None:
+                moves[rows] = linear_scores(columns, averaged_over(encoder, probe, names))
+    if moves is not None:
+        for problem in problems:
+            moves[problem.rows] *= average and problem.cause == UNSEEN
+    problems = [problem for problem in problems if not (average and problem.cause == UNSEEN)]
+    if moves is not None and (rows := np.flatnonzero(is_moved(moves))).size:
+        problems += _undetermined(model, encoder, encoded, rows)
+    return Scores(values, problems, encoded, frame, scoring.find_cautions(encoder, frame, factor_values))
+
+
+def _at_other_levels(
+    encoder: TableEncoder, values: dict[str, Array], unseen: list[Problem]
+) -> Iterator[tuple[Array, list[str], Columns]]:
+    """Rows that have unseen levels in the same categories, those categories, and the rows at a level with columns."""
+    if not unseen:
+        return
+    names, rows = [problem.column for problem in unseen], np.unique(np.concatenate([own.rows for own in unseen]))
+    patterns, which = np.unique(np.stack([values[name][rows] < 0 for name in names], 1), axis=0, return_inverse=True)
+    for index, pattern in enumerate(patterns):
+        own, averaged = rows[which.ravel() == index], list(compress(names, pattern))
+        changed = {name: value[own] for name, value in values.items()}
+        for name in averaged:
+            factor = encoder.factors[name]
+            changed[name] = np.full(own.size, (factor.reference + 1) % factor.size(False))
+        yield own, averaged, encoder.encode(changed, own.size)
+
+
+def _undetermined(model: Fitted, encoder: TableEncoder, columns: Columns, rows: Array) -> list[Problem]:
+    """Each row is blamed on the term of a redundant column whose dependence it breaks."""
+    directions = model.estimability.aliased
+    assert directions is not None
+    broken = abs(moves_along(columns.take(rows), as_matrix(directions, len(model.estimates)))).argmax(axis=1)
+    ends = [own.stop for _, own in encoder.term_columns()]
+    terms = np.searchsorted(ends, np.take(directions.pivots, broken))
+    return [Problem(encoder.terms[term].name, UNDETERMINED, rows[terms == term]) for term in np.unique(terms)]
 
 
 def offset_of(model: Fitted, opened: Opened, given: Any, n_rows: int) -> Array:

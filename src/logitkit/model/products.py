@@ -13,13 +13,26 @@ def by_product(encoder: TableEncoder, values: Array) -> Iterator[tuple[dict[str,
 
     A category's axis has all its levels, with zeros for a reference level that the product leaves out.
     """
-    start = 0
-    for coding in (coding for term in encoder.terms for coding in term.products):
+    for coding, columns in encoder.product_columns():
         sizes = [encoder.factors[name].size(reduced) for name, reduced in coding.items()]
-        end = start + encoder.size_of(coding)
-        grid = values[start:end].reshape([*sizes, *values.shape[1:]], order="F")
+        grid = values[columns.start : columns.stop].reshape([*sizes, *values.shape[1:]], order="F")
         for axis, (name, reduced) in enumerate(coding.items()):
-            if reduced and encoder.factors[name].levels is not None:
+            if reduced:
                 grid = np.insert(grid, encoder.factors[name].reference, 0.0, axis)
         yield coding, grid
-        start = end
+
+
+def averaged_over(encoder: TableEncoder, values: Array, names: list[str]) -> Array:
+    """Coefficients, the intercept first, with every level of these categories given their average, by training share.
+
+    The score is linear in each category's coefficients, so a row at any level but the reference then gets its mean.
+    """
+    parts = [values[:1]]
+    for coding, grid in by_product(encoder, values[1:]):
+        for axis, (name, reduced) in enumerate(coding.items()):
+            factor = encoder.factors[name]
+            if name in names:
+                grid = np.broadcast_to(np.average(grid, axis, factor.counts, keepdims=True), grid.shape)
+            grid = np.delete(grid, factor.reference, axis) if reduced else grid
+        parts.append(grid.reshape([-1, *values.shape[1:]], order="F"))
+    return np.concatenate(parts)

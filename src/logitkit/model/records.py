@@ -20,8 +20,9 @@ SOLVER_NAMES = {
 
 PROFILED_LEVEL = 0.95
 UNSTATED_WEIGHTS = (
-    "The weights are fractional, so errors and tests depend on what they mean. Fit with weight_type='sampling' for "
-    "survey or propensity weights, or weight_type='frequency' if they count rows (--weight-type)."
+    "This depends on the number of observations, so it needs to know what the weights mean. Fit with "
+    "weight_type='frequency' if a row of weight 3 stands for three rows that were observed, or with "
+    "weight_type='sampling' for survey, propensity or importance weights, whole numbers or not (--weight-type)."
 )
 
 
@@ -45,7 +46,28 @@ class Errors(Struct, frozen=True, eq=False, omit_defaults=True):
     root: Array | None = None
     diagonal: Array | None = None
     n_clusters: int = 0
+    #: By name, or for several classes by `class:name`.
     profiled: dict[str, Profiled] = {}
+
+
+class Directions(Struct, frozen=True, eq=False):
+    """Sparse vectors: the one that begins at `starts[i]` has `values` at `places`, and its own 1 at `pivots[i]`."""
+
+    starts: list[int]
+    places: list[int]
+    values: Array
+    pivots: list[int]
+
+
+class Estimability(Struct, frozen=True, eq=False, omit_defaults=True):
+    """The directions in which the data does not hold the coefficients. What moves along none of them is estimable."""
+
+    #: By column, with the intercept first. No training row moves along these.
+    aliased: Directions | None = None
+    #: By place in `estimates.ravel()`. Only the perfectly predicted rows move along these.
+    separating: Directions | None = None
+    #: Coefficients that give the same scores as `estimates`, but favour no reference level, if those do.
+    balanced: Array | None = None
 
 
 class Penalty(Struct, frozen=True, omit_defaults=True):
@@ -89,7 +111,7 @@ class Goodness(Struct, frozen=True):
     loglik: float
     deviance: float
     null_deviance: float
-    #: `None` for a penalised model, whose coefficients do not count as whole parameters.
+    #: `None` under a penalty, whose coefficients are no whole parameters, and for weights of unknown meaning.
     aic: float | None
     bic: float | None
     #: The number of independent coefficients.
@@ -100,7 +122,7 @@ class Goodness(Struct, frozen=True):
     def pseudo_r2(self, n_trials: float) -> dict[str, float]:
         """Of single trials, so that grouping the rows changes nothing."""
         gain = self.null_deviance - self.deviance
-        cox_snell = -math.expm1(-gain / n_trials)
+        cox_snell = -math.expm1(-gain / n_trials) if gain > -700 * n_trials else -math.inf
         most = -math.expm1(-2 * self.null_loss / n_trials)
         return {"mcfadden": gain / (2 * self.null_loss), "cox_snell": cox_snell, "nagelkerke": cox_snell / most}
 
@@ -132,3 +154,5 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     #: The separated columns whose Firth estimate has the sign opposite to the one that the data points to.
     opposed: list[str] = []
     at_bound: list[str] = []
+    #: Under separation: the rows that are predicted perfectly, and the others.
+    separated_rows: tuple[float, float] | None = None

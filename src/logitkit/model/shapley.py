@@ -48,12 +48,14 @@ class _Moments:
     def _from_product(self, names: Names, coding: dict[str, bool], grid: Array) -> Array | None:
         """A category's levels add up to 1. So it can be summed out, or its reference level found by difference."""
         extra = [name for name in coding if name not in names]
-        if not coding.keys() >= set(names) or any(coding[name] or not self.factors[name].levels for name in extra):
+        if not coding.keys() >= set(names) or any(
+            coding[name] or not self.factors[name].spans_constant for name in extra
+        ):
             return None
         grid = grid.transpose([list(coding).index(name) for name in (*extra, *names)])
         grid = np.array(grid.sum(axis=tuple(range(len(extra)))))
         for axis, name in enumerate(names):
-            if coding[name] and self.factors[name].levels:
+            if coding[name]:
                 if (without := self._exact(names[:axis] + names[axis + 1 :])) is None:
                     return None
                 by_level = np.moveaxis(grid, axis, 0)

@@ -13,7 +13,7 @@ from ..errors import DataError
 from ..files.atomic import replacing
 from .model import Model
 
-FORMAT, VERSION = "logitkit model", 2
+FORMAT, VERSION = "logitkit model", 3
 
 
 class _File(msgspec.Struct):
@@ -67,3 +67,14 @@ def _check(model: Model) -> None:
     if len(outcome.values) != len(outcome.counts) or outcome.event not in [None, *outcome.values]:
         raise ValueError("the target's values, counts and event do not match")
     model.positions(model.findings.separated + model.findings.redundant)
+    open_ways = model.estimability
+    for directions, count in ((open_ways.aliased, size[0]), (open_ways.separating, model.estimates.size)):
+        if directions and not (
+            np.diff([0, *directions.starts]).min() >= 0
+            and len(directions.starts) == len(directions.pivots) + 1
+            and directions.starts[-1] == len(directions.places) == directions.values.size
+            and all(0 <= place < count for place in directions.places + directions.pivots)
+        ):
+            raise ValueError("its undetermined directions do not match its coefficients")
+    if open_ways.balanced is not None and open_ways.balanced.shape != size:
+        raise ValueError("the number of balanced coefficients does not match the number of columns")

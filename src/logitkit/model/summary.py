@@ -4,22 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..design.encoder import TableEncoder
+from ..design.encoder import INTERCEPT, TableEncoder
 from ..errors import counted, listing
 from ..text import aligned, number, paragraph
 from .coefficients import Coefficients
+from .estimability import dependences
 from .records import SOLVER_NAMES
 
 METHODS = {
     "mle": "maximum likelihood",
-    "shrunk": "maximum likelihood, with a weak prior on the separated columns",
+    "shrunk": "maximum likelihood, with values from a weak prior for the separated columns",
     "firth": "Firth's bias-reduced method",
     "penalized": "penalised maximum likelihood",
 }
 _PENALTY_SCALES = {
     True: "on standardised columns",
     False: "on the columns as given",
-    "auto": "on standardised columns, except 0/1 columns and sparse matrices",
+    "auto": "on each column in a unit that suits its values",
 }
 
 
@@ -68,8 +69,11 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     if merged := [f"{raw!r} as {level!r}" for own in variables for raw, level in own.spellings.items()]:
         yield "Merged", ", ".join(merged[:8]) + ", ..." * (len(merged) > 8)
     yield from _penalty_facts(model)
+    if findings.separated_rows:
+        perfect, rest = (counted(count, "row") for count in findings.separated_rows)
+        yield "Separated", f"{perfect} predicted perfectly; {rest} left for the estimable coefficients and errors"
     if findings.redundant:
-        yield "Redundant", f"{listing(findings.redundant)}: constant or determined by earlier columns, so set to 0"
+        yield "Redundant", describe_dependence(model)
     if not isinstance(errors := model.errors, str) and (errors.n_clusters or errors.kind != "model"):
         kind = "HC0" if errors.kind == "model" else errors.kind
         yield "Errors", f"robust ({kind})" + f", in {errors.n_clusters:,} clusters" * bool(errors.n_clusters)
@@ -93,6 +97,20 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
         "Pseudo-R2",
         f"McFadden {r2['mcfadden']:.3f}, Cox-Snell {r2['cox_snell']:.3f}, Nagelkerke {r2['nagelkerke']:.3f}",
     )
+
+
+def describe_dependence(model: Coefficients) -> str:
+    names, found = [INTERCEPT, *model.encoder.column_names()], dependences(model)
+    parts = [
+        f"{names[place]!r} is determined by {listing((names[other] for other in others), 12)}"
+        for place, others in found.items()
+        if others
+    ]
+    parts = parts[:8] + [f"so are {len(parts) - 8:,} more"] * (len(parts) > 8)
+    if constant := [names[place] for place, others in found.items() if not others]:
+        parts.append(f"{listing(constant)} never var{'ies' if len(constant) == 1 else 'y'}")
+    effect = " The coefficients of the columns that determine one, marked as aliased, include its effect."
+    return f"{'; '.join(parts) or listing(model.redundant)}. Each is set to 0.{effect * bool(model.aliased)}"
 
 
 def _penalty_facts(model: Coefficients) -> Iterator[tuple[str, str]]:
@@ -139,7 +157,7 @@ def _coefficients(model: Coefficients, max_rows: int | None) -> str:
     if not isinstance(model.errors, str):
         se, p, limits = model.errors.se, model.all_pvalues(), model.limits(0.95)
     scaled = np.column_stack([model.named_part(values) for values in (model.estimates, se, *limits.values())])
-    notes = dict.fromkeys(model.findings.separated, "separated") | dict.fromkeys(model.findings.redundant, "redundant")
+    notes = model.notes()
     notes |= dict.fromkeys(model.findings.opposed, "separated, sign opposes the data")
     notes |= dict.fromkeys(model.findings.at_bound, "at its bound") if not model.outcome.values[2:] else {}
     shown = np.ones(len(names), bool)

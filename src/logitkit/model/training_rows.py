@@ -19,9 +19,11 @@ from ..objective.objective import Objective
 from ..problem import unpenalized_objective
 from ..solvers.exact import Accuracy
 from ..tables.categories import Categories
+from ..terms import terms_of
 from ..threads import Workers
 from .fitted import Fitted
 from .labelled import Labelled, labelled_rows
+from .limits import training_limits
 from .records import UNSTATED_WEIGHTS
 
 
@@ -39,7 +41,8 @@ def difference_from_training(model: Fitted, rows: Labelled) -> str:
     weights, expected = rows.weights, sum(model.outcome.counts)
     if model.outcome.complete and not math.isclose(weights.sum(), expected, rel_tol=1e-9):
         return f"they count {weights.sum():,.6g} complete rows, and it had {expected:,.6g}"
-    loglik = grouped_constants(rows.row_values)[1] - weights @ row_losses(rows.scores, rows.labels)
+    limits = rows.scores + training_limits(model, rows) if model.estimability.separating else rows.scores
+    loglik = grouped_constants(rows.row_values)[1] - weights @ row_losses(limits, rows.labels)
     # Columns far from zero make a huge intercept, whose rounding shows in every score.
     noise = 1e-8 + 1e-15 * np.abs(model.estimates[0]).max() * expected
     if not math.isclose(loglik, model.goodness.loglik, rel_tol=1e-8, abs_tol=noise):
@@ -51,7 +54,14 @@ def _as_weighted_in_training(model: Fitted, rows: Labelled) -> Labelled:
     values = rows.row_values
     if model.weight_type != "sampling" or "weights" not in values:
         return rows
-    return replace(rows, row_values=values | {"weights": values["weights"] / values["weights"].mean()})
+    return replace(rows, row_values=values | {"weights": values["weights"] / _row_weight(model, rows)})
+
+
+def _row_weight(model: Fitted, rows: Labelled) -> float:
+    """The fit scaled the weights to its own total, which it knows unless it lists only some of the target's values."""
+    if model.outcome.complete:
+        return float(rows.weights.sum() / sum(model.outcome.counts))
+    return float(rows.row_values["weights"].mean())
 
 
 class Refit(NamedTuple):
@@ -61,18 +71,32 @@ class Refit(NamedTuple):
     rows: Labelled
     workers: Workers
 
-    def objective(self, centered: bool = True) -> Objective:
+    @property
+    def training(self) -> Training:
         rows, model = self.rows, self.model
         is_shares = "trials" in rows.row_values or model.outcome.multinomial
         part = TrainingRows(rows.columns, rows.labels if is_shares else rows.labels.astype(np.uint8), rows.row_values)
         tally = Tally.of(Categories(np.zeros(rows.labels.size, np.int8), [0]), {"weights": rows.weights})
-        training = Training(part, model.encoder, model.outcome, tally, model.n_rows, model.roles, model.intercept)
-        return unpenalized_objective(training, self.workers, centered).with_reference()
+        described = model.encoder, model.outcome, tally, model.n_rows, model.roles, model.intercept
+        return Training(part, *described, weights_are_counts=True)
+
+    def objective(self, centered: bool = True) -> Objective:
+        return unpenalized_objective(self.training, self.workers, centered).with_reference()
 
     def estimate(self, objective: Objective) -> Estimate:
-        accuracy = Accuracy(polish=1e-10 / objective.source.n_rows)
-        found = estimate(objective, accuracy, objective.centered(self.model.estimates.ravel()))
-        return firth_estimate(found, accuracy) if self.model.method == "firth" else found
+        """The model's own coefficients are the start, and say where it stands along any separating direction."""
+        accuracy, start = (
+            Accuracy(polish=1e-10 / objective.source.n_rows),
+            objective.centered(self.model.estimates.ravel()),
+        )
+        found = estimate(objective, accuracy, start, terms_of(self.training))
+        if found.dependence:
+            start = found.dependence.null_space.by_class(objective.width).removed_from(start)
+        if self.model.method == "firth":
+            return firth_estimate(found.moved_to(start), accuracy)
+        if separation := found.separation:
+            return found.moved_to(found.result.theta + separation.directions @ start[separation.null_space.dropped])
+        return found
 
 
 @contextmanager

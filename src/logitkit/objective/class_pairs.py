@@ -17,7 +17,8 @@ def pair_rows(block: Block, width: int) -> Block:
     rivals = (block.labels[:, None] + np.arange(1, width)) % width
     matrix = ClassPairs(replace(block, extras={}), rivals, width)
     weights = None if block.weights is None else block.weights.repeat(width - 1)
-    return Block(matrix, np.ones(rivals.size, np.uint8), weights)
+    offset = None if block.offset is None else matrix.margins(block.offset)
+    return Block(matrix, np.ones(rivals.size, np.uint8), weights, offset)
 
 
 class ClassPairs(Matrix):
@@ -37,9 +38,12 @@ class ClassPairs(Matrix):
     def times(self, vector: Array, squared: bool = False) -> Array:
         assert not squared, "Only sampling needs this, and it takes compiled matrices alone."
         padded = np.insert(vector, 0, 0, axis=0).reshape(self._rows.matrix.n_columns + 1, -1)
-        scores = self._rows.times(padded).reshape(len(self._rivals), self._width, *vector.shape[1:])
+        return self.margins(self._rows.times(padded).reshape(len(self._rivals), self._width, *vector.shape[1:]))
+
+    def margins(self, scores: Array) -> Array:
+        """From scores by row and class."""
         margins = scores[self._each, self._rows.labels[:, None]] - scores[self._each, self._rivals]
-        return margins.reshape(self.n_rows, *vector.shape[1:])
+        return margins.reshape(self.n_rows, *scores.shape[2:])
 
     def _by_class(self, vector: Array, rival_sign: int) -> Array:
         by_rival = vector.reshape(*self._rivals.shape, *vector.shape[1:])

@@ -27,7 +27,7 @@ def loss_and_gradient(block: Block, at: Position) -> Array:
     shares = block.cached("room for shares", theta.shape[1], room)
     for rows, tile in block.matrix.tiles():
         scores, weights = tile.times(theta[1:]), None if block.weights is None else block.weights[rows]
-        scores += theta[0]
+        scores += theta[0] if block.offset is None else theta[0] + block.offset[rows]
         loss, residuals = likelihood.class_derivatives(
             scores, block.labels[rows], weights, shares[rows], block.matrix.compiled
         )
@@ -133,6 +133,8 @@ def hessian_in_basis(block: Block, at: Position, vectors: Array) -> Array:
     total = np.zeros((sum(vectors.shape), vectors.shape[1]))
     for rows, part in block.parts_for(by_column):
         moves = part.times(by_column).reshape(-1, shares.shape[1], vectors.shape[1])
+        # Taking the likeliest class's move away first leaves no rounding error where all classes move alike.
+        moves -= moves[np.arange(len(moves)), shares[rows].argmax(axis=1)][:, None]
         moves -= np.einsum("ik,ikv->iv", shares[rows], moves)[:, None]
         weighted = moves * (shares[rows] * weights[rows, None])[..., None]
         total[: len(vectors)] += part.transposed_times(weighted.reshape(len(moves), -1)).reshape(vectors.shape)

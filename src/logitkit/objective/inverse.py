@@ -5,7 +5,7 @@ The other, core columns get a Cholesky factor.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -35,6 +35,13 @@ class Gram(NamedTuple):
         matrix += matrix.T
         np.fill_diagonal(matrix, self.diagonal)
         return matrix
+
+    def times(self, vectors: Any) -> Array:
+        """The product with a SciPy sparse matrix."""
+        under, n_core = np.tril(self.lower, -1), self.lower.shape[1]
+        product = under @ vectors[:n_core] + self.diagonal[:, None] * vectors.toarray()
+        product[:n_core] += under.T @ vectors
+        return product
 
 
 class Inverse(NamedTuple):

@@ -78,6 +78,15 @@ class MultinomialObjective(Objective):
             source, self.order, self.center, pairs, pairs, self.ridge, self.free, is_independent=self.is_independent
         )
 
+    def moved(self, block: Block, direction: Array) -> Array:
+        moves = block.times(direction.reshape(-1, self.width))
+        return np.abs(moves - moves[np.arange(len(moves)), block.labels, None])
+
+    def setting_aside(self, block: Block, aside: Array) -> Block:
+        """A rival that is set aside gets so low a score that its probability is exactly 0."""
+        has_rivals = np.count_nonzero(aside, axis=1) < self.width - 1
+        return replace(block, weights=block.row_weights * has_rivals, offset=aside * -1e100)
+
     def canonical(self, theta: Array) -> Array:
         by_column, shifting = theta.reshape(-1, self.width), self._shifting()
         shift = by_column.mean(axis=1)
@@ -174,7 +183,8 @@ class MultinomialObjective(Objective):
 
 
 def _without_events(block: Block) -> Block:
-    return replace(block, labels=np.zeros(block.labels.size, np.uint8), extras=block.extras | {"class": block.labels})
+    labels, extras = np.zeros(block.labels.size, np.uint8), block.extras | {"class": block.labels}
+    return replace(block, labels=labels, offset=None, extras=extras)
 
 
 def _with_classes(block: Block) -> Block:

@@ -136,6 +136,14 @@ class Objective:
         """A binomial objective that has the same separating directions."""
         return self
 
+    def moved(self, block: Block, direction: Array) -> Array:
+        """Shape (rows, width): how far a direction moves each row's own class against each rival."""
+        return np.abs(block.times(direction))[:, None]
+
+    def setting_aside(self, block: Block, aside: Array) -> Block:
+        """Without the contests that `aside` marks, in the shape that `moved` gives."""
+        return replace(block, weights=block.row_weights * ~aside[:, 0])
+
     def canonical(self, theta: Array) -> Array:
         """Among coefficients that give the same probabilities, the ones that the penalty prefers."""
         return theta

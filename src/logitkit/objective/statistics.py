@@ -1,4 +1,4 @@
-"""Weighted summaries of each column, for penalties and priors that must not depend on units."""
+"""Weighted summaries of each column, for penalties and priors that must not depend on units or storage."""
 
 from typing import NamedTuple
 
@@ -9,55 +9,87 @@ from ..source.block import Block
 from ..source.parts import Extent
 from .objective import Objective
 
-#: The weak normal prior's standard deviation: per unit of a 0/1 column, and per standard deviation of any other.
+#: The weak normal prior's standard deviation, for an effect per natural unit.
 PRIOR_SD = 2.5
 
 
 class ColumnStatistics(NamedTuple):
-    """By coefficient. `mean` is that of the centred column; `sd` has divisor n."""
+    """By coefficient, in the user's origins. `sd` has divisor n."""
 
     mean: Array
     sd: Array
-    binary: Array
+    low: Array
+    high: Array
+    #: The share of the weight that is in rows where the column is not zero.
+    nonzero_share: Array
+    is_two_valued: Array
+
+    @classmethod
+    def of(cls, census: Array, total_weight: float, center: Array) -> "ColumnStatistics":
+        """From a `Matrix.census` of columns that were centred."""
+        (mean, variance), (nonzero, low, high) = _mean_and_variance(census[:2] / total_weight), census[2:]
+        variance[low == high] = 0
+        # Only a column that keeps to the two ends of its range has the greatest variance that its mean allows.
+        is_two_valued = (variance > 0) & (variance >= (mean - low) * (high - mean) * (1 - 1e-9))
+        return cls(mean + center, np.sqrt(variance), low + center, high + center, nonzero / total_weight, is_two_valued)
 
     @property
     def natural_unit(self) -> Array:
-        """1 for a 0/1 column or a constant, and otherwise the standard deviation."""
-        return np.where(self.binary | (self.sd == 0), 1, self.sd)
+        """The range of a column with two values, the standard deviation of one with more, and 1 for a constant."""
+        return np.where(self.is_two_valued, self.high - self.low, np.where(self.sd > 0, self.sd, 1))
+
+    @property
+    def penalty_unit(self) -> Array:
+        """The natural unit, except that a mostly zero column has the root mean square of its non-zeros, or 1 if more.
+
+        Its standard deviation would free a rare indicator from the penalty, and undo a weighting such as tf-idf.
+        """
+        size = np.hypot(self.sd, self.mean) / np.sqrt(np.maximum(self.nonzero_share, 1e-300))
+        return np.where(self.nonzero_share < 0.5 - 1e-9, np.maximum(size, 1), self.natural_unit)
 
 
-def column_moments(objective: Objective) -> tuple[Array, Array]:
-    """Each centred column's mean and variance."""
-    first, second = objective.source.moments.repeat(objective.width, axis=1)
-    mean, mean_square = first / first[0], second / first[0]
+def _mean_and_variance(moments: Array) -> tuple[Array, Array]:
+    mean, mean_square = moments
     variance = np.maximum(mean_square - mean**2, 0)
     variance[variance < 1e-14 * mean_square] = 0  # An uncentred constant, but for rounding.
     return mean, variance
 
 
-def column_statistics(objective: Objective) -> ColumnStatistics:
-    mean, variance = column_moments(objective)
-    # Within [0, 1], only a column of zeros and ones has the greatest variance that its mean allows.
-    share = mean + objective.center
-    binary = np.abs(variance - share * (1 - share)) <= 1e-9 * variance
-    binary[: objective.width] = False
-    if (binary & (variance > 0)).any():
-        low, high = column_range(objective)
-        binary &= (low == 0) & (high == 1)
-    return ColumnStatistics(mean, np.sqrt(variance), binary)
+def column_moments(objective: Objective) -> tuple[Array, Array]:
+    """Each centred column's mean and variance."""
+    moments = objective.source.moments
+    return _mean_and_variance(moments.repeat(objective.width, axis=1) / moments[0, 0])
 
 
-def column_range(objective: Objective, label: int | None = None) -> tuple[Array, Array]:
-    """Each uncentred column's least and greatest value over the rows that count, or over one class's rows."""
+def root_mean_squares(objective: Objective) -> Array:
+    """By coefficient, of the centred columns."""
+    squares = objective.source.moments[1]
+    return np.sqrt(squares / squares[0]).repeat(objective.width)
 
-    def block_range(block: Block) -> Extent:
-        weights = block.row_weights if label is None else objective.class_shares(block)[:, label]
-        return Extent(*block.matrix.column_range(np.flatnonzero(weights)))
 
-    low, high = (np.append(1, side) for side in objective.source.fold(block_range))
-    return low.repeat(objective.width) + objective.center, high.repeat(objective.width) + objective.center
+def column_statistics(objective: Objective, label: int | None = None) -> ColumnStatistics:
+    """Over the rows that count, or over one class's rows."""
+    census = _census(objective, label)
+    return ColumnStatistics.of(census.repeat(objective.width, axis=1), census[0, 0], objective.center)
 
 
 def largest_values(objective: Objective) -> Array:
     """Each coefficient's greatest effect on a score."""
-    return np.abs(np.subtract(column_range(objective), objective.center)).max(axis=0)
+    return np.abs(_census(objective, None)[3:]).max(axis=0).repeat(objective.width)
+
+
+def _census(objective: Objective, label: int | None) -> Array:
+    source, zeros = objective.source, -objective.center[objective.width :: objective.width]
+    if label is None and source.census is not None:
+        return source.census
+
+    def of_block(block: Block) -> tuple[Array, Extent]:
+        weights = block.row_weights if label is None else objective.class_shares(block)[:, label]
+        census = np.column_stack([[*[weights.sum()] * 3, 1, 1], block.matrix.census(weights, zeros)])
+        return census[:3], Extent(*census[3:])
+
+    sums, extent = source.fold(of_block)
+    census = np.vstack([sums, *extent])
+    if label is None:
+        source.census, source.moments = census, sums[:2]
+    return census

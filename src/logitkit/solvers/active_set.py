@@ -10,7 +10,7 @@ from ..objective.inverse import shifted_cholesky
 from ..objective.kinks import Kinks
 from ..objective.objective import Certificate, Objective, Point
 from ..objective.statistics import largest_values
-from .quadratic import Step
+from .quadratic import Step, hides_gain
 
 #: Once some row's curvature has fallen by this factor, the Hessian is taken again.
 _STALE = 50.0
@@ -29,7 +29,7 @@ class ActiveSet:
         self._hessian: Array | None = None
         #: The latest coefficients, and the gradient there without the penalty.
         self._last: tuple[Array, Array] | None = None
-        self._largest: Array | None = None
+        self._largest = largest_values(objective)
         self._fall, self.exact = 1.0, False
         self.retarget(objective)
 
@@ -50,13 +50,15 @@ class ActiveSet:
             self._hessian[np.diag_indices(objective.size)] -= objective.ridge
             self.exact, self._fall = True, 1.0
             step = self._solve(self._hessian, point, goal)
-        self._last, self._decrease = now, step.decrease
+        self._last, self._decrease, self._direction = now, step.decrease, step.direction
         return step
 
     def certify(self, point: Point) -> Certificate:
         """If no row has lost more than a factor of its curvature, the true model gains at most that factor more."""
         if not self.exact:
             self._fall = self._objective.curvature_fall(self._hessian_at, point.at)
+        if self._is_damped or hides_gain(self._objective, point, self._direction, self._largest):
+            return Certificate(np.inf, 1.0)
         return Certificate(self._fall * self._decrease, float(self._fall > _STALE))
 
     def _solve(self, hessian: Array, point: Point, goal: float) -> Step:
@@ -64,9 +66,10 @@ class ActiveSet:
         assert objective.kinks
         ridge, violation = objective.ridge, objective.kinks.violation(point.theta, point.gradient)
         # A model that promises more than the whole loss has lost a column's curvature.
-        if (violation**2 > 2 * point.loss * (hessian.diagonal() + ridge)).any():
-            self._largest = largest_values(objective) if self._largest is None else self._largest
-            ridge = ridge + np.abs(violation) * self._largest / 30
+        is_flat = violation**2 > 2 * point.loss * (hessian.diagonal() + ridge)
+        self._is_damped = bool(is_flat.any())
+        if self._is_damped:
+            ridge = ridge + is_flat * np.abs(violation) * self._largest / 30
         target, decrease = _minimize(hessian + np.diag(ridge), point, objective.kinks, objective.free, goal)
         return Step(target - point.theta, decrease, decrease * self._fall)
 

@@ -20,7 +20,9 @@ class Centering(NamedTuple):
         width = objective.width
         if width > 1:
             first_row, diagonal = (part.reshape(-1, width).mean(axis=1) for part in (first_row, diagonal))
-        means = first_row * (objective.free[width - 1] / max(first_row[0], 1e-300))
+        free = objective.free.reshape(-1, width)  # Each class that has a free slope needs a free intercept.
+        may_center = free[0, -1] and (width == 1 or not free[1:, ~free[0]].any())
+        means = first_row * (may_center / max(first_row[0], 1e-300))
         means[0] = 0
         spread = np.maximum(diagonal - means * first_row, 0)
         return cls(means, spread if width == 1 else spread.repeat(width))

@@ -8,7 +8,7 @@ from ..objective.objective import Certificate, Objective, Point
 from . import cholesky
 from .centering import Centering
 from .class_preconditioner import ClassPreconditioner
-from .quadratic import Quadratic, Step
+from .quadratic import Quadratic, Step, hides_gain
 
 _MAX_PRODUCTS = 2000
 #: Beyond this ratio of curvature to penalty, single-precision products would drown the penalty.
@@ -55,6 +55,12 @@ class ConjugateGradient:
         stiffness[:width] = centering.spread[:width] / (2 * width**2) + 1e-300
         gap = float(residual @ (residual / stiffness) / 2)
         settled = np.abs(residual[:width]).max() <= centering.spread[0] / 2
+        if settled and gap <= goal and (is_huge := stiffness > self._least_stiffness)[width:].any():
+            if cholesky.fits_in_memory(objective):  # Only the Hessian itself can prove that it does.
+                self._factorised = cholesky.Cholesky(objective)
+                return self.step(point, goal, refresh)
+            moves = np.divide(residual, centering.spread, out=np.zeros(objective.size), where=is_huge & (residual != 0))
+            settled = not hides_gain(objective, point, centering.step(moves))
         self._certificate = Certificate(gap if settled else np.inf, 0)
         self._first_gap = self._first_gap or gap
         direction = np.zeros(objective.size)

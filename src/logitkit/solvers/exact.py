@@ -59,9 +59,20 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
 def iterate(
     objective: Objective, quadratic: Quadratic, theta: Array, accuracy: Accuracy, watch: bool = False
 ) -> Result:
-    point = finite_point(objective, theta)
+    point = _sound_start(objective, theta)
     tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.
     return run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
+
+
+def _sound_start(objective: Objective, theta: Array) -> Point:
+    """A start from other rows can miss an outlier by more than any number of steps would mend. Zero never does."""
+    point = finite_point(objective, theta)
+    if point.loss <= objective.total_weight * np.log(objective.class_weights.size) * (1 + 1e-9):
+        return point
+    plain = np.where(objective.free, objective.null_start(), theta)
+    if kinks := objective.kinks:
+        plain = np.clip(plain, kinks.lower, kinks.upper)
+    return point if np.array_equal(plain, theta) else min(point, objective.evaluate(plain), key=lambda own: own.loss)
 
 
 def finite_point(objective: Objective, theta: Array) -> Point:

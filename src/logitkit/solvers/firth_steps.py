@@ -1,7 +1,10 @@
 """Newton steps for Firth's objective: X'WX at each point, corrected by BFGS for the penalty's own curvature."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from ..arrays import Array
 from ..objective.firth import FirthObjective
 from ..objective.objective import Certificate, Point
 from .bfgs import Bfgs
@@ -12,8 +15,9 @@ class FirthSteps:
     singular = False
     well_conditioned = True
 
-    def __init__(self, objective: FirthObjective) -> None:
-        self._objective, self._corrections = objective, Bfgs()
+    def __init__(self, objective: FirthObjective, row: Array | None = None) -> None:
+        """With a `row`, the steps leave its score as it is."""
+        self._objective, self._row, self._corrections = objective, row, Bfgs()
         self._held = np.flatnonzero(objective.support & ~objective.free)
         self._last: Point | None = None
         self.exact = True
@@ -26,6 +30,8 @@ class FirthSteps:
             self._corrections.remember(self._last, point)
         self._last = point
         solve = self._objective.inverse(point.at).holding(self._held)
+        if self._row is not None:
+            solve = _keeping(solve, self._row)
         direction = -self._corrections.solve(point.gradient, solve)
         self._gap = float(point.gradient @ solve(point.gradient)) / 2
         decrease = -float(point.gradient @ direction) / 2
@@ -36,3 +42,8 @@ class FirthSteps:
     def certify(self, point: Point) -> Certificate:
         """Without convexity there is no proof, only a score that is zero to within the tolerance."""
         return Certificate(self._gap, 0)
+
+
+def _keeping(solve: Callable[[Array], Array], row: Array) -> Callable[[Array], Array]:
+    toward = solve(row)
+    return lambda vector: solve(vector) - toward * (toward @ vector) / (toward @ row)

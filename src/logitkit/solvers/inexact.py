@@ -8,11 +8,13 @@ from ..arrays import Array
 from ..objective.objective import Certificate, Objective, Point
 from . import active_set, cholesky
 from .centering import Centering
-from .quadratic import Step
+from .quadratic import Step, hides_gain
 
 #: By itself, one coefficient's step moves no score by more than this. A rare column would otherwise overshoot to
 #: where its rows have no curvature left.
 _LARGEST_MOVE = 3.0
+#: A fit at one penalty that takes more steps than this is slow, however cheap they are.
+_MANY_STEPS = 50
 
 
 class Model(NamedTuple):
@@ -49,18 +51,20 @@ class Inexact:
         self._factorised: active_set.ActiveSet | None = None
         #: How many times the violation the model has been seen to fall. Correlated columns make it large.
         self._amplification = 3.0
+        #: The size of each column's values that the limit on a move is reckoned by.
+        self._sizes = inner.largest.copy()
         self.retarget(objective)
 
     def retarget(self, objective: Objective) -> None:
         """Go on with another penalty on the same data."""
-        self._objective, self._spent = objective, 0.0
+        self._objective, self._spent, self._n_steps = objective, 0.0, 0
         self._centering: Centering | None = None
         if self._factorised:
             self._factorised.retarget(objective)
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
         objective = self._objective
-        is_slow = refresh or self._spent > 10 * active_set.step_cost(objective)
+        is_slow = refresh or self._n_steps > _MANY_STEPS or self._spent > 10 * active_set.step_cost(objective)
         if not self._factorised and is_slow and self._may_factorise:
             self._factorised = active_set.ActiveSet(objective)
         if self._factorised:
@@ -68,30 +72,40 @@ class Inexact:
             self.exact = self._factorised.exact
             return step
         # The last step's curvature is good enough to see that no other is needed.
-        if self._centering is None or self._model(point, self._centering)[1] > goal:
+        if self._centering is None or not self._is_done(point, self._centering, goal):
             self._centering = Centering.of(objective, *self._inner.measure(objective, point))
-        model, self._gap = self._model(point, self._centering)
-        if self._gap <= goal:
-            return Step(np.zeros(objective.size), 0.0, self._gap)
-        size = self._gap / (2 * self._amplification)
-        # Solve as far as the quadratic model can be trusted, and never far beyond what the goal needs.
-        enough = size * max(min(0.01, self._gap / point.loss), 1e-7, 0.2 * goal / self._gap)
-        theta, decrease, work = self._inner.solve(objective, model, enough)
-        self._spent += work
-        self._amplification = max(self._amplification, decrease / size)
-        return Step(theta - point.theta, max(decrease, 0.0), self._gap)
+            if not self._is_done(point, self._centering, goal):
+                return self._step(point, self._centering, goal)
+        return Step(np.zeros(objective.size), 0.0, self._gap)
 
-    def _model(self, point: Point, centering: Centering) -> tuple[Model, float]:
-        """And the gap to expect, from what the coefficients would gain if each moved alone."""
-        objective, gradient = self._objective, centering.gradient(point.gradient)
+    def _is_done(self, point: Point, centering: Centering, goal: float) -> bool:
+        """Estimate the gap from what the coefficients would gain if each moved alone."""
+        objective = self._objective
         assert objective.kinks
-        violation = objective.kinks.violation(point.theta, gradient)
-        ridge = objective.ridge + np.abs(violation) * self._inner.largest / _LARGEST_MOVE
-        curvature = centering.spread + ridge
+        violation = objective.kinks.violation(point.theta, centering.gradient(point.gradient)) * objective.free
+        # No coefficient gains more than the whole loss.
+        moves = violation / np.maximum(centering.spread + objective.ridge, violation**2 / point.loss + 1e-300)
+        self._violation, self._gap = violation, self._amplification * float(violation @ moves)
+        if self._gap <= goal and hides_gain(objective, point, centering.step(moves), self._inner.largest):
+            self._gap = np.inf
+        return self._gap <= goal
+
+    def _step(self, point: Point, centering: Centering, goal: float) -> Step:
+        objective, violation = self._objective, self._violation
+        damping = np.abs(violation) * self._sizes / _LARGEST_MOVE
+        curvature = centering.spread + objective.ridge + damping
         sizes = np.divide(objective.free, curvature, out=np.zeros(objective.size), where=curvature > 0)
-        return Model(point, centering, gradient, ridge, curvature, sizes), self._amplification * float(
-            violation**2 @ sizes
-        )
+        model = Model(point, centering, centering.gradient(point.gradient), objective.ridge + damping, curvature, sizes)
+        size = max(float(violation**2 @ sizes) / 2, 1e-300)
+        gap = 2 * self._amplification * size
+        # Solve as far as the quadratic model can be trusted, and never far beyond what the goal needs.
+        enough = size * max(min(0.01, gap / point.loss), 1e-7, min(0.2 * goal / gap, 0.2))
+        theta, decrease, work = self._inner.solve(objective, model, enough)
+        self._spent, self._n_steps = self._spent + work, self._n_steps + 1
+        self._amplification = max(self._amplification, decrease / size)
+        # A column that the limit keeps holding back has its large values in rows that are already well predicted.
+        self._sizes[damping > 0.8 * curvature] /= 4
+        return Step(theta - point.theta, max(decrease, 0.0), self._gap)
 
     def certify(self, point: Point) -> Certificate:
         return self._factorised.certify(point) if self._factorised else Certificate(self._gap, 0)

@@ -42,9 +42,10 @@ def newton(
         finishing = polished and step.provable_gap <= goal
         if finishing or (watch and creeping):
             certificate = quadratic.certify(point)
-            crawling += step.decrease < 1e-16 * point.loss
+            # A loss that one badly missed row has blown up is no measure of what is negligible.
+            crawling += step.decrease < 1e-16 * min(point.loss, objective.total_weight)
             if finishing and crawling > _CRAWL_LIMIT:
-                yield here._replace(status=Status.CONVERGED)
+                yield here._replace(status=Status.CONVERGED if certificate.move < np.inf else Status.STALLED)
             if finishing and certificate.gap <= goal:
                 # The last step is free, since nothing needs the gradient after it.
                 status = Status.CONVERGED if quadratic.well_conditioned or not watch else Status.UNPROVED

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from ..arrays import Array
-from ..objective.objective import Certificate, Point
+from ..objective.objective import Certificate, Objective, Point
 
 
 class Step(NamedTuple):
@@ -27,3 +29,14 @@ class Quadratic(Protocol):
 
     def certify(self, point: Point) -> Certificate:
         """Prove how near the minimum the point of the latest step is."""
+
+
+def hides_gain(objective: Objective, point: Point, step: Array, largest: Array | None = None) -> bool:
+    """Whether a step that promises next to nothing still moves a row's score so far that its curvature changes.
+
+    The curvature of one huge value can outweigh its column's, until the row is far enough out to lose it. Only then
+    does the gain from the other rows show. `largest` holds the columns' greatest sizes, and can spare the pass.
+    """
+    if largest is not None and np.abs(step) @ largest < 0.25:
+        return False
+    return objective.certify(point.at, point.at, None, step).move >= 0.5

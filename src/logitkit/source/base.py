@@ -23,6 +23,8 @@ class Source(ABC):
     workers: Workers
     #: Whether the blocks lie in this process's memory, so that a method may walk down whole columns.
     in_memory: bool = False
+    #: The columns' census, once it has been taken.
+    census: Array | None = None
 
     @property
     @abstractmethod

@@ -14,7 +14,10 @@ Value = TypeVar("Value")
 
 @dataclass(slots=True)
 class Block:
-    """`labels` are shares of events, from 0 to 1, or the numbers of classes. `weights` include the number of trials."""
+    """`labels` are shares of events, from 0 to 1, or the numbers of classes. `weights` include the number of trials.
+
+    With several classes, an `offset` has a column for each.
+    """
 
     matrix: Matrix
     labels: Array
@@ -79,8 +82,11 @@ class Block:
         return np.hstack([np.full((2, 1), weights.sum()), self.matrix.moments(weights)])
 
     def scores(self, theta: Array) -> Array:
+        """Several sets of coefficients may lie side by side, each with all its classes."""
         result = self.times(theta)
-        if self.offset is not None:
+        if self.offset is not None and self.offset.ndim == 2:
+            result += np.tile(self.offset, result.shape[1] // self.offset.shape[1])
+        elif self.offset is not None:
             np.add(result.T, self.offset, out=result.T)
         return result
 

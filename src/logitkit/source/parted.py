@@ -30,7 +30,8 @@ class PartedSource(Source):
 
     def __getstate__(self) -> dict[str, Any]:
         """A function that travels to the blocks may refer to its objective, and so to this. It needs only the sizes."""
-        return {name: value for name, value in vars(self).items() if name not in ("_blocks", "workers", "moments")}
+        stays = "_blocks", "workers", "moments", "census"
+        return {name: value for name, value in vars(self).items() if name not in stays}
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))

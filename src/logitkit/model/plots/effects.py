@@ -5,20 +5,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from ...arrays import Array
 from ...design.columns import Columns
 from ...design.encoder import ArrayEncoder, TableEncoder
 from ...design.frame import Frame
 from ...errors import DataError, suggestion
-from ...likelihood import fitted, probability
+from ...likelihood import probability
 from ...tables.categories import Categories
 from .. import wald
-from ..averages import Averages, encoder_of, in_use
+from ..averages import Averages, Products, standard_error
 from ..fitted import Fitted
 from ..labelled import Labelled
-from ..margins import standard_error
-from ..prediction import linear_scores
 from .chart import Chart, Series, shortened
 from .classes import event_name, shown_classes
 
@@ -48,27 +47,29 @@ def effect(model: Fitted, rows: Labelled, variable: str) -> Chart:
             assert rows.frame is not None
             settings = _variable_settings(encoder, rows.frame, rows.weights, names.index(variable))
         series = _series(model, rows, settings)
-    name = shortened(variable)
-    return Chart(name, name, f"probability of {event_name(model)}", series, "y", settings.levels, settings.note)
+    name, note = shortened(variable), settings.note
+    if model.estimability.aliased and np.isnan(series[0].y).any():
+        note = f"{note} Values that the data does not determine for every row are left out.".strip()
+    return Chart(name, name, f"probability of {event_name(model)}", series, "y", settings.levels, note)
 
 
 def _series(model: Fitted, rows: Labelled, settings: _Settings) -> list[Series]:
-    if rows.scores.ndim == 1 and not isinstance(model.errors, str) and model.errors.root is not None:
-        return [_with_limits(model, rows, settings)]
-    rest, weights = rows.scores - linear_scores(settings.actual, model.estimates), rows.weights
-    each = (fitted(rest + linear_scores(columns, model.estimates)) for columns in settings.imagined)
-    means = np.array([np.atleast_1d(np.average(probabilities, 0, weights)) for probabilities in each])
-    return [Series(one.name, settings.x, means[:, one.number], one.color) for one in shown_classes(model)]
-
-
-def _with_limits(model: Fitted, rows: Labelled, settings: _Settings) -> Series:
-    averages = Averages(model, rows)
-    found = [averages.of_probability(settings.actual, columns) for columns in settings.imagined]
-    means = np.array([average.value for average in found])
-    se = [standard_error(model, one.gradient, in_use(columns)) for one, columns in zip(found, settings.imagined)]
+    has_limits = rows.scores.ndim == 1 and not isinstance(model.errors, str) and model.errors.root is not None
+    plain = model if has_limits else structs.replace(model, errors="")
+    series = []
+    for shown in shown_classes(model):
+        averages = Averages(plain, rows, shown.number)
+        rest = averages.rest(settings.actual)
+        found = [averages.of_probability(rest, columns) for columns in settings.imagined]
+        series.append(Series(shown.name, settings.x, np.array([own.value for own in found]), shown.color))
+    if not has_limits:
+        return series
+    # A value that makes the separated coefficients decide more rows than they do has no Wald interval.
+    decided, means = averages.of_probability(rest, settings.actual).limits, series[0].y
+    se = np.array([np.nan if np.any(own.limits > decided) else standard_error(model, own) for own in found])
     # On the scale of log odds, so that the limits stay between 0 and 1.
-    limits = wald.interval(np.log(means / (1 - means)), np.array(se) / (means * (1 - means)), 0.95)
-    return Series("", settings.x, means, lower=probability(limits["lower"]), upper=probability(limits["upper"]))
+    limits = wald.interval(np.log(means / (1 - means)), se / (means * (1 - means)), 0.95)
+    return [series[0]._replace(lower=probability(limits["lower"]), upper=probability(limits["upper"]))]
 
 
 def _column_settings(rows: Labelled, index: int) -> _Settings:
@@ -83,7 +84,7 @@ def _variable_settings(encoder: TableEncoder, frame: Frame, weights: Array, inde
     if encoder.variables[index].hashed:
         raise DataError(f"{name!r} is hashed, so the model does not know its values. Choose another variable.")
     own = {key: factor for key, factor in encoder.factors.items() if name in factor.expression.variables}
-    encode, values = encoder_of(encoder, frame, list(own)), frame.values[name]
+    encode, values = Products(encoder, frame, list(own)).columns, frame.values[name]
 
     def columns(value: Array | Categories) -> Columns:
         filled = frame.filled | {name: np.zeros(frame.n_rows, bool)}

@@ -10,6 +10,7 @@ from ...design.encoder import ArrayEncoder
 from ...design.frame import Frame
 from ...errors import DataError, listing
 from ...likelihood import probability
+from ..estimability import aliased_probe, is_moved
 from ..fitted import Fitted
 from ..prediction import linear_scores
 from ..sampling import rows_or_sample
@@ -47,7 +48,7 @@ def plot_boundary(
         filled = ax.contourf(across, up, surface, np.linspace(0, 1, 11), cmap=shades)
         ax.figure.colorbar(filled, ax=ax, label=f"probability of {_class_labels(model)[1]}")
         _scatter(ax, model, points[0], points[1], shares)
-        if np.nanmin(surface) < 0.5 < np.nanmax(surface):
+        if (surface < 0.5).any() and (surface > 0.5).any():
             ax.contour(across, up, surface, [0.5], colors="black")
             ax.plot([], [], color="black", label="probability 0.5")
         ax.set(xlabel=label(names[0]), ylabel=label(names[1]))
@@ -78,10 +79,12 @@ def _probabilities(model: Fitted, values: list[Array]) -> Array:
     encoder, n_rows = model.encoder, values[0].size
     if isinstance(encoder, ArrayEncoder):
         return probability(linear_scores(Columns(np.column_stack(values), None), model.estimates))
-    names = encoder.variable_names()
+    names, probe = encoder.variable_names(), aliased_probe(model)
     frame = Frame(n_rows, dict(zip(names, values)), dict.fromkeys(names, np.zeros(n_rows, bool)))
     with np.errstate(invalid="ignore"):
-        return probability(linear_scores(encoder.encode(encoder.factor_values(frame), n_rows), model.estimates))
+        columns = encoder.encode(encoder.factor_values(frame), n_rows)
+        is_open = probe is not None and is_moved(linear_scores(columns, probe))
+        return np.where(is_open, np.nan, probability(linear_scores(columns, model.estimates)))
 
 
 def _class_labels(model: Fitted) -> list[str]:

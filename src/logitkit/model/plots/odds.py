@@ -43,7 +43,9 @@ class Forest(NamedTuple):
     def scale(self) -> Scale:
         """The limits of separated columns are vast, and may run off it."""
         rows = [ratio.row for ratios in self.by_class.values() for ratio in ratios]
-        return ratio_scale(np.array([value for row in rows for value in row.numbers[: 1 if row.note else 3]]))
+        return ratio_scale(
+            np.array([value for row in rows for value in row.numbers[: 1 if row.note == "separated" else 3]])
+        )
 
 
 def forest(model: Coefficients, most: int, per: Mapping[str, float] | None, spreads: Array | None = None) -> Forest:

@@ -7,7 +7,7 @@ from ...design.encoder import TableEncoder
 from ...errors import counted, listing
 from ..coefficients import Coefficients
 from ..plots.chart import shortened
-from ..summary import METHODS
+from ..summary import METHODS, describe_dependence
 
 _FEWEST_EVENTS_EACH = 10
 _FEW_CLUSTERS = 20
@@ -69,11 +69,7 @@ def concerns(model: Coefficients) -> Iterator[tuple[str, str]]:
     if (validation := model.validation) and validation.alpha == validation.trace.alphas.min():
         yield "The weakest penalty tried was chosen", "A still weaker one may predict better."
     if findings.redundant:
-        yield (
-            "Some columns add nothing",
-            f"Being constant or determined by earlier columns, these have no effect of their own: "
-            f"{listing(findings.redundant)}.",
-        )
+        yield "Some columns have no effect of their own", describe_dependence(model)
     if findings.repeated:
         groups = "; ".join(map(listing, findings.repeated[:8])) + "; ..." * (len(findings.repeated) > 8)
         yield (

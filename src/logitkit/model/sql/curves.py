@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...design.bases import b_spline, b_spline_domain
 from ...design.expression import Expression
 from .syntax import ZERO, case, number, polynomial, times, total
 
@@ -15,9 +16,10 @@ class Curve(NamedTuple):
     x: str
 
     def checks(self) -> list[str]:
-        knots = self.expression.learnt
-        is_bounded = self.expression.operation == "bs"
-        return [f"{self.x} BETWEEN {number(knots[0])} AND {number(knots[-1])}"] if is_bounded else []
+        if self.expression.operation != "bs":
+            return []
+        low, high = b_spline_domain(self.expression.learnt, self.expression.settings)
+        return [f"{self.x} BETWEEN {number(low)} AND {number(high)}"]
 
     def weighted(self, coefficients: Array) -> str:
         return CURVES[self.expression.operation](self, coefficients) if coefficients.any() else ZERO
@@ -39,16 +41,15 @@ def _polynomial(curve: Curve, coefficients: Array) -> str:
 
 
 def _b_spline(curve: Curve, coefficients: Array) -> str:
-    from scipy.interpolate import BSpline
-
     knots, degree = curve.expression.learnt, curve.expression.settings["degree"]
-    spline = BSpline(np.pad(knots, degree, mode="edge"), np.append(0.0, coefficients), degree)
+    spline, ends = b_spline(knots, degree, coefficients)
     edges = np.unique(knots)
     # Each piece is expanded about its middle, where tied knots cause no jump and the powers stay small.
     middles = (edges[:-1] + edges[1:]) / 2
     factorials = np.cumprod([1.0, *range(1, degree + 1)])
     powers = np.array([spline(middles, order) / factorials[order] for order in range(degree, -1, -1)])
-    return _pieces(curve.x, edges[1:-1], middles.tolist(), powers.T.tolist())
+    before, after = ([float(spline(end, 1)), float(spline(end))] for end in ends)
+    return _pieces(curve.x, edges, [knots[0], *middles.tolist(), knots[-1]], [before, *powers.T.tolist(), after])
 
 
 def _natural_spline(curve: Curve, coefficients: Array) -> str:

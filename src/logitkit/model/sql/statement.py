@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...design.encoder import Variable
+from ...arrays import UNMOVED, Array
+from ...design.encoder import TableEncoder, Variable
 from ...errors import DataError, OptionError, suggestion
 from ...tables.categories import as_level_of
+from ..estimability import aliased_probe
 from ..fitted import Fitted
 from .columns import Column
 from .score import Score
-from .syntax import ZERO, case, double, identifier, total
+from .syntax import ZERO, case, double, identifier, number, total
 
 
 def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:
@@ -23,6 +24,8 @@ def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: C
         raise OptionError(f"booleans names {name!r}, which the model does not use. {suggestion(str(name), known)}")
     score, offsets = Score(model.encoder, booleans), _offset_columns(model, offset)
     checks = dict.fromkeys([*score.checks, *(check for column in offsets for check in column.checks())])
+    if (probe := aliased_probe(model)) is not None and isinstance(model.encoder, TableEncoder):
+        checks[f"ABS({total(score.terms(probe))}) <= {number(UNMOVED)}"] = None
 
     def probability(leads: Array) -> str:
         """`leads` holds, for each other class, the coefficients of the log odds of this class against that one."""

@@ -1,0 +1,56 @@
+"""The directions that the data leaves open, each in units of the rounding errors in a move along it."""
+
+import numpy as np
+from scipy.sparse import csc_array, diags_array
+
+from ..arrays import Array
+from ..objective.objective import Objective
+from ..objective.statistics import root_mean_squares
+from .dependence import unit_vectors
+from .estimate import Estimate
+from .terms import Terms
+
+#: A row may leave a dependence by this share of the columns' spread, and by this share of their distance from zero.
+_SLACK, _ROUNDING = 1e-7, 1e-13
+
+
+def aliased_directions(found: Estimate, terms: Terms) -> tuple[csc_array, Array]:
+    """By column, those that no row moves along, and the dropped column of each.
+
+    Identical numbers share a coefficient, which settles their direction. Dummies are identical only in one coding.
+    """
+    assert found.dependence is not None
+    (dropped, directions), copies = found.dependence.null_space, found.dependence.copies
+    whole, width = found.whole, found.whole.width
+    is_dummy = terms.is_dummy(terms.positions(whole))
+    is_open = np.array([own not in copies or is_dummy[own] or is_dummy[copies[own]] for own in dropped.tolist()])
+    return _scaled(directions[:, is_open], root_mean_squares(whole)[::width], whole.center[::width]), dropped[is_open]
+
+
+def separating_directions(found: Estimate) -> csc_array:
+    """By coefficient, those that only the separated rows move along."""
+    assert found.separation is not None
+    remaining = found.objective
+    sizes = root_mean_squares(remaining) if remaining.total_weight else np.zeros(remaining.size)
+    return _scaled(found.separation.directions, sizes, remaining.center)
+
+
+def _scaled(directions: csc_array, sizes: Array, center: Array) -> csc_array:
+    tolerances = abs(directions).T @ (_SLACK * sizes + _ROUNDING * np.abs(center))
+    # In a column of zeros, any value at all is new.
+    return csc_array(directions @ diags_array(1 / np.where(tolerances > 0, tolerances, 1e-30)))
+
+
+def for_user(directions: csc_array, objective: Objective, width: int, groups: list[list[int]]) -> csc_array:
+    """In the user's order and origins, with `width` coefficients a column. Each of the `groups` shares its entry."""
+    step = objective.width // width
+    order, center, size = objective.order[::step] // step, objective.center[::step], directions.shape[0]
+    to_intercepts = csc_array((center, (np.arange(size) % width, np.arange(size))), (width, size))
+    intercepts = (directions[:width] - to_intercepts @ directions).toarray()
+    moved = directions.tolil() if groups else directions
+    for group in groups:
+        moved[group] = moved[[group[0]] * len(group)] / len(group)
+    slopes = unit_vectors(order[width:], size) @ csc_array(moved)[width:]
+    result = csc_array(slopes + unit_vectors(order[:width], size) @ csc_array(intercepts * (np.abs(intercepts) > 1)))
+    result.eliminate_zeros()
+    return result
