@@ -36,7 +36,7 @@ class FitJob(NamedTuple):
             rows, held_out = (
                 Holdout(rows, holdout, self.keywords["seed"], side, self.target) for side in (False, True)
             )
-        draws = self.keywords["alpha"] == "cv" or (self.keywords["solver"] == "sgd" and self.keywords["shuffle"])
+        draws = self.keywords["alpha"] == "cv" or self.keywords["solver"] == "sgd"
         keywords = self.keywords | {"seed": 0} if holdout and not draws else self.keywords
         model = fit(rows, self.target, **keywords, **reading)
         for name, file in self.pictures.items():  # The fit is first, since it refuses most models.

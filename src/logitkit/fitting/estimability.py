@@ -22,11 +22,13 @@ def estimability_of(found: Estimate, terms: Terms, at_limit: bool = True) -> Est
     aliased = separating = balanced = None
     if dependence := found.dependence:
         directions, dropped = aliased_directions(found, terms)
-        shared = [[group[0], *(own for own in group[1:] if own not in dropped)] for group in dependence.groups]
+        sharing = dependence._replace(
+            copies={one: kept for one, kept in dependence.copies.items() if one not in dropped}
+        )
         pivots = whole.order[dropped * width] // width
-        aliased = _recorded(for_user(directions, whole, 1, [group for group in shared if group[1:]]), pivots)
-        if not dependence.is_spare.all():
-            balanced = _balanced(found, terms)
+        aliased = _recorded(for_user(directions, whole, 1, sharing.groups), pivots)
+        if not dependence.is_spare.all() or sharing.copies != dependence.copies:
+            balanced = _balanced(Estimate(whole, found.result, sharing), terms)
     if found.separation and at_limit:
         directions = for_user(separating_directions(found), whole, width, found.groups)
         separating = _recorded(directions, whole.order[found.separation.null_space.dropped])
@@ -42,8 +44,6 @@ def _balanced(found: Estimate, terms: Terms) -> Array:
     from ..inference.prior import Prior
 
     assert found.dependence is not None
-    whole, dependence = found.whole, found.dependence
-    theta = Prior(Estimate(whole, found.result, dependence), terms).best(found.result.theta)
-    spare = set(dependence.null_space.dropped[dependence.is_spare].tolist())
-    sharing = dependence._replace(copies={copy: kept for copy, kept in dependence.copies.items() if copy in spare})
-    return np.asarray(Estimate(whole, found.result, sharing).moved_to(theta).user_estimates())
+    if not found.dependence.is_spare.all():
+        found = found.moved_to(Prior(found, terms).best(found.result.theta))
+    return found.user_estimates()

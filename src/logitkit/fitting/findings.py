@@ -11,6 +11,7 @@ from ..inference.estimate import Estimate
 from ..model.records import Findings
 from ..objective.firth import FirthObjective
 from ..objective.objective import Objective
+from ..objective.outliers import swamped_columns
 from ..objective.statistics import column_statistics
 
 
@@ -93,9 +94,8 @@ def _require_representable(objective: Objective, user_names: list[str]) -> None:
 
 def describe_outlier(objective: Objective, training: Training) -> str:
     """Name a column whose few huge values may be why a solver failed."""
-    own = column_statistics(objective)
-    reach = np.maximum(own.high - own.mean, own.mean - own.low)
-    for column in np.flatnonzero((reach > 1e12) & (reach > 10 * own.sd))[:1]:
+    for column in list(swamped_columns(objective))[:1]:
+        own, column = column_statistics(objective), column * objective.width
         name = training.encoder.column_names()[objective.order[column] // objective.width - 1]
         value = max(own.low[column], own.high[column], key=abs)
         return f" Column {name!r} holds {value:g}, far beyond its other values. If that stands for missing, remove it."

@@ -62,7 +62,7 @@ def read_request(
 
 def _refuse_idle(options: Options, roles: Roles, has_alpha: bool) -> None:
     """An option that would change nothing is a sign that the user expects another fit. A given alpha may be 0."""
-    has_folds, is_sgd = options.alpha == "cv", options.solver == "sgd"
+    has_folds, is_exact = options.alpha == "cv", options.solver == "auto"
     has_errors, has_grid = not options.alpha and options.cov is not None, isinstance(options.alphas, Integral | None)
     counts_folds = isinstance(options.cv, Integral)
     idle = {
@@ -71,9 +71,9 @@ def _refuse_idle(options: Options, roles: Roles, has_alpha: bool) -> None:
         "cv steers cross-validation. Give alpha='cv' too.": not has_folds and not (counts_folds and options.cv == 10),
         "alpha_min_ratio sets the end of a grid. Leave it out, or give alphas as a number.": options.alpha_min_ratio
         and not has_grid,
-        "Only solver 'sgd' shuffles the rows. Choose it, or leave shuffle out.": not options.shuffle and not is_sgd,
-        "seed is for shuffled 'sgd' and for random folds, and this fit has neither. Leave it out.": (
-            options.seed and not (is_sgd and options.shuffle) and not (has_folds and counts_folds)
+        "Only solver 'sgd' shuffles the rows. Choose it, or leave shuffle out.": not options.shuffle and is_exact,
+        "seed is for solver 'sgd' and for random folds, and this fit has neither. Leave it out.": (
+            options.seed and is_exact and not (has_folds and counts_folds)
         ),
         "weight_type says what weights mean, and there are none. Give weights too.": (
             roles.weight_type and roles.weights is None

@@ -8,6 +8,7 @@ from scipy.sparse import csc_array, eye_array, hstack, kron
 
 from ..arrays import Array
 from ..objective.objective import Objective, position
+from ..objective.outliers import without_swamping
 from ..objective.statistics import root_mean_squares
 from ..solvers.cholesky import exact_inverse
 from .terms import Terms
@@ -73,7 +74,7 @@ def unit_vectors(positions: Array, size: int) -> csc_array:
 
 def find_dependence(objective: Objective, terms: Terms) -> Dependence:
     """Of each dependence the column that the user gave last is dropped, unless a factor absorbs a whole term."""
-    single = objective.one_class()
+    single = without_swamping(objective.one_class())
     vectors, empty, lengths = _null_vectors(single)
     positions, latest_first = terms.positions(single), np.argsort(-single.order)
     term_of, absorbed = terms.term_of(positions), np.zeros(single.size, bool)
@@ -90,7 +91,7 @@ def find_dependence(objective: Objective, terms: Terms) -> Dependence:
 
 def find_null_space(objective: Objective) -> NullSpace:
     """Among the free coefficients, on the rows that have weight."""
-    vectors, empty, lengths = _null_vectors(objective)
+    vectors, empty, lengths = _null_vectors(without_swamping(objective))
     return _with_empty(echelon(vectors, lengths, np.argsort(-objective.order)), empty)
 
 

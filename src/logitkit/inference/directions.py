@@ -45,26 +45,32 @@ def overlapping_rows(margins: Array) -> tuple[Array, Array]:
     A row cannot be separated exactly if it has a positive share in some vanishing sum of the rows.
     """
     from scipy.linalg import null_space
-    from scipy.optimize import linprog
-    from scipy.sparse import hstack
 
     column_scale = np.array([np.median(np.abs(column[column != 0])) if column.any() else 1 for column in margins.T])
     margins = margins / column_scale
     margins /= np.maximum(np.abs(margins).max(axis=1, keepdims=True), 1e-300)
     distinct, which = np.unique(margins, axis=0, return_inverse=True)
-    count, sums = len(distinct), csc_array(_well_conditioned(distinct).T)
-    solution = linprog(
-        np.repeat([-1, 0], count),
-        A_eq=hstack([sums, sums]),
-        b_eq=np.zeros(sums.shape[0]),
-        bounds=[(0, 1)] * count + [(0, None)] * count,
-    )
-    if not solution.success:
-        raise ConvergenceError(f"The test for separation failed ({solution.message}). Add a penalty with alpha.")
-    overlapping = solution.x[:count] > 0.5
+    overlapping = _by_linear_programme(csc_array(_well_conditioned(distinct)))
     held = np.linalg.qr(distinct[overlapping], mode="r") if overlapping.any() else np.zeros((1, margins.shape[1]))
     remaining = null_space(held, rcond=1e-9)
     return overlapping[which.ravel()], np.where(np.abs(remaining) > 1e-9, remaining, 0) / column_scale[:, None]
+
+
+def _by_linear_programme(rows: csc_array) -> Array:
+    from scipy.optimize import linprog
+    from scipy.sparse import eye_array, hstack
+
+    (count, size), shares = rows.shape, [(0, 1)] * rows.shape[0]
+    bounds = shares + [(0, None)] * count
+    solution = linprog(np.repeat([-1, 0], count), A_eq=hstack([rows.T, rows.T]), b_eq=np.zeros(size), bounds=bounds)
+    if solution.success:
+        return np.asarray(solution.x[:count] > 0.5)
+    # Rounding can leave a sum only nearly 0. The dual, which seeks the direction itself, is slower but forgives that.
+    costs, bounds = np.repeat([-1, 0], [count, size]), shares + [(-1e6, 1e6)] * size
+    solution = linprog(costs, A_ub=hstack([eye_array(count), -rows]), b_ub=np.zeros(count), bounds=bounds)
+    if not solution.success:
+        raise ConvergenceError(f"The test for separation failed ({solution.message}). Add a penalty with alpha.")
+    return np.asarray(solution.x[:count] < 1e-3)
 
 
 def _well_conditioned(margins: Array) -> Array:

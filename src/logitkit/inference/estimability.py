@@ -5,6 +5,7 @@ from scipy.sparse import csc_array, diags_array
 
 from ..arrays import Array
 from ..objective.objective import Objective
+from ..objective.outliers import without_swamping
 from ..objective.statistics import root_mean_squares
 from .dependence import unit_vectors
 from .estimate import Estimate
@@ -24,14 +25,16 @@ def aliased_directions(found: Estimate, terms: Terms) -> tuple[csc_array, Array]
     whole, width = found.whole, found.whole.width
     is_dummy = terms.is_dummy(terms.positions(whole))
     is_open = np.array([own not in copies or is_dummy[own] or is_dummy[copies[own]] for own in dropped.tolist()])
-    return _scaled(directions[:, is_open], root_mean_squares(whole)[::width], whole.center[::width]), dropped[is_open]
+    return _scaled(
+        directions[:, is_open], root_mean_squares(without_swamping(whole))[::width], whole.center[::width]
+    ), dropped[is_open]
 
 
 def separating_directions(found: Estimate) -> csc_array:
     """By coefficient, those that only the separated rows move along."""
     assert found.separation is not None
     remaining = found.objective
-    sizes = root_mean_squares(remaining) if remaining.total_weight else np.zeros(remaining.size)
+    sizes = root_mean_squares(without_swamping(remaining)) if remaining.total_weight else np.zeros(remaining.size)
     return _scaled(found.separation.directions, sizes, remaining.center)
 
 

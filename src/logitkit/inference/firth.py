@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError
+from ..likelihood import probability
 from ..objective.firth import FirthObjective
 from ..objective.leverage import score_variances
 from ..objective.objective import Point
@@ -26,10 +27,12 @@ from .estimate import Estimate
 
 #: A score with this variance is poorly determined. One row with no event in a level of its own has 5.3.
 _LOOSE = 6.0
-#: So many rows are drawn in for their low cost, and as many for their variance.
-_MOST_DRAWN = 6
+#: A row with this leverage carries a part of the determinant.
+_CARRYING = 0.25
+#: So many rows are tried for their low cost, as many for their variance, and as many for their leverage.
+_MOST_TRIED = 6
 #: Letting a drawn row leave the score 0 again seldom gains more than this.
-_PROMISING = 1.5
+_PROMISING = 5.0
 
 
 def firth_estimate(plain: Estimate, accuracy: Accuracy) -> Estimate:
@@ -72,35 +75,48 @@ def _other_starts(objective: FirthObjective, point: Point) -> Iterator[tuple[Arr
     """Each start, with the row whose score it brings to 0, if there is one."""
     inverse, theta = objective.inverse(point.at), point.theta
     root, diagonal = inverse.square_root()
-    loose = objective.source.fold(partial(_loose_rows, theta=theta, root=root, diagonal=diagonal), _likeliest)
-    if not len(loose):
+    table = objective.source.fold(partial(_candidates, theta=theta, root=root, diagonal=diagonal), _likeliest)
+    variances, scores, rows = np.exp(-table[:, 1]), table[:, 3], table[:, 4:]
+    if not (variances > _LOOSE).any():
         return
     solve = inverse.holding(np.flatnonzero(objective.support & ~objective.free))
-    for _, _, score, *row in loose:
-        toward = solve(np.array(row))
-        if (variance := toward @ row) > 0:
-            yield theta - toward * score / variance, np.array(row)
+    for row, score, variance, leverage in zip(rows, scores, variances, -table[:, 2]):
+        toward = solve(row)
+        if not (own_variance := toward @ row) > 0:
+            continue
+        if leverage > _CARRYING:  # Let it go, as far as the first other row that this brings to 0.
+            away = toward * np.sign(score) / np.sqrt(own_variance)
+            reach = min(objective.source.collect(partial(_first_crossing, theta=theta, direction=away)))
+            yield from ((theta + length * away, None) for length in (reach, 4) if length < np.inf)
+        if variance > _LOOSE:
+            yield theta - toward * score / own_variance, row
     # What the rows' scores do when they are scaled, as nearly as the free coefficients allow.
     growth = solve(objective.hessian_times(point.at, theta)) if (objective.support > objective.free).any() else theta
     yield from ((theta + (scale - 1) * growth, None) for scale in (0, 0.5, 2, 4))
 
 
-def _loose_rows(block: Block, theta: Array, root: Array, diagonal: Array) -> Array:
-    """For each of the likeliest: two ranks, its score, and its columns."""
+def _first_crossing(block: Block, theta: Array, direction: Array) -> float:
+    scores, moves = block.scores(theta), block.times(direction)
+    crosses = (scores * moves < 0) & (np.abs(scores) > 3) & (block.row_weights > 0)
+    return float((-scores[crosses] / moves[crosses]).min(initial=np.inf))
+
+
+def _candidates(block: Block, theta: Array, root: Array, diagonal: Array) -> Array:
+    """For each of the likeliest rows: its ranks by cost, by variance and by leverage, its score, and its columns."""
     variances, scores = score_variances(block, root, diagonal), block.scores(theta)
-    rows = np.flatnonzero((variances > _LOOSE) & (block.row_weights > 0))
+    rows = np.flatnonzero((variances > 4 * _CARRYING) & (block.row_weights > 0))
     variances, scores = variances[rows], scores[rows]
-    costs = scores**2 / variances / 2 - np.log1p(variances / 4) / 2
-    table = np.column_stack([costs, -np.log(variances), scores, rows])
-    if not len(table := _likeliest(table)):
-        return np.empty((0, 3 + theta.size))
-    return np.hstack([table[:, :3], block.take(table[:, 3].astype(np.intp)).transposed_times(np.eye(len(table))).T])
+    costs = np.where(variances > _LOOSE, scores**2 / variances / 2 - np.log1p(variances / 4) / 2, 1e300)
+    leverages = variances * probability(scores) * probability(-scores)
+    if not len(table := _likeliest(np.column_stack([costs, -np.log(variances), -leverages, scores, rows]))):
+        return np.empty((0, 4 + theta.size))
+    return np.hstack([table[:, :4], block.take(table[:, 4].astype(np.intp)).transposed_times(np.eye(len(table))).T])
 
 
 def _likeliest(*tables: Array) -> Array:
-    """The first few rows by each of two ranks. Copies of a row have the same ranks, and count once."""
+    """The first few rows by each rank. Copies of a row have the same ranks, and count once."""
     table, chosen = np.vstack(tables), []
-    for ranks in table.T[:2]:
+    for ranks in table.T[:3]:
         order = np.argsort(ranks)
-        chosen.append(order[np.diff(ranks[order], prepend=-np.inf) > 1e-7][:_MOST_DRAWN])
-    return table[np.union1d(*chosen)]
+        chosen.append(order[np.diff(ranks[order], prepend=-np.inf) > 1e-7][:_MOST_TRIED])
+    return table[np.unique(np.concatenate(chosen))]

@@ -14,7 +14,9 @@ def as_matrix(directions: Directions, size: int) -> Any:
     """With a column for each direction."""
     from scipy.sparse import csc_array
 
-    return csc_array((directions.values, directions.places, directions.starts), (size, len(directions.pivots)))
+    return csc_array(
+        (directions.values, directions.places, directions.starts), (size, len(directions.pivots)), copy=True
+    )
 
 
 def _mixture(directions: Directions, size: int) -> Array:

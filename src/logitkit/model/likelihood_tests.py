@@ -1,6 +1,7 @@
 """Profile intervals and likelihood-ratio tests."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +10,12 @@ import numpy as np
 from .. import progress
 from ..arrays import Array
 from ..errors import ConvergenceError, DataError
-from ..inference.estimate import estimate
+from ..inference.estimate import Estimate, estimate
 from ..inference.profile import Profile
 from ..inference.surface import Surface
+from ..objective.firth import FirthObjective
 from ..objective.objective import Objective, position
+from ..objective.statistics import root_mean_squares
 from ..solvers.cholesky import exact_inverse
 from ..solvers.exact import Accuracy
 from .coefficients import Coefficients
@@ -77,6 +80,10 @@ class _Submodels:
 
     def _without(self, user_positions: frozenset[int]) -> tuple[float, int]:
         columns, full = self._places[self._model.coefficient_places(sorted(user_positions))], self._full
+        if self._model.method == "firth" and full.dependence:
+            surface = Surface(_dropping_first(full, columns))
+            held = columns[surface.objective.free[columns]]
+            return surface.at_zero(held) - surface.best.loss, full.rank - held.size
         if self._model.method == "firth" or (columns.size <= _FEW_COLUMNS and not (full.dependence or full.separation)):
             columns = columns[full.objective.free[columns]]
             return self._surface.at_zero(columns), full.rank - columns.size
@@ -87,6 +94,19 @@ class _Submodels:
     def test(self, absent: frozenset[int], tested: frozenset[int]) -> dict[str, float]:
         (larger_loss, larger_rank), (loss, rank) = self.without(absent), self.without(absent | tested)
         return chi_squared_test(2 * (loss - larger_loss), larger_rank - rank)
+
+
+def _dropping_first(firth: Estimate, columns: Array) -> Estimate:
+    """The same fit with these columns dropped wherever others can stand in for them. Its penalty moves by a constant."""
+    from ..inference.dependence import echelon
+
+    assert firth.dependence is not None
+    (dropped, directions), objective = firth.dependence.null_space, firth.objective
+    order = np.argsort(np.isin(np.arange(objective.size), columns, invert=True), kind="stable")
+    other = echelon(directions.toarray(), root_mean_squares(objective), order)
+    free = objective.free | np.isin(np.arange(objective.size), dropped)
+    refitted = FirthObjective.of(replace(objective, free=free).fixing(other.dropped))
+    return Estimate(refitted, firth.result).moved_to(other.removed_from(firth.result.theta))
 
 
 def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":

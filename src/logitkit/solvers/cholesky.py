@@ -110,9 +110,6 @@ class Cholesky:
         return step
 
     def certify(self, point: Point) -> Certificate:
-        is_partial = self.singular and point.gradient[self._inverse.left_out(self._objective.free)].any()
-        if is_partial or (not self.well_conditioned and self._inverse.inflation.max() > TRUSTED_INFLATION):
-            return Certificate(np.inf, np.inf)  # A step that does not cancel the gradient proves nothing.
         step = -self._inverse.solve(point.gradient)
         return self._objective.certify(point.at, self._hessian_at, self._sampling, step)
 

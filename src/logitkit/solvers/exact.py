@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import ConvergenceError, DataError
 from ..objective.objective import Objective, Point
+from ..objective.outliers import hides_directions
 from . import cholesky, conjugate_gradient
 from .driver import Result, Status, run
 from .newton import newton
@@ -61,7 +62,11 @@ def iterate(
 ) -> Result:
     point = _sound_start(objective, theta)
     tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.
-    return run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
+    result = run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
+    # A huge value loses a factor e of its curvature in each step, so a short run has not been held back by one.
+    if result.status is Status.CONVERGED and len(result.losses) > 15 and hides_directions(objective, result.theta):
+        return result._replace(status=Status.STALLED)
+    return result
 
 
 def _sound_start(objective: Objective, theta: Array) -> Point:

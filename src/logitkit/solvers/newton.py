@@ -40,12 +40,13 @@ def newton(
         creeping = _CREEPING * last_decrease < step.decrease < settled
         polished = step.decrease <= polish * point.loss or (quadratic.exact and step.decrease > last_decrease / 2)
         finishing = polished and step.provable_gap <= goal
+        # A loss that one badly missed row has blown up is no measure of what is negligible.
+        is_flat = step.decrease < 1e-16 * min(point.loss, objective.total_weight)
         if finishing or (watch and creeping):
             certificate = quadratic.certify(point)
-            # A loss that one badly missed row has blown up is no measure of what is negligible.
-            crawling += step.decrease < 1e-16 * min(point.loss, objective.total_weight)
+            crawling += is_flat
             if finishing and crawling > _CRAWL_LIMIT:
-                yield here._replace(status=Status.CONVERGED if certificate.move < np.inf else Status.STALLED)
+                yield here._replace(status=Status.CONVERGED)
             if finishing and certificate.gap <= goal:
                 # The last step is free, since nothing needs the gradient after it.
                 status = Status.CONVERGED if quadratic.well_conditioned or not watch else Status.UNPROVED
@@ -62,7 +63,7 @@ def newton(
         following = line_search(objective, point, step.direction, length)
         if following is None and quadratic.exact:
             if polished:
-                yield here._replace(status=Status.RUNAWAY if watch else Status.STALLED)
+                yield here._replace(status=Status.RUNAWAY if watch else Status.CONVERGED if is_flat else Status.STALLED)
             polish = np.inf
         moved, refresh = following is not None, following is None or runaway_steps > 0
         point, last_decrease = following or point, step.decrease if moved else np.inf

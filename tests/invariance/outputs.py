@@ -1,0 +1,151 @@
+"""Every public output of a case, as numbers by label. A refusal or a warning is an output too."""
+
+import re
+import sqlite3
+import warnings
+from contextlib import ExitStack, closing
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import logitkit as lk
+
+from .cases import CATEGORIES
+
+
+def observe(case, folder):
+    """The model, or `None` if the fit is refused, and the outputs by name."""
+    outputs = {}
+
+    def record(name, compute):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("error")
+            warnings.simplefilter("always", UserWarning)
+            try:
+                result = compute()
+            except lk.DataError as error:
+                result, outputs[f"{name}: refusal"] = None, type(error).__name__
+        outputs[f"{name}: warnings"] = sorted(each.category.__name__ for each in caught)
+        return result
+
+    with ExitStack() as patches:
+        for name, value in case.thresholds.items():
+            patches.enter_context(patch(f"logitkit.{name}", value))
+        data, reading = _stored(case, Path(folder))
+        if (model := record("fit", lambda: lk.fit(data, case.formula, **case.options, **reading))) is None:
+            return None, outputs
+        model.save(Path(folder, "model.json"))
+        model = lk.load(Path(folder, "model.json"))
+        for name, compute in _outputs(model, case, case.data if reading else data).items():
+            if (result := record(name, compute)) is not None:
+                outputs[name] = result
+    return model, outputs
+
+
+def _stored(case, folder):
+    kind, data = case.storage.split()[0], case.data
+    if kind in ("csv", "parquet"):
+        settings = {"row_group_size": 50} if kind == "parquet" else {}
+        getattr(data, f"to_{kind}")(path := folder / f"rows.{kind}", index=False, **settings)
+        return path, {"memory": 1} if case.storage.endswith("parts") else {}
+    convert = {"polars": pl.from_pandas, "arrow": pa.table, "dict": lambda rows: rows.to_dict("list")}
+    return convert.get(kind, lambda rows: rows)(data), {}
+
+
+def _outputs(model, case, rows):
+    new, used = case.new, [name for name in CATEGORIES if name in model.encoder.variable_names()]
+    unseen = new.assign(**dict.fromkeys(used[-1:], "unseen"))
+    numbers = sorted(name for name in model.names if name in case.data)[:2]
+    classes = [f"{value}:" for value in model.coef.columns[:1]] if model.outcome.multinomial else [""]
+    return {
+        "goodness": lambda: pd.Series([model.deviance, model.null_deviance, model.aic, model.goodness.rank]),
+        "findings": lambda: pd.Series({"separation": bool(model.separated), "converged": model.converged}),
+        "separated rows": lambda: pd.Series(model.findings.separated_rows, dtype=float),
+        "coef": lambda: _by_coefficient(model.coef, case),
+        "se": lambda: _by_coefficient(model.se, case),
+        "p": lambda: _p_values(model),
+        "limits": lambda: _by_coefficient(model.conf_int(), case, is_stacked=True),
+        "profile": lambda: _by_coefficient(model.profile_intervals(rows, columns=numbers[:1]), case, is_stacked=True),
+        "wald": lambda: model.wald_test([f"{classes[0]}{name} = 0" for name in numbers] or "1")[["chisq", "df"]],
+        "tests": lambda: _flat(model.lr_tests(rows)[["chisq", "df"]]),
+        "vif": lambda: _flat(model.vif(rows)[["vif"]]),
+        "influence": lambda: _by_row(model.influence(rows), case),
+        "margins": lambda: _margins(model, rows, case),
+        "probabilities": lambda: _by_class(model, model.predict_proba(new)),
+        "averaged": lambda: _by_class(model, model.predict_proba(unseen, unseen="average")),
+        "intervals": lambda: _flat(model.predict_interval(new)),
+        "evaluation": lambda: pd.Series(model.evaluate(rows))[["log_loss", "brier"]].astype(float),
+        "contributions": lambda: _flat(model.contributions(new)),
+        "sql": lambda: _check_sql(model, new),
+        "effect": lambda: _effect(model, rows, case),
+    }
+
+
+def _label(label):
+    """Without what `level_names` adds, and with a product's factors in one order."""
+    text = ":".join(sorted(re.sub(r"[A-G]#", "", label).split(":"))) if isinstance(label, str) else label
+    return "|".join(map(str, map(_label, label))) if isinstance(label, tuple) else str(text)
+
+
+def _flat(table):
+    series = table.stack() if table.ndim == 2 else table
+    return series.set_axis(list(map(_label, series.index))).astype(float)
+
+
+def _by_class(model, shares):
+    return _flat(pd.DataFrame(shares, columns=model.classes if shares.ndim == 2 else None))
+
+
+def _by_coefficient(table, case, is_stacked=False):
+    names = table.index.get_level_values(-1)
+    table = table.mul([case.units.get(name, 1) for name in names], axis=0)
+    return _flat(table.T if table.ndim == 2 and not is_stacked else table)
+
+
+def _p_values(model):
+    """The summary and the table must show the same ones."""
+    shown = [line.split(",")[-2] for line in model.table("csv").splitlines()[1:] if not line.endswith("reference")]
+    slopes = model.pvalues.drop("Intercept").to_numpy().ravel(order="F")
+    assert_allclose([float(text or "nan") for text in shown], slopes)
+    summary = model.summary(max_rows=None)
+    assert all(f"{p:.2g}" in summary for p in slopes[np.isfinite(slopes)])
+    return _flat(model.pvalues.T)
+
+
+def _by_row(table, case):
+    table = table[["probability", "residual"] + ["leverage", "cooks_distance"] * ("weights" not in case.options)]
+    return _flat(table if case.origins is None else table.groupby(case.origins).first())
+
+
+def _margins(model, rows, case):
+    """A category's effects are labelled by their two levels in sorted order, so that any reference gives the same."""
+    table, found = model.margins(rows)[["effect", "se"]], {}
+    for label, (effect, se) in table.iterrows():
+        *outer, name = label if isinstance(label, tuple) else (label,)
+        unit, sign = case.units.get(name, 1), 1
+        if match := re.fullmatch(r"(\w+)\[T\.(.*)\]", name):
+            factor = model.encoder.factors[match[1]]
+            pair = _label(match[2]), _label(factor.levels[factor.reference])
+            name, sign = f"{min(pair)} to {max(pair)}", 1 if pair[0] > pair[1] else -1
+        found |= {(*outer, name, "effect"): sign * effect * unit, (*outer, name, "se"): se * unit}
+    return _flat(pd.Series(found))
+
+
+def _check_sql(model, new):
+    with closing(sqlite3.connect(":memory:")) as database, warnings.catch_warnings(action="ignore"):
+        new.to_sql("new", database)
+        found = np.array(database.execute(f"SELECT {model.to_sql()} FROM new").fetchall(), float)
+        assert_allclose(found.squeeze(), model.predict_proba(new), rtol=1e-6, atol=1e-12, err_msg="SQL")
+
+
+def _effect(model, rows, case):
+    if "x" not in model.encoder.variable_names() or model.outcome.multinomial:
+        return None
+    axes = model.plot_effect(rows, "x", ax=Figure().subplots())
+    return _flat(pd.Series(axes.lines[0].get_ydata()))
