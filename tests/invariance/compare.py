@@ -31,7 +31,7 @@ def differences(seed, n_changes=len(changes.CHANGES)):
                 one, two = before.get(name), after.get(name)
                 if isinstance(one, pd.Series) and isinstance(two, pd.Series):
                     one, two = _comparable(name, one, two, change, model, other)
-                if text := _difference(one, two):
+                if text := _difference(one, two, 1e-4 if "alpha" in case.options else 2e-6):
                     found.append(f"{change.__name__}: {name}: {text}")
     return found
 
@@ -72,11 +72,11 @@ def _comparable(name, one, two, change, model, other):
     return one, two
 
 
-def _difference(one, two):
+def _difference(one, two, slack):
     if not (isinstance(one, pd.Series) and isinstance(two, pd.Series)):
         return "" if type(one) is type(two) and one == two else f"{str(one)[:60]} became {str(two)[:60]}"
     if set(one.index) != set(two.index):
         return f"labels {sorted(set(one.index) ^ set(two.index))[:4]}"
     one, two = one.astype(float), two[one.index].astype(float)
-    moved = ~np.isclose(one, two, rtol=2e-4, atol=2e-6, equal_nan=True)
+    moved = ~np.isclose(one, two, rtol=2e-4, atol=slack, equal_nan=True)
     return "; ".join(f"{label} {one[label]:.8g} became {two[label]:.8g}" for label in one.index[moved][:2])

@@ -81,7 +81,7 @@ def _outputs(model, case, rows):
         "averaged": lambda: _by_class(model, model.predict_proba(unseen, unseen="average")),
         "intervals": lambda: _flat(model.predict_interval(new)),
         "evaluation": lambda: pd.Series(model.evaluate(rows))[["log_loss", "brier"]].astype(float),
-        "contributions": lambda: _flat(model.contributions(new)),
+        "contributions": lambda: _contributions(model, new),
         "sql": lambda: _check_sql(model, new),
         "effect": lambda: _effect(model, rows, case),
     }
@@ -135,6 +135,14 @@ def _margins(model, rows, case):
             name, sign = f"{min(pair)} to {max(pair)}", 1 if pair[0] > pair[1] else -1
         found |= {(*outer, name, "effect"): sign * effect * unit, (*outer, name, "se"): se * unit}
     return _flat(pd.Series(found))
+
+
+def _contributions(model, new):
+    """They explain the likeliest class, so rows in which two tie are left out."""
+    table = model.contributions(new)
+    if model.outcome.multinomial:
+        table = table[~(np.diff(np.sort(model.predict_proba(new))[:, -2:])[:, 0] < 1e-4)]
+    return _flat(table)
 
 
 def _check_sql(model, new):

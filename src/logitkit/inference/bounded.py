@@ -8,9 +8,8 @@ from ..arrays import Array
 from ..objective.kinks import Kinks
 from ..objective.objective import Objective
 from ..solvers.exact import Accuracy
-from .directions import margins_along, squared_lengths
 from .estimate import Estimate, estimate
-from .separation import Separation, narrowed
+from .separation import Separation
 from .terms import Terms
 
 
@@ -34,16 +33,8 @@ def estimate_within(
 
 
 def _within(unblocked: Estimate, signs: Array) -> Separation | None:
-    """A bound acts as one more row, whose margin is the coefficient itself."""
-    separation, whole = unblocked.separation, unblocked.whole
-    assert separation is not None
-    lengths, basis = np.sqrt(squared_lengths(whole.as_two_classes())), separation.directions.toarray()
-    if unblocked.dependence:
-        basis = np.hstack([basis, unblocked.dependence.null_space.by_class(whole.width).directions.toarray()])
-    basis /= np.maximum(lengths @ np.abs(basis), 1e-300)
-    limits = (signs * lengths)[signs != 0, None] * basis[signs != 0]
-    margins = np.vstack([margins_along(separation.rows, basis), limits])
-    if not (found := narrowed(whole, basis, margins, np.full(basis.shape[1], 1e-10), lengths)):
-        return None
-    within = Separation.of(whole, *found, lengths, separation.far)
-    return within if within.rows.total_weight else None
+    assert unblocked.separation is not None
+    basis = unblocked.separation.directions.toarray()
+    if unblocked.dependence:  # A column that has a bound may do what the others that it depends on may not.
+        basis = np.hstack([basis, unblocked.dependence.null_space.by_class(unblocked.whole.width).directions.toarray()])
+    return unblocked.separation.within(basis, np.flatnonzero(signs), signs[signs != 0])

@@ -8,6 +8,8 @@ from scipy import sparse
 from ..arrays import Array
 from ..errors import ConvergenceError
 
+_ROWS_AT_A_TIME = 50
+
 
 class Cone:
     """The directions d with `margins @ d >= 0`, where each row of `margins` is that of a separated row.
@@ -25,6 +27,7 @@ class Cone:
         margins, keys = self._normalized(margins)
         self._keys, firsts = np.unique(keys[keys != 0], return_index=True)
         self._margins = margins[np.flatnonzero(keys)[firsts]]
+        self._active = np.arange(min(firsts.size, 4 * _ROWS_AT_A_TIME))
 
     def signs(self, vectors: Any) -> Array:
         """For each row v, the sign that `v @ d` has all over the inside of the cone; NaN if it has both."""
@@ -52,21 +55,33 @@ class Cone:
         margins, result = self._margins, np.zeros(vectors.shape[0], bool)
         if (np.diff((margins != 0).indptr) == 1).all():  # Such as rare levels: each direction has its own rows.
             return np.asarray((vectors @ sparse.diags_array(margins.sum(axis=0)) < 0).sum(axis=1) == 0)
-        from scipy.optimize import linprog
-
         waiting = np.arange(result.size)
         while waiting.size:
             rows = vectors[waiting]
-            found = linprog(rows[[0]].toarray()[0], A_ub=-margins, b_ub=np.zeros(margins.shape[0]), bounds=(-1, 1))
-            if not found.success:
-                raise ConvergenceError(f"The test for separation failed ({found.message}). Add a penalty with alpha.")
-            if found.fun < -1e-7:
-                is_settled = rows @ found.x < -1e-7
-            else:
-                is_settled = _are_positive_sums(rows, margins[np.flatnonzero(found.ineqlin.marginals)])
+            direction, binding = self._lowest(rows[[0]].toarray()[0])
+            is_settled = rows @ direction < -1e-7
+            if not is_settled[0]:
+                is_settled = _are_positive_sums(rows, binding)
                 result[waiting[is_settled]] = result[waiting[0]] = True
             waiting = waiting[1:][~is_settled[1:]]
         return result
+
+    def _lowest(self, vector: Array) -> tuple[Array, Any]:
+        """The direction in the cone and the unit cube that takes `vector` lowest, and the rows that hold it back.
+
+        Few rows ever do, so the programme takes in only those that an earlier answer has broken.
+        """
+        from scipy.optimize import linprog
+
+        while True:
+            margins = self._margins[self._active]
+            found = linprog(vector, A_ub=-margins, b_ub=np.zeros(self._active.size), bounds=(-1, 1))
+            if not found.success:
+                raise ConvergenceError(f"The test for separation failed ({found.message}). Add a penalty with alpha.")
+            slack = self._margins @ found.x
+            if not (broken := np.setdiff1d(np.flatnonzero(slack < -1e-9), self._active)).size:
+                return found.x, margins[np.flatnonzero(found.ineqlin.marginals)]
+            self._active = np.append(self._active, broken[np.argsort(slack[broken])[:_ROWS_AT_A_TIME]])
 
 
 def _are_positive_sums(vectors: Any, basis: Any) -> Array:

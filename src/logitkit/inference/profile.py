@@ -1,8 +1,7 @@
 """Profile-likelihood limits: where holding a coefficient costs a given amount of log-likelihood."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -26,6 +25,7 @@ class Profile:
         """The limits lie where the loss has risen by `z**2 / 2`."""
         self._found, self._z, self._inverse = found, z, inverse
         self._separation = None if isinstance(found.objective, FirthObjective) else found.separation
+        self._search = lru_cache(1)(self._search_for)
         self._places = np.argsort(found.objective.order)
         self._groups = {member: group for group in found.groups for member in group}
 
@@ -58,17 +58,19 @@ class Profile:
     def _sides(self) -> Array:
         return self._separation.sides() if self._separation else np.zeros(self._places.size)
 
-    def _search(self, column: int) -> "_LimitSearch":
-        """Holding an estimable coefficient leaves the separated rows at their limit, so they need not be visited."""
-        return self._on_remaining if self._separation and not self._separation.infinite[column] else self._on_all
-
-    @cached_property
-    def _on_all(self) -> "_LimitSearch":
-        return _LimitSearch(Surface(self._found, self._inverse), self._z)
+    def _search_for(self, column: int) -> "_LimitSearch":
+        """Rows that stay separated while a coefficient is held are at their limit, and need not be visited."""
+        found, separation = self._found, self._separation
+        if not (separation and separation.infinite[column]):
+            return self._on_remaining
+        objective, theta = found.whole, found.result.theta
+        if still := separation.holding(column, theta):
+            objective, theta = still.remaining(objective), still.null_space.removed_from(theta)
+        return _LimitSearch(Surface(Estimate(objective, found.result).moved_to(theta), has_optimum=False), self._z)
 
     @cached_property
     def _on_remaining(self) -> "_LimitSearch":
-        return _LimitSearch(Surface(replace(self._found, separation=None), self._inverse), self._z)
+        return _LimitSearch(Surface(self._found, self._inverse), self._z)
 
 
 class _LimitSearch:

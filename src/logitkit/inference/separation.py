@@ -52,15 +52,13 @@ class Separation(NamedTuple):
     #: The two-class objective on just the separated rows.
     rows: Objective
     complete: bool
-    #: Coefficients that are probably far along a separating direction.
-    far: Array
 
     @classmethod
-    def of(cls, whole: Objective, null_space: NullSpace, probe: Probe, lengths: Array, far: Array) -> "Separation":
+    def of(cls, whole: Objective, null_space: NullSpace, probe: Probe, lengths: Array) -> "Separation":
         pairs = whole.as_two_classes()
         rows = probe.rows_of(pairs)
         complete = _rows_that_count(rows) == _rows_that_count(pairs)
-        return cls(whole, null_space, moved_by(null_space.directions, lengths), probe, rows, complete, far)
+        return cls(whole, null_space, moved_by(null_space.directions, lengths), probe, rows, complete)
 
     @property
     def directions(self) -> csc_array:
@@ -70,10 +68,32 @@ class Separation(NamedTuple):
         """The way that each coefficient runs: 1 or -1; NaN if it can run either way, and 0 if neither."""
         from .cone import Cone
 
-        signs = np.zeros(self.infinite.size)
-        cone = Cone(margins_along(self.rows, self.directions.toarray()))
+        signs, cone = np.zeros(self.infinite.size), Cone(margins_along(self.rows, self.directions.toarray()))
         signs[self.infinite] = cone.signs(self.directions.tocsr()[self.infinite])
         return signs
+
+    def holding(self, column: int, theta: Array) -> "Separation | None":
+        """What is still separated when one coefficient is held, at whatever value."""
+        if self.null_space.dropped.size == 1:
+            return None
+        if self.complete:  # With all rows in play, Newton's method is quicker than a linear programme.
+            held, accuracy = self.whole.fixing(np.array([column])), Accuracy()
+            result = minimize(held, accuracy, theta, watch=True)
+            return None if result.status is Status.CONVERGED else find_separation(held, result, accuracy)[0]
+        return self.within(self.directions.toarray(), np.array([column, column]), np.array([1, -1]))
+
+    def within(self, basis: Array, places: Array, signs: Array) -> "Separation | None":
+        """What is still separated when these coefficients may each move only one way, along a basis of directions.
+
+        Such a limit acts as one more row, whose margin is the coefficient itself.
+        """
+        lengths = np.sqrt(squared_lengths(self.whole.as_two_classes()))
+        basis = basis / np.maximum(lengths @ np.abs(basis), 1e-300)
+        margins = np.vstack([margins_along(self.rows, basis), (signs * lengths[places])[:, None] * basis[places]])
+        if not (found := _narrowed(self.whole, basis, margins, np.full(basis.shape[1], 1e-10), lengths)):
+            return None
+        separation = Separation.of(self.whole, *found, lengths)
+        return separation if separation.rows.total_weight else None
 
     def remaining(self, objective: Objective) -> Objective:
         """The objective without the separated rows, and with as many coefficients held as that leaves undetermined."""
@@ -128,10 +148,9 @@ def find_separation(whole: Objective, result: Result, accuracy: Accuracy) -> tup
         last = result.last
     if null_space is None or not null_space.dropped.size:
         return None, last.theta
-    end = stops[-1].theta + (0 if stops[-1].direction is None else 20 * stops[-1].direction)
-    far, lengths = last.theta + null_space.directions @ end[null_space.dropped], np.sqrt(squared_lengths(objective))
+    lengths = np.sqrt(squared_lengths(objective))
     settled = _settle_suspects(objective, overlap, null_space, stops, lengths)
-    return settled and Separation.of(whole, *settled, lengths, far), last.theta
+    return settled and Separation.of(whole, *settled, lengths), last.theta
 
 
 def _weights_if_suspect(block: Block, stops: Sequence[Iterate], suspect: bool) -> Array:
@@ -174,7 +193,7 @@ def _settle_suspects(
         return null_space, probe
     basis = directions.toarray() / sizes
     margins, limits = margins_along(undecided, basis), np.array([noise(direction) for direction in basis.T])
-    return narrowed(objective, basis, margins, limits * max(_amplification(overlap, suspects) / 100, 1), lengths)
+    return _narrowed(objective, basis, margins, limits * max(_amplification(overlap, suspects) / 100, 1), lengths)
 
 
 def _amplification(overlap: Objective, suspects: Objective) -> float:
@@ -186,7 +205,7 @@ def _amplification(overlap: Objective, suspects: Objective) -> float:
     return _largest_move(suspects, direction) / max(_largest_move(overlap, direction), 1e-300)
 
 
-def narrowed(
+def _narrowed(
     objective: Objective, basis: Array, margins: Array, noise: Array, lengths: Array
 ) -> tuple[NullSpace, Probe] | None:
     """What is left of a basis once the rows that cannot be separated must stay as they are.

@@ -10,7 +10,6 @@ from ..errors import ConvergenceError
 from ..objective.firth import FirthObjective
 from ..objective.inverse import Inverse
 from ..objective.objective import Objective, Point, position
-from ..objective.statistics import PRIOR_SD, column_statistics
 from ..solvers.cholesky import Cholesky, exact_inverse
 from ..solvers.firth_steps import FirthSteps
 from ..solvers.quadratic import Quadratic
@@ -18,30 +17,24 @@ from ..solvers.settle import settle
 from .estimate import Estimate
 from .firth import better_maximum
 
-#: Under separation, this share of a weak ridge keeps Hessians invertible and changes no digit shown.
-_FAINT = 1e-13
-
 
 class Surface:
-    """For Firth's estimate the likelihood is penalised. Otherwise, under separation, its best is a limit."""
+    """For Firth's estimate the likelihood is penalised."""
 
-    def __init__(self, found: Estimate, inverse: Inverse | None = None) -> None:
-        """`inverse` is that of the Hessian of the estimate's own objective."""
-        self.found, objective = found, found.objective
-        self.is_firth = isinstance(objective, FirthObjective)
-        self.has_optimum = self.is_firth or not found.separation
-        if found.separation and not self.is_firth:
-            precision = (column_statistics(found.whole).natural_unit / PRIOR_SD) ** 2 * found.separation.infinite
-            objective, inverse = replace(found.whole, ridge=precision), None
-        self.inverse = inverse or exact_inverse(objective, position(found.result.theta))
-        self.objective = replace(objective, ridge=objective.ridge * _FAINT, norm_scale=None)
+    def __init__(self, found: Estimate, inverse: Inverse | None = None, has_optimum: bool = True) -> None:
+        """`inverse` is that of the Hessian at the estimate.
+
+        Without an optimum, the estimate's loss is a limit, and holding a coefficient must leave the others one.
+        """
+        self.found, self.has_optimum = found, has_optimum
+        self.objective = replace(found.objective, norm_scale=None)
+        self.inverse = inverse or exact_inverse(found.objective, position(found.result.theta))
+        self.is_firth = isinstance(found.objective, FirthObjective)
 
     @cached_property
     def best(self) -> Point:
-        if self.is_firth or not self.found.separation:
-            return self.objective.evaluate(self.found.result.theta)
-        starts = [self.found.separation.far, self.found.result.theta]
-        return self._settled(self.objective, starts, self.found.result.last.loss + 1)
+        point = self.objective.evaluate(self.found.result.theta)
+        return point if self.has_optimum else point._replace(loss=self.found.result.last.loss)
 
     def held(self, columns: Array, values: Array, near: Array | None = None) -> Point:
         """The best point with these coefficients at these values, from near a start. Its gradient is whole."""
@@ -80,10 +73,7 @@ class Surface:
     def _quadratic(self, objective: Objective) -> Quadratic:
         if isinstance(objective, FirthObjective):
             return FirthSteps(objective)
-        held, separation = np.flatnonzero(self.objective.free & ~objective.free), self.found.separation
-        # The estimate's Hessian is a good start, unless some coefficient can still run off and lose its curvature.
-        is_bounded = not separation or (separation.directions.shape[1] == 1 and separation.infinite[held].any())
-        return Cholesky(objective, solve=self.inverse.holding(held) if is_bounded else None)
+        return Cholesky(objective, solve=self.inverse.holding(np.flatnonzero(self.objective.free & ~objective.free)))
 
     def _settled(self, objective: Objective, starts: list[Array], good_start: float = -np.inf) -> Point:
         """Minimise from the best of the starts, or from the first whose loss is below `good_start`."""
