@@ -34,7 +34,7 @@ MODELS = {
     "categories": ("y ~ town * C(rooms) + debt", {"reference": "most_frequent", "cov": "HC3"}),
     "bases": (
         "y ~ bs(age, df=5) + poly(time, 2) + scale(debt) + cr(firm, df=3)",
-        {"missing": "indicator", "weights": "w"},
+        {"missing": "indicator", "weights": "w", "weight_type": "frequency"},
     ),
     "clusters": (PLAIN, {"cluster": "firm", "weights": "w", "weight_type": "sampling"}),
     "offset": ("age > 50 ~ town", {"offset": "debt"}),

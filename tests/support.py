@@ -37,6 +37,7 @@ def fit_r_case(case, **options):
     """The case's data, and our fit of its model."""
     data, given = dataset(**case["data"]), case["options"]
     options |= {key: given[key] for key in ("trials", "weights", "offset") if key in given}
+    options |= {"weight_type": "frequency"} if "weights" in given else {}
     return data, quiet_fit(data, case["formula"], event=case["event"], **options)
 
 
@@ -100,6 +101,16 @@ def unbounded_columns(design, y):
     if not can_move(-margins.sum(axis=0)):
         return np.zeros(design.shape[1], bool)
     return np.array([can_move(unit) or can_move(-unit) for unit in np.eye(design.shape[1])])
+
+
+def separated_rows(design, y):
+    """By a linear programme: the rows that some direction predicts perfectly, while it harms none."""
+    margins, (count, size) = design * (2 * y - 1)[:, None], design.shape
+    limits = [(0, 1)] * count + [(None, None)] * size
+    found = linprog(
+        np.repeat([-1, 0], [count, size]), np.hstack([np.eye(count), -margins]), np.zeros(count), bounds=limits
+    )
+    return found.x[:count] > 0.5
 
 
 def simulate_classes(rows, columns, classes, seed=0):

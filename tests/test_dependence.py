@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import logitkit as lk
 
 from .support import T_COEF, T_SE, T, newton_fit, quiet_fit, simulate, with_ones
+from .test_separation import QUASI_COEF
 
 pytestmark = pytest.mark.usefixtures("either_engine")
 
@@ -38,7 +39,7 @@ def test_repeated_separating_column():
     x, y = np.repeat([0, 0, 1], [4, 6, 5]), np.repeat([1, 0, 1], [4, 6, 5])
     model = quiet_fit(np.column_stack([x, x]), y)
     assert model.separated == ["x0", "x1"]
-    assert_allclose(model.coef, [-0.233170, 2.623142 / 2, 2.623142 / 2], atol=1e-6)
+    assert_allclose(model.coef, [QUASI_COEF[0], QUASI_COEF[1] / 2, QUASI_COEF[1] / 2], atol=1e-6)
 
 
 def later_dependent_columns(design):
@@ -72,15 +73,26 @@ def test_many_dependences_at_once_lose_no_rank(seed):
 
 
 @pytest.mark.parametrize("terms", ["town + region + size", "size + region + town", "region + town + size"])
-def test_nested_factors_drop_the_later_columns(terms):
+def test_what_a_factor_absorbs_is_dropped_in_any_order(terms):
     random = np.random.default_rng(1)
     town = random.integers(0, 24, 3000)
     data = pd.DataFrame({"town": [f"t{code:02}" for code in town], "region": [f"r{code % 4}" for code in town]})
     data = data.assign(size=np.sqrt(town), y=random.integers(0, 2, 3000))
-    design = formulaic.model_matrix(terms, data)
-    kept, dropped = later_dependent_columns(design.to_numpy(float))
-    coef, covariance = newton_fit(design.to_numpy(float)[:, kept], data.y.to_numpy())
+    design = formulaic.model_matrix("town", data)
+    coef, covariance = newton_fit(design.to_numpy(float), data.y.to_numpy())
     model = lk.fit(data, f"y ~ {terms}")
-    assert model.redundant == list(design.columns[dropped])
-    assert_allclose(model.coef.iloc[kept], coef, rtol=1e-6)
-    assert_allclose(model.se.iloc[kept], np.sqrt(np.diag(covariance)), rtol=1e-6)
+    assert sorted(model.redundant) == ["region[T.r1]", "region[T.r2]", "region[T.r3]", "size"]
+    assert_allclose(model.coef[design.columns], coef, rtol=1e-6)
+    assert_allclose(model.se[design.columns], np.sqrt(np.diag(covariance)), rtol=1e-6)
+    assert model.aliased == list(design.columns[1:])
+    assert "'region[T.r1]' is determined by 'town[T.t01]', 'town[T.t05]'" in " ".join(model.summary().split())
+
+
+def test_a_number_and_a_dummy_that_are_identical_share():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"flag": random.random(3000) < 0.7, "g": random.integers(0, 20, 3000)})
+    data = data.assign(flag=data.flag * 1, s=np.where(data.flag, "yes", "no"), y=random.integers(0, 2, 3000))
+    model, single = lk.fit(data, "y ~ flag + s + C(g)"), lk.fit(data, "y ~ flag + C(g)")
+    assert model.redundant == []
+    assert_allclose(model.coef[["flag", "s[T.yes]"]], single.coef.flag / 2, rtol=1e-6)
+    assert_allclose(model.predict_proba(data), single.predict_proba(data), rtol=1e-7)

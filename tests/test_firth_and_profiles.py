@@ -139,3 +139,20 @@ def test_profiles_of_nearly_flat_likelihoods(seed, firth):
 def test_no_profile_without_a_true_likelihood(options):
     with pytest.raises(lk.DataError, match=r"penalty|Sampling"):
         lk.fit(D, "y", **options).profile_intervals(D)
+
+
+def test_a_limit_lies_on_the_best_maximum():
+    """A lesser one gives 354.29, where the best has a chi-square of only 3.54."""
+    data = dataset("datasets", "mtcars")
+    limits = quiet_fit(data, "am ~ hp + wt + qsec", firth=True).profile_intervals(data, columns=["Intercept"])
+    assert limits.upper.Intercept == pytest.approx(392.878, rel=1e-4)
+
+
+@pytest.mark.parametrize("copies", [1, 400])
+def test_a_far_row_can_carry_the_best_maximum(copies):
+    x, y = np.array([0, 0, 1, 1, 1, 1, 400.0]), np.array([0, 1, 1, 1, 1, 0, 1])
+    x, y = np.append(x, np.zeros(2 * copies)), np.append(y, [0, 1] * copies)
+    design = with_ones(x)
+    starts = [[0, slope] for slope in (0, 0.003, 0.01, 1)]
+    best = min(minimize(lambda beta: firth_loss(design, y, beta), start, method="Nelder-Mead").fun for start in starts)
+    assert firth_loss(design, y, lk.fit(x, y, firth=True).coef.to_numpy()) <= best + 1e-6

@@ -22,7 +22,7 @@ BIRTHS["k"] = BIRTHS.low + (i % 3 == 0)
 TERMS = "smoke * lwt + C(race) + log(age)"
 ROWS = {
     "plain": {},
-    "weights": {"weights": "w"},
+    "weights": {"weights": "w", "weight_type": "frequency"},
     "sampling": {"weights": "s", "weight_type": "sampling"},
     "trials": {"trials": "n"},
     "offset": {"offset": "o"},
@@ -220,3 +220,27 @@ def test_gains_and_odd_targets():
         assert model.evaluate(T.assign(x=T.x.where(T.index > 0)))["n_rows"] == 69
     with pytest.raises(lk.DataError, match="knows only 0 and 1"):
         model.evaluate(T.assign(y=T.y + 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "matrix", "value"),
+    [
+        ("x0 = x1 = 0", [[1, 0], [0, 1]], 0),
+        ("x0 = -1", [[1, 0]], -1),
+        ("x0 = -x1", [[1, 1]], 0),
+        ("(x0 - 2 * x1) / 4 == 1e-3", [[1, -2]], 4e-3),
+    ],
+)
+def test_equations_mean_what_they_say(text, matrix, value):
+    model = lk.fit(*simulate(200, 2))
+    distances = np.dot(matrix, model.coef[1:]) - value
+    chisq = distances @ np.linalg.solve(
+        matrix @ model.covariance().to_numpy()[1:, 1:] @ np.transpose(matrix), distances
+    )
+    assert_allclose(model.wald_test(text)[["chisq", "df"]], [chisq, len(matrix)])
+
+
+@pytest.mark.parametrize("text", ["x0 * x1 = 0", "x0 =", "x0 > 0", "x0 / 0 = 1", "", [[1, 2]]])
+def test_other_hypotheses_are_refused(text):
+    with pytest.raises(lk.DataError, match="cannot be read"):
+        lk.fit(*simulate(200, 2)).wald_test(text)

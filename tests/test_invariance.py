@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_info
 
 import logitkit as lk
 
+from .invariance.compare import differences
 from .support import kernels, newton_fit, quiet_fit, simulate, with_ones
 
 seeds = st.integers(0, 10**6)
@@ -70,7 +71,7 @@ STORES = [
 def test_any_storage_block_size_and_thread_count(seed, alpha, block, threads):
     X, y, random = problem(seed)
     weights, offset = random.integers(0, 4, len(y)), random.normal(size=len(y))
-    options = {"weights": weights, "offset": offset, "alpha": alpha, "standardize": False}
+    options = {"weights": weights, "weight_type": "frequency", "offset": offset, "alpha": alpha, "standardize": False}
     plain = quiet_fit(X, y, **options)
     assume(not plain.separated)
     ridge = alpha * weights.sum() * np.append(0, np.ones(X.shape[1]))
@@ -88,7 +89,10 @@ def test_row_order_and_weights_against_repeated_rows(seed, alpha):
     X, y, random = problem(seed)
     weights = random.integers(0, 4, len(y))
     rows = random.permutation(np.repeat(np.arange(len(y)), weights))
-    weighted, repeated = quiet_fit(X, y, weights=weights, alpha=alpha), quiet_fit(X[rows], y[rows], alpha=alpha)
+    weighted, repeated = (
+        quiet_fit(X, y, weights=weights, weight_type="frequency", alpha=alpha),
+        quiet_fit(X[rows], y[rows], alpha=alpha),
+    )
     assert_allclose(weighted.coef, repeated.coef, rtol=1e-6, atol=1e-8)
     assert weighted.deviance == pytest.approx(repeated.deviance)
 
@@ -97,10 +101,15 @@ def test_row_order_and_weights_against_repeated_rows(seed, alpha):
 def test_origins_and_units(seed, alpha):
     X, y, random = problem(seed)
     scale = 10 ** random.uniform(-8, 8, X.shape[1])
-    moved = (X + random.choice([0, 1e5], X.shape[1])) * scale
+    moved, options = (X + random.choice([0, 1e5], X.shape[1])) * scale, {"alpha": alpha, "standardize": True}
     assert_allclose(
-        quiet_fit(moved, y, alpha=alpha).predict_proba(moved), quiet_fit(X, y, alpha=alpha).predict_proba(X), atol=1e-7
+        quiet_fit(moved, y, **options).predict_proba(moved), quiet_fit(X, y, **options).predict_proba(X), atol=1e-7
     )
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_every_output_under_changes_that_must_not_matter(seed):
+    assert differences(seed, n_changes=4) == []
 
 
 def test_concurrent_calls_give_the_same_bits_and_restore_blas():

@@ -42,18 +42,9 @@ def test_rare_events_as_weights():
 
 
 def test_weights_count_as_rows_in_errors_and_bic():
-    weighted, repeated = lk.fit(COUNTS, "y", weights="w"), lk.fit(T, "y")
+    weighted, repeated = lk.fit(COUNTS, "y", weights="w", weight_type="frequency"), lk.fit(T, "y")
     close(weighted.se, T_SE)
     assert weighted.bic == pytest.approx(repeated.bic) == pytest.approx(repeated.deviance + 2 * np.log(70))
-
-
-def test_fractional_weights_must_state_their_type():
-    data = COUNTS.assign(w=COUNTS.w / 4)
-    model = lk.fit(data, "y", weights="w")
-    close(model.coef, T_COEF)
-    with pytest.raises(lk.DataError, match="weight_type"):
-        model.conf_int()
-    close(lk.fit(data, "y", weights="w", weight_type="frequency").se / 2, T_SE)
 
 
 @pytest.mark.parametrize(
@@ -69,12 +60,17 @@ def test_intercept_is_not_penalised():
     close(lk.LogisticRegression().fit(D[["x"]] + 2000, D.y).coef_, [[0.408964]])
 
 
-def test_auto_standardising_scales_numbers_but_not_flags_or_sparse_matrices():
-    X, y = simulate(200, 3)
-    X[:, 1], X[:, 2] = X[:, 1] > 1, X[:, 2] * 1000
-    for data, unit in [(X, [0, X[:, 0].std(), 1, X[:, 2].std()]), (sparse.csr_array(X), [0, 1, 1, 1])]:
-        expected, _ = newton_fit(with_ones(X), y, ridge=0.1 * 200 * np.square(unit))
-        assert_allclose(lk.fit(data, y, alpha=0.1).coef, expected, rtol=1e-8)
+@pytest.mark.parametrize("store", [np.array, np.asfortranarray, sparse.csr_array])
+def test_auto_standardising_follows_the_values(store):
+    X, y = simulate(200, 7)
+    is_rare, weights = X > 1, np.arange(200) % 3
+    X[:, 0] *= 1000
+    X[:, 1:4] = is_rare[:, 1:4] * [1, 2, 3] + [0, 0, 1]
+    X[:, 4:] = np.transpose([X[:, 4] * is_rare[:, 4] * 5000, X[:, 5] * is_rare[:, 5] / 10, ~is_rare[:, 6] / 4])
+    amounts = np.sqrt(np.average(X[:, 4] ** 2, weights=weights * is_rare[:, 4]))
+    units = [0, np.sqrt(np.cov(X[:, 0], fweights=weights, ddof=0)), 1, 2, 3, amounts, 1, 1 / 4]
+    expected, _ = newton_fit(with_ones(X), y, weights, ridge=0.1 * weights.sum() * np.square(units))
+    assert_allclose(lk.fit(store(X), y, weights=weights, alpha=0.1).coef, expected, rtol=1e-7)
 
 
 def test_penalised_model_says_why_it_has_no_errors():
@@ -135,6 +131,35 @@ def test_a_well_predicted_outlier_changes_nothing(outlier):
     model = lk.fit(np.append(D.x, outlier), np.append(D.y, 1))
     close(model.coef, D_COEF)
     assert model.separated == []
+
+
+@pytest.mark.parametrize("value", [9.96921e36, -9.96921e36, 1e18])
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01}, {"alpha": 0.01, "l1_ratio": 1}])
+def test_one_fill_value(value, options):
+    """On the right side of the slope it changes nothing. On the wrong side it holds that slope at 0."""
+    X, y = simulate(2000, 3, spread=2)
+    options = options | {"standardize": False}
+    without, flat = (lk.fit(rows, y, **options) for rows in (X, X[:, 1:]))
+    for is_right, expected in (True, without.coef), (False, np.insert(flat.coef, 1, 0)):
+        label = (value * without.coef.x0 > 0) == is_right
+        found = lk.fit(np.vstack([X, [value, 0, 0]]), np.append(y, label), **options)
+        assert_allclose(found.coef, expected, atol=2e-4 if options.get("alpha") else 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01, "l1_ratio": 1, "standardize": False}])
+def test_a_row_of_fill_values_makes_no_columns_alike_and_no_false_optimum(options):
+    X, y = simulate(300, 2, spread=2)
+    X *= np.sign(lk.fit(X, y).coef[1:].to_numpy())
+    filled = np.vstack([X, [1e37, 1e37]])
+    assert_allclose(lk.fit(filled, np.append(y, 1), **options).coef, lk.fit(X, y, **options).coef, atol=2e-3)
+    with pytest.raises(lk.ConvergenceError, match=r"'x\d' holds 1e\+37"):
+        lk.fit(filled, np.append(y, 0), **options)
+
+
+def test_a_fit_far_worse_than_the_null_has_a_summary():
+    model = lk.fit(D.assign(x=(D.x - 5.5) * -1e5), "y", bounds={"x": (0.5, None)})
+    assert model.pseudo_r2["cox_snell"] == -np.inf
+    assert "at its bound" in model.summary()
 
 
 def test_raw_powers_of_a_year_match_orthogonal_ones():

@@ -79,8 +79,8 @@ def test_separation_dependence_and_copies_in_large_data():
     flag[np.flatnonzero(y)[[10, 50_000]]] = 1
     model = quiet_fit(np.column_stack([X, flag, X[:, 0] - X[:, 1], X[:, 2]]), y)
     assert (model.separated, model.redundant) == (["x8"], ["x9"])
-    coef, _ = newton_fit(with_ones(np.column_stack([X, flag])), y, ridge=np.eye(10)[9] / 2.5**2)
-    assert_allclose(model.coef.iloc[:10], coef / np.where(np.arange(10) == 3, 2, 1), rtol=1e-6)
+    coef, _ = newton_fit(with_ones(X[flag == 0]), y[flag == 0])
+    assert_allclose(model.coef.iloc[:9], coef / np.where(np.arange(9) == 3, 2, 1), rtol=1e-6)
 
 
 def test_complete_separation_in_large_data():

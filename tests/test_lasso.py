@@ -15,8 +15,7 @@ import logitkit as lk
 from logitkit.solvers import inexact, path
 
 from .support import D_COEF, D_SE, D, kernels, optimality_violation, quiet_fit, simulate, simulate_classes
-
-QUASI = pd.DataFrame({"x": np.repeat([0, 0, 1], [4, 6, 5]), "y": np.repeat([1, 0, 1], [4, 6, 5])})
+from .test_separation import QUASI, QUASI_COEF
 
 
 @pytest.mark.usefixtures("either_engine")
@@ -116,7 +115,7 @@ def test_bounds_can_stop_a_separation():
     assert lk.fit(QUASI, "y", bounds={"x": (None, 5)}).coef.x == 5
     assert lk.fit(QUASI, "y", bounds="negative").coef.x == 0
     with pytest.warns(lk.SeparationWarning, match="5 events in 5 rows"):
-        assert_allclose(lk.fit(QUASI, "y", bounds="positive").coef, [-0.233170, 2.623142], atol=1e-6)
+        assert_allclose(lk.fit(QUASI, "y", bounds="positive").coef, QUASI_COEF, atol=1e-6)
 
 
 def test_a_dependent_column_with_a_bound_is_kept():
@@ -130,7 +129,7 @@ def test_free_columns_can_separate_or_repeat(l1_ratio):
     data = QUASI.assign(again=2 * QUASI.x, z=np.arange(15) % 3)
     model = quiet_fit(data, "y", alpha=1e9, l1_ratio=l1_ratio, penalty_factors={"x": 0, "again": 0})
     assert (model.separated, model.redundant, model.method) == (["x"], ["again"], "penalized")
-    assert_allclose(model.coef, [-0.233170, 2.623142, 0, 0], atol=1e-6)
+    assert_allclose(model.coef, [*QUASI_COEF, 0, 0], atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -177,3 +176,14 @@ def test_a_lasso_that_keeps_no_column_of_many(storage, classes):
     model = lk.LogisticRegression(C=1e-3, l1_ratio=1).fit(storage(X), y)
     assert not model.coef_.any()
     assert_allclose(model.predict_proba(X[:1])[0], np.bincount(y) / 120)
+
+
+@pytest.mark.usefixtures("either_engine")
+def test_a_few_large_counts_do_not_stall_it():
+    random = np.random.default_rng(0)
+    X = sparse.random_array((2000, 600), density=0.02, rng=random, format="csr")
+    X.data, slopes = np.ceil(X.data * 5), np.append(random.normal(size=60), np.zeros(540))
+    X.data[np.flatnonzero(X.indices < 20)[::50]] = 1e5
+    y = random.logistic(size=2000) < X @ slopes - 1
+    model = lk.fit(X, y, alpha=0.005, l1_ratio=1, standardize=False)
+    assert optimality_violation(X, y, model.coef, lasso=0.005) < 1e-5

@@ -18,7 +18,7 @@ SCHOOL, FORMULA = dataset("openintro", "hsb2"), "prog ~ ses + write + math"
 @pytest.mark.usefixtures("either_engine")
 def test_weights():
     data = pd.DataFrame({"x": [0, 0, 0, 1, 1, 1], "y": [*"abcabc"], "w": [10, 20, 30, 30, 20, 10]})
-    model = lk.fit(data, "y", weights="w")
+    model = lk.fit(data, "y", weights="w", weight_type="frequency")
     assert_allclose(model.coef, [[0.693147, 1.098612], [-1.098612, -2.197225]], atol=1e-6)
     assert_allclose(model.se.loc["Intercept"], np.sqrt([1 / 10 + 1 / 20, 1 / 10 + 1 / 30]))
     assert list(lk.fit(data, "y", weights="w", reference={"y": "c"}).coef.columns) == ["a", "b"]

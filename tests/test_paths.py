@@ -94,7 +94,11 @@ def test_weights_and_trials_are_dealt_out_as_repeated_rows():
     weighted = pd.DataFrame({"x": [0, 0, 1, 1], "y": [1, 0, 1, 0], "w": [10, 30, 20, 10]})
     counted = pd.DataFrame({"x": [0, 1], "y": [10, 20], "n": [40, 30]})
     expected = lk.fit(T, "y", alpha="cv", alphas=5).cv_results
-    assert_allclose(lk.fit(weighted, "y", weights="w", alpha="cv", alphas=5).cv_results, expected, atol=1e-7)
+    assert_allclose(
+        lk.fit(weighted, "y", weights="w", weight_type="frequency", alpha="cv", alphas=5).cv_results,
+        expected,
+        atol=1e-7,
+    )
     assert_allclose(lk.fit(counted, "y", trials="n", alpha="cv", alphas=5).cv_results, expected, atol=1e-7)
 
 

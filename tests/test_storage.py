@@ -36,7 +36,7 @@ def test_model_holds_no_rows():
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: "[1, 2]", "not a logitkit model"),
-        (lambda text: text.replace('"version": 2', '"version": 99'), "newer logitkit"),
+        (lambda text: text.replace('"version": 3', '"version": 99'), "newer logitkit"),
         (lambda text: text.replace('"estimates": [', '"estimates": [1.0, '), "number of coefficients"),
         (lambda text: text.replace('"n_rows": 70', '"n_rows": 71'), "was edited"),
         (lambda text: text.replace('"operation": "sqrt"', '"operation": "eval"'), "cannot be evaluated"),

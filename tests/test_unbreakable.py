@@ -53,12 +53,9 @@ def test_rounding_changes_no_answer(seed):
     check(seed)
 
 
-def test_an_intercept_too_far_out_to_profile_is_named():
+def test_an_intercept_far_out_has_a_profile():
     X, y = draw(700156)[:2]
-    model = quiet_fit(X, y)
-    with pytest.raises(lk.ConvergenceError, match="Centre such columns"):
-        model.profile_intervals(X, y)
-    assert model.profile_intervals(X, y, columns=["x0"]).notna().all(axis=None)
+    assert quiet_fit(X, y).profile_intervals(X, y).notna().all(axis=None)
 
 
 TOKENS = [

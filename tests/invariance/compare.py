@@ -14,7 +14,7 @@ BY_COEFFICIENT = {"coef", "se", "p", "limits", "profile", "wald"}
 RECODING = {changes.reference_levels, changes.level_names, changes.term_order, changes.units_and_origins}
 
 
-def differences(seed, n_changes=len(changes.CHANGES)):
+def differences(seed, n_changes=None):
     """A line for each output that moved."""
     case, random, found = draw(seed), np.random.default_rng([seed, 1]), []
     with tempfile.TemporaryDirectory() as folder:

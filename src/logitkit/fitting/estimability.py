@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..arrays import Array
 from ..inference.estimate import Estimate
 from ..inference.terms import Terms

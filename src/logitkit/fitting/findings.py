@@ -61,10 +61,12 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
     warn(message := f"{message} {remedy}", SeparationWarning)
     counts = None
     if not isinstance(found.objective, FirthObjective):
-        n_all, n_left = (
-            count_observations(own, training.weights_are_counts)[0] for own in (objective, found.objective)
+        probe = found.separation.probe
+        untouched = objective.reweighted(lambda block: block.row_weights * ~probe.moves(objective, block).any(axis=1))
+        n_all, n_left, n_untouched = (
+            count_observations(own, training.weights_are_counts)[0] for own in (objective, found.objective, untouched)
         )
-        counts = max(n_all - n_left, 0.0), n_left
+        counts = max(n_all - n_left, 0.0), n_left, max(n_left - n_untouched, 0.0)
     return structs.replace(findings, separated=separated, separation=message, separated_rows=counts)
 
 

@@ -78,8 +78,10 @@ class Prior:
         # The first step is the prior's alone, since the place that `theta` has along the directions is arbitrary.
         flat = replace(posterior, rows=None)
         change = Cholesky(flat).step(flat.evaluate(np.zeros(flat.size)), 0, True).direction
-        if rows is not None:
-            point = posterior.evaluate(change)
+        point, earlier = posterior.evaluate(change), np.inf
+        # A Hessian from beyond a bound is far too stiff inside it, so with bounds only a fresh one can end the search.
+        while rows is not None and point.loss < earlier:
+            earlier = point.loss * (1 - 1e-12) if n_walls else 0
             point, last_step = settle(posterior, Cholesky(posterior), point, 1e-15 * point.loss, 500)
             if last_step is None:
                 raise ConvergenceError("The separated columns were given no finite values. Add a penalty with alpha.")

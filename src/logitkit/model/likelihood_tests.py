@@ -97,7 +97,7 @@ class _Submodels:
 
 
 def _dropping_first(firth: Estimate, columns: Array) -> Estimate:
-    """The same fit with these columns dropped wherever others can stand in for them. Its penalty moves by a constant."""
+    """The same fit, with these columns dropped wherever others can stand in. Its penalty moves by a constant."""
     from ..inference.dependence import echelon
 
     assert firth.dependence is not None

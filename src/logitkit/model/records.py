@@ -154,5 +154,5 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     #: The separated columns whose Firth estimate has the sign opposite to the one that the data points to.
     opposed: list[str] = []
     at_bound: list[str] = []
-    #: Under separation: the rows that are predicted perfectly, and the others.
-    separated_rows: tuple[float, float] | None = None
+    #: Under separation: the rows that are predicted perfectly, the others, and those of them that rule out a class.
+    separated_rows: tuple[float, float, float] | None = None

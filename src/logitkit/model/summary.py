@@ -70,8 +70,11 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
         yield "Merged", ", ".join(merged[:8]) + ", ..." * (len(merged) > 8)
     yield from _penalty_facts(model)
     if findings.separated_rows:
-        perfect, rest = (counted(count, "row") for count in findings.separated_rows)
-        yield "Separated", f"{perfect} predicted perfectly; {rest} left for the estimable coefficients and errors"
+        perfect, rest, partly = (counted(count, "row") for count in findings.separated_rows)
+        ruled_out = f", of which {partly} rule out some class" * (partly != "0 rows")
+        yield "Separated", f"{perfect} predicted perfectly. The estimates come from the other {rest}{ruled_out}."
+    for group in (group for group in findings.repeated if len(group) > 3):  # The table has no room to name them.
+        yield "Identical", listing(group, 100)
     if findings.redundant:
         yield "Redundant", describe_dependence(model)
     if not isinstance(errors := model.errors, str) and (errors.n_clusters or errors.kind != "model"):
