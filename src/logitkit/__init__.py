@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .model.plots.loss import plot_loss
     from .model.storage import load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ConvergenceError",
     "DataError",

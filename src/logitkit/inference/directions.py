@@ -61,12 +61,12 @@ def _by_linear_programme(rows: csc_array) -> Array:
     from scipy.sparse import eye_array, hstack
 
     (count, size), shares = rows.shape, [(0, 1)] * rows.shape[0]
-    bounds = shares + [(0, None)] * count
+    bounds: list[tuple[float, float | None]] = [*shares, *[(0, None)] * count]
     solution = linprog(np.repeat([-1, 0], count), A_eq=hstack([rows.T, rows.T]), b_eq=np.zeros(size), bounds=bounds)
     if solution.success:
         return np.asarray(solution.x[:count] > 0.5)
     # Rounding can leave a sum only nearly 0. The dual, which seeks the direction itself, is slower but forgives that.
-    costs, bounds = np.repeat([-1, 0], [count, size]), shares + [(-1e6, 1e6)] * size
+    costs, bounds = np.repeat([-1, 0], [count, size]), [*shares, *[(-1e6, 1e6)] * size]
     solution = linprog(costs, A_ub=hstack([eye_array(count), -rows]), b_ub=np.zeros(count), bounds=bounds)
     if not solution.success:
         raise ConvergenceError(f"The test for separation failed ({solution.message}). Add a penalty with alpha.")
@@ -79,5 +79,5 @@ def _well_conditioned(margins: Array) -> Array:
     sizes = sizes[sizes > 1e-12 * sizes[0]]
     if not sizes.size or sizes[-1] > 1e-3 * sizes[0]:
         return margins
-    basis = basis[:, : sizes.size] * margins.any(axis=1)[:, None]
+    basis = basis[:, : sizes.size] * margins.any(axis=1, keepdims=True)
     return np.asarray(basis / np.maximum(np.abs(basis).max(axis=1, keepdims=True), 1e-300))

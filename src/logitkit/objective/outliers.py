@@ -52,7 +52,7 @@ def hides_directions(objective: Objective, theta: Array) -> bool:
     units = np.equal.outer(np.arange(objective.size), places).astype(float)
     curvature = objective.hessian_in_basis(position(theta), units)[1].diagonal()
     most = 1e12 if objective.width == 1 else 1e9  # Classes that tie lose digits sooner.
-    return np.count_nonzero((curvature > most * ordinary) & ~is_held) > 1
+    return bool(np.count_nonzero((curvature > most * ordinary) & ~is_held) > 1)
 
 
 def _values(block: Block, columns: Array) -> Array:
