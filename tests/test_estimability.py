@@ -139,3 +139,48 @@ def test_a_b_spline_goes_on_straight_for_a_little_way():
         assert model.decision_function({"x": [10.5]})[0] == pytest.approx(end + (end - inside) * 5e5, rel=1e-4)
     with pytest.warns(lk.DataWarning, match="is undefined at 12"):
         assert np.isnan(model.decision_function({"x": [12]})[0])
+
+
+@pytest.mark.parametrize("bounds", ["positive", {"a": (0, 1)}, {"a": (0, 1), "a:b": (1, 2)}])
+def test_bounds_do_not_settle_an_empty_cell(bounds):
+    model = lk.fit(CROSSED, "y ~ a * b", bounds=bounds)
+    with pytest.warns(lk.DataWarning, match="1 of 2 rows"):
+        assert_allclose(model.predict_proba({"a": [*"pq"], "b": [*"vv"]}), [0.5, np.nan])
+    assert model.aic == pytest.approx(model.deviance + 6)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "slope"),
+    [
+        ({"twice": "positive"}, None),
+        ({"x": (-1, 0.1), "twice": (0.05, 9)}, None),
+        ({"x": (0, 0.1), "twice": (0, 0.1)}, 0.3),
+        ("negative", 0),
+    ],
+)
+def test_bounds_settle_a_dependence_only_where_they_leave_one_point(bounds, slope):
+    data = cells("x", (0, 10, 50), (1, 40, 50))
+    model = lk.fit(data.assign(twice=2 * data.x), "y", bounds=bounds)
+    if slope is None:
+        with pytest.warns(lk.DataWarning, match="1 of 2 rows"):
+            assert_allclose(model.predict_proba({"x": [1, 1], "twice": [2, 0]}), [0.8, np.nan])
+    else:
+        scores = model.decision_function({"x": [0, 1, 1], "twice": [0, 2, 0]})
+        assert_allclose(scores - scores[0], [0, slope, slope / 3], atol=1e-9)
+
+
+@pytest.mark.parametrize("step", ["days == 999", "days > 900", "days < 999"])
+def test_a_code_adds_no_slope_however_it_is_singled_out(step):
+    data = cells(["days"], (0, 30, 40), (1, 20, 40), (2, 10, 40), (999, 5, 40))
+    with pytest.warns(lk.DataWarning, match="no row could take that step"):
+        margins = lk.fit(data, f"y ~ days + I({step})").margins(data)
+    assert margins.effect.days == pytest.approx(-np.log(3) * (3 / 16 + 1 / 4 + 3 / 16) / 4)
+
+
+def test_margins_say_why_they_lack_a_value_or_an_error():
+    data = cells(["dose"], (0, 30, 40), (1, 20, 40), (4, 10, 40))
+    with pytest.warns(lk.DataWarning, match="slope is infinite"):
+        assert lk.fit(data, "y ~ sqrt(dose)").margins(data).effect.isna().all()
+    data = cells("ab", ("p", "u", 10, 50), ("p", "v", 25, 50), ("q", "u", 40, 50), ("q", "v", 5, 5))
+    with pytest.warns(lk.DataWarning, match="no standard error for 'a.T.q.' and"):
+        assert quiet_fit(data, "y ~ a * b").margins(data).effect.notna().all()

@@ -118,6 +118,16 @@ def test_wald_tests():
         model.wald_test("smok = 0")
 
 
+def test_wald_tests_follow_labels_and_refuse_what_is_ambiguous():
+    model = lk.fit(BIRTHS.assign(**{"0": BIRTHS.age}), "low ~ lwt + I(lwt**2) + `0`")
+    for hypothesis in pd.Series({"0": 1, "lwt": 0}), pd.DataFrame({"0": [1], "lwt": [0]}), "`0` = 0e0":
+        assert model.wald_test(hypothesis).p == pytest.approx(model.pvalues["0"])
+    assert model.wald_test("I(lwt**2)").p == pytest.approx(model.pvalues["I(lwt ** 2)"])
+    for hypothesis, value, cause in ("lwt = 0", 0, "a number and a"), ("_1", 0, "'_1'"), ("lwt", [1, 2], "value"):
+        with pytest.raises(lk.DataError, match=cause):
+            model.wald_test(hypothesis, value)
+
+
 def test_margins():
     margins = fit().margins(BIRTHS)
     assert list(margins.index) == list(R["margins"])

@@ -80,3 +80,17 @@ def test_a_third_value_is_a_class_if_it_has_many_rows():
     assert lk.fit(X, np.where(np.arange(10_000) < 200, 2, y)).classes == [0, 1, 2]
     with pytest.raises(lk.DataError, match="probably mistakes"):
         lk.fit(X, np.where(np.arange(10_000) < 20, 2, y))
+
+
+def test_an_entry_or_a_declaration_without_effect_is_refused():
+    with pytest.raises(lk.DataError, match="later entries replace all of 'x'"):
+        lk.fit(T, "y ~ x", bounds={"x": "positive", 0: "negative"})
+    with pytest.raises(lk.DataError, match="'other' is named as categorical"):
+        lk.fit(T.assign(other=1), "y ~ x", categorical="other")
+
+
+def test_a_lasso_refuses_a_value_whose_square_overflows():
+    X, y = simulate(200, 2)
+    X[0, 0] = 1e160
+    with pytest.raises(lk.DataError, match="overflow"):
+        lk.fit(X, y, alpha=1e-3, l1_ratio=1, standardize=False)

@@ -147,7 +147,8 @@ def test_a_panel_matches_r_under_any_reference_person(person):
 
 def test_a_separated_level_has_a_margin_at_its_limit_but_no_error():
     data = pd.DataFrame({"g": np.repeat([*"aabbc"], [3, 7, 6, 4, 5]), "y": np.repeat([1, 0, 1, 0, 0], [3, 7, 6, 4, 5])})
-    margins = quiet_fit(data, "y").margins(data)
+    with pytest.warns(lk.DataWarning, match="no standard error for 'g.T.c.': it takes rows to or from"):
+        margins = quiet_fit(data, "y").margins(data)
     assert_allclose(margins[["effect", "se"]], [[0.3, np.sqrt(0.021 + 0.024)], [-0.3, np.nan]])
     model = quiet_fit(data, "y", reference={"g": "c"})
     assert model.wald_test("g[T.a] = g[T.b]").se == pytest.approx(np.sqrt(1 / 3 + 1 / 7 + 1 / 6 + 1 / 4))
@@ -170,7 +171,8 @@ def test_a_class_that_a_level_lacks_is_set_aside_for_that_level_alone():
     model = quiet_fit(data, "y ~ x")
     assert_allclose(model.coef.b, np.log([2, 1 / 3]))
     assert_allclose(model.se.T, np.sqrt([[1 / 10 + 1 / 20, 1 / 10 + 2 / 20 + 1 / 30], [1 / 10 + 1 / 30, np.nan]]))
-    assert_allclose(model.margins(data).effect, [3 / 5 - 1 / 6, 2 / 5 - 2 / 6, -3 / 6])
+    with pytest.warns(lk.DataWarning, match="no standard error"):
+        assert_allclose(model.margins(data).effect, [3 / 5 - 1 / 6, 2 / 5 - 2 / 6, -3 / 6])
     assert model.conf_int().loc["c", "x"].lower == -np.inf
     assert "of which 50 rows rule out some class" in " ".join(model.summary().split())
 
@@ -194,3 +196,13 @@ def test_one_p_value_and_one_interval_at_any_size(copies):
     # Against the reference alone, one row without the event beside two with and two without.
     chisq = 2 * copies * (4 * np.log(0.5) - 2 * np.log(2 / 5) - 3 * np.log(3 / 5))
     assert model.pvalues["g[T.b]"] == pytest.approx(chi2.sf(chisq, 1), rel=1e-5)
+
+
+@pytest.mark.parametrize("bounds", ["positive", {"x0": (0, 9)}])
+def test_bounds_that_hold_nothing_back_leave_the_errors(bounds):
+    X, y = simulate(200, 1)
+    X *= np.sign(lk.fit(X, y).coef.x0)
+    flag = (np.arange(200) < 40) & (y == 1)
+    model = quiet_fit(np.column_stack([X, flag]), y, bounds=bounds)
+    assert model.separated == ["x1"]
+    assert_allclose(model.se[:2], lk.fit(X[~flag], y[~flag]).se)

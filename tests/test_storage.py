@@ -67,3 +67,8 @@ def test_released_files_still_open_whole(path):
     assert_allclose(model.predict_proba(rows), json.loads(probabilities), rtol=1e-12)
     assert model.table(digits=4) == table
     assert model.outcome.name in model.summary()
+
+
+def test_a_file_from_before_estimability_asks_for_a_new_fit():
+    assert "before logitkit 0.3" in lk.load(MODELS / "version-2/shrunk.json").summary()
+    assert "before logitkit 0.3" not in lk.load(MODELS / "version-3/shrunk.json").summary()

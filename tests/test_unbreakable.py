@@ -55,7 +55,8 @@ def test_rounding_changes_no_answer(seed):
 
 def test_an_intercept_far_out_has_a_profile():
     X, y = draw(700156)[:2]
-    assert quiet_fit(X, y).profile_intervals(X, y).notna().all(axis=None)
+    model = quiet_fit(X, y)
+    assert model.profile_intervals(X, y).drop(model.redundant).notna().all(axis=None)
 
 
 TOKENS = [

@@ -55,3 +55,8 @@ def test_very_uneven_weights_converge():
         weights = np.where(random.random(80) < 0.4, 1, random.integers(1, 5000, 80))
         model = quiet_fit(data, "y ~ bs(x, 4) + z + C(g)", weights=weights)
         assert model.deviance <= quiet_fit(data, "y ~ x + z", weights=weights).deviance + 1e-6
+
+
+def test_weights_that_sum_to_one_give_a_sound_scale():
+    shares = T.assign(w=1 / len(T))
+    assert_allclose(lk.fit(shares, "y ~ scale(x)", weights="w").coef, lk.fit(T, "y ~ scale(x)").coef)

@@ -96,7 +96,9 @@ def _options(random, data, terms):
         {"firth": True} if is_binary and "many" not in terms else {"cov": "HC0"},
         {"alpha": 0.02, "penalty_factors": free},
         {"alpha": 0.005, "l1_ratio": 0.7, "penalty_factors": free},
-        {"bounds": {"rare": "positive"}} if "rare" in terms else {"cov": "HC3"},
+        {"bounds": {"rare": ["positive", "negative", (-0.2, 0.2)][len(data) % 3]}}
+        if "rare" in terms
+        else {"cov": "HC3"},
         {"alpha": 0.01, "penalty_factors": free, "bounds": {name: (0, None) for name in free if name == "rare"}},
     ]
     options |= kinds[random.integers(len(kinds))]

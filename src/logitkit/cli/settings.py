@@ -12,9 +12,12 @@ def pairs(settings: list[str] | None, convert: Callable[[str], Any], option: str
     """From `COLUMN=VALUE`. A number's column may itself hold an equals sign, and so may a level."""
     split = str.split if convert is str else str.rsplit
     try:
-        return {name: convert(value) for name, value in (split(setting, "=", 1) for setting in settings or [])}
+        found = {name: convert(value) for name, value in (split(setting, "=", 1) for setting in settings or [])}
     except ValueError:
         raise typer.BadParameter(f"write {form}", param_hint=option) from None
+    if len(found) < len(set(settings or [])):
+        raise typer.BadParameter("give each column once", param_hint=option)
+    return found
 
 
 def fit_keywords(given: dict[str, Any]) -> dict[str, Any]:

@@ -81,7 +81,9 @@ class Tally(NamedTuple):
         return self.n_observations / self.n_weighted
 
     def row_weight(self, roles: Roles) -> float:
-        """The weight that stands for one row. Sampling weights have no scale of their own."""
+        """The weight that stands for one row. Sampling weights have no scale, and no counts average less than 1."""
+        if roles.weight_type is None:
+            return min(self.mean_weight, 1.0)
         return self.mean_weight if roles.weight_type == "sampling" else 1.0
 
     def outcome(self, roles: Roles, name: str) -> Outcome:

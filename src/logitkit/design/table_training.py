@@ -80,6 +80,9 @@ def _schema(piece: Piece, options: TableOptions, is_part: bool) -> Schema | None
     formula = parse_formula(target if isinstance(target, str) else None, table, reserved + dropped)
     for name in (name for factor in formula.factors.values() for name in factor.variables if name in dropped):
         raise DataError(f"Column {name!r} is both dropped and in the formula. Remove it from one of them.")
+    used = [name for own in (formula.target, *formula.factors.values()) if own for name in own.variables] + reserved
+    for name in set(declared) - set(used):
+        raise DataError(f"Column {name!r} is named as categorical, but the model does not use it. Leave it out there.")
     return Schema.of(table, formula, declared, is_part) if table.n_rows else None
 
 

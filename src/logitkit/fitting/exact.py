@@ -1,5 +1,7 @@
 """The exact fit without a penalty, with the default handling of dependence and separation."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ..arrays import Array
@@ -16,6 +18,9 @@ from .findings import describe_findings, describe_firth_findings, is_far_too_wid
 from .options import Options
 from .solution import Solution
 from .uncertainty import standard_errors, why_no_errors
+
+if TYPE_CHECKING:
+    from ..inference.separation import Separation
 
 SHRUNK = (
     "Their values come from a weak prior, so that every row can be scored, and are no estimates. The other "
@@ -38,16 +43,18 @@ def solve_exactly(
     accuracy = accuracy_of(options)._replace(polish=np.inf if errors else 1e-10 / objective.source.n_rows)
     terms, start = terms_of(training), None if start is None else objective.centered(objective.referenced(start))
     found = estimate(objective, accuracy, start, terms)
-    if bounds is not None:
-        values = found.user_estimates().reshape(-1, objective.width)[1:, objective.width > 1 :]
-        if found.separation or not ((bounds[:, :1] < values) & (values < bounds[:, 1:])).all():
-            return None
+    if bounds is not None and not _is_within(found, bounds, found.separation):
+        return None
     if found.separation:
         from ..inference.prior import Prior
 
         if is_too_wide(training, len(found.dependence.copies) if found.dependence else 0):
+            if bounds is not None:
+                return None
             raise SeparationError(too_wide(training))
         found = Prior(found, terms).finite(found)
+        if bounds is not None and not _is_within(found, bounds, None):
+            return None
     if options.firth:
         from ..inference.firth import firth_estimate
 
@@ -58,6 +65,22 @@ def solve_exactly(
     if not errors:
         found, errors = standard_errors(found, training, options)
     return solution_of(found, terms, options, errors, findings)
+
+
+def _is_within(found: Estimate, bounds: Array, separation: "Separation | None") -> bool:
+    """Whether no bound holds the estimate back, or, given the `separation`, its run to infinity."""
+    objective, values = found.whole, found.for_user(found.result.theta)
+    lower, upper = np.vstack([[-np.inf, np.inf], bounds]).repeat(objective.width, axis=0).T
+    is_reference = (np.arange(values.size) % objective.width == 0) & (objective.width > 1)
+    is_inside = (lower < values) & (values < upper)
+    is_inside |= objective.in_user_order(~objective.free) & (lower <= values) & (values <= upper) & (lower < upper)
+    if separation and not np.isinf([lower, upper])[:, running := found.whole.order[found.unbounded]].all():
+        sides = separation.sides()
+        for group in found.groups:
+            sides[group] = sides[group[0]]
+        sides = objective.in_user_order(sides)[running]
+        is_inside[running] = ((sides > 0) | np.isinf(lower[running])) & ((sides < 0) | np.isinf(upper[running]))
+    return bool((is_inside | is_reference).all())
 
 
 def solution_of(found: Estimate, terms: Terms, options: Options, errors: Errors | str, findings: Findings) -> Solution:

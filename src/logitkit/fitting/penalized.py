@@ -17,6 +17,7 @@ from ..inference.penalized import Family
 from ..inference.validation import Scores, cross_validate
 from ..model.path import Path
 from ..model.records import Validation
+from ..objective.kinks import Kinks
 from ..objective.objective import Objective
 from ..objective.statistics import column_statistics
 from ..terms import terms_of
@@ -52,6 +53,8 @@ class Fits:
             yield from self.family(objective, is_on, l1_ratio).estimates(list(run), start)
 
     def solution(self, found: Estimate) -> Solution:
+        if self.plan.bounds is not None:
+            found = self._with_open_dependence(found)
         options, findings = self.options, describe_findings(found, self.training, self.options.separation, SHRUNK)
         solution = solution_of(found, self.terms, options, why_no_errors(self.training, options) or _AT_BOUND, findings)
         if self.plan.bounds is None:
@@ -60,6 +63,17 @@ class Fits:
         resting = np.flatnonzero((estimates[..., None] == self.plan.bounds[:, None]).any(axis=(1, 2)))
         names = self.training.encoder.column_names()
         return solution._replace(findings=structs.replace(findings, at_bound=[names[column] for column in resting]))
+
+    def _with_open_dependence(self, found: Estimate) -> Estimate:
+        from ..inference.bounded import with_open_dependence
+
+        whole = found.whole
+        shape = self.plan.shape(whole, 1.0, self.options.is_penalized)
+        assert shape.bounds is not None
+        kinks, unpenalized = Kinks(shape.lasso, *shape.bounds), np.flatnonzero(shape.lasso[:: whole.width] == 0)
+        if not kinks.bounded[whole.coefficients_of(unpenalized)].any():
+            return found
+        return with_open_dependence(found, kinks, unpenalized)
 
     def path(self, objective: Objective, alphas: list[float], keep: int | None = None) -> tuple[Path, Estimate]:
         """The path, and the estimate at the position `keep`, or else at its end."""

@@ -98,7 +98,11 @@ class PenaltyPlan:
             return []
         if hasattr(given, "items"):
             places = _places(encoder) if any(isinstance(key, str) for key, _ in given.items()) else {}
-            return [(_columns(option, key, places, encoder.n_columns), key, value) for key, value in given.items()]
+            entries = [(_columns(option, key, places, encoder.n_columns), key, value) for key, value in given.items()]
+            last = {column: key for columns, key, _ in entries for column in columns}
+            for key in {key for _, key, _ in entries} - set(last.values()):
+                raise OptionError(f"In {option}, later entries replace all of {key!r}. Put it last, or leave it out.")
+            return entries
         if not hasattr(given, "__len__") or len(given) != encoder.n_columns:
             raise OptionError(
                 f"{option} must be {{column: value}}, or a list with one value for each of the {encoder.n_columns:,} "

@@ -3,11 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import orth
+from scipy.sparse import hstack
 
 from ..arrays import Array
 from ..objective.kinks import Kinks
 from ..objective.objective import Objective
-from ..solvers.exact import Accuracy
+from ..objective.statistics import root_mean_squares
+from ..solvers.driver import Status
+from ..solvers.exact import Accuracy, minimize
+from .dependence import Dependence, NullSpace, echelon, find_null_space
+from .directions import overlapping_rows
 from .estimate import Estimate, estimate
 from .separation import Separation
 from .terms import Terms
@@ -38,3 +44,39 @@ def _within(unblocked: Estimate, signs: Array) -> Separation | None:
     if unblocked.dependence:  # A column that has a bound may do what the others that it depends on may not.
         basis = np.hstack([basis, unblocked.dependence.null_space.by_class(unblocked.whole.width).directions.toarray()])
     return unblocked.separation.within(basis, np.flatnonzero(signs), signs[signs != 0])
+
+
+def with_open_dependence(found: Estimate, kinks: Kinks, unpenalized: Array) -> Estimate:
+    """Add the dependences among the `unpenalized` columns along which the bounds let the estimate move."""
+    whole, width, theta = found.whole, found.whole.width, found.result.theta
+    single = whole.one_class()
+    single = replace(single, ridge=0 * single.ridge, kinks=None, is_independent=False)
+    single = (single if unpenalized.size == single.size else single.restricted(unpenalized)).without_offset()
+    if minimize(single, Accuracy(max_iter=1), watch=True).status is not Status.SINGULAR:
+        return found
+    basis = find_null_space(single).among(unpenalized, theta.size // width).directions.toarray()
+    lengths, spans = root_mean_squares(whole)[::width], []
+    lengths = np.where(lengths > 0, lengths, 1)
+    basis /= lengths @ np.abs(basis)
+    for own in (slice(index, None, width) for index in range(width) if whole.free[index::width][1:].any()):
+        scaled = basis * lengths[:, None]
+        walls = np.vstack([scaled[theta[own] <= kinks.lower[own]], -scaled[theta[own] >= kinks.upper[own]]])
+        walls = walls[walls.any(axis=1)]
+        spans.append(overlapping_rows(walls)[1] if walls.size else np.eye(basis.shape[1]))
+    if not (spans and (span := np.hstack(spans)).size):
+        return found
+    # A column whose coefficient is 0 anyway is the one to call redundant.
+    by_column = theta.reshape(-1, width)
+    is_used = (np.abs(by_column).max(axis=1) * lengths > 1e-9) | (np.arange(lengths.size) == 0)
+    added = echelon(basis @ orth(span), lengths, np.lexsort((-whole.order[::width], is_used)))
+    without = added.removed_from(by_column).ravel()
+    if ((kinks.lower <= without) & (without <= kinks.upper)).all():
+        found = found.moved_to(without)
+    known = found.dependence or Dependence(added.take(np.empty(0, int)), {}, np.empty(0, bool))
+    dropped = np.append(known.null_space.dropped, added.dropped)
+    null_space = NullSpace(dropped, hstack([known.null_space.directions, added.directions], format="csc"))
+    found = replace(found, dependence=Dependence(null_space, known.copies, np.ones(dropped.size, bool)))
+    whole = whole.fixing(whole.coefficients_of(added.dropped))
+    if found.separation:
+        return replace(found, separation=found.separation._replace(whole=whole))
+    return replace(found, objective=whole)

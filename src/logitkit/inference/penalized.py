@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..objective.inverse import OVERFLOW
 from ..objective.kinks import Kinks
 from ..objective.objective import Objective
 from ..solvers.driver import Iterate, Result, Status
-from ..solvers.exact import Accuracy, finite_point
+from ..solvers.exact import Accuracy, NotFiniteError, finite_point
 from ..solvers.path import follow
 from .estimate import Estimate, at_rest, estimate
 from .terms import Terms
@@ -34,6 +35,8 @@ class Family:
     def __init__(self, objective: Objective, shape: Shape, accuracy: Accuracy, terms: Terms) -> None:
         self._accuracy, self._terms, self._kinks = accuracy, terms, None
         if shape.bounds or shape.lasso.any():
+            if not np.isfinite(objective.source.moments).all():
+                raise NotFiniteError(OVERFLOW)
             unbounded = np.full(objective.size, np.inf)
             self._kinks = Kinks(shape.lasso, *(shape.bounds or (-unbounded, unbounded)))
         self._penalized = (shape.lasso > 0) | (shape.ridge > 0)

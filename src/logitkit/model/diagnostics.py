@@ -68,7 +68,7 @@ def influence(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Da
     with np.errstate(divide="ignore", invalid="ignore"):
         pearson = np.where(residuals == 0, 0, residuals * np.sqrt(weights / (fitted * other)))
         cooks_distance = np.where(
-            leverage < 1 - 1e-10, (pearson / (1 - leverage)) ** 2 * leverage / max(rank, 1), np.nan
+            leverage < 1 - 1e-7, (pearson / (1 - leverage)) ** 2 * leverage / max(rank, 1), np.nan
         )
     columns = {
         "probability": fitted,

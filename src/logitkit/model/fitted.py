@@ -49,6 +49,13 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         """The class that the others are set against, in a multinomial model without a penalty."""
         return self.outcome.values[0] if self.outcome.multinomial and not self.penalty else None
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it has separated or redundant columns, and comes from a file without their directions."""
+        is_separated = self.findings.separated and self.method != "firth" and self.run.solver == "auto"
+        has_directions = self.estimability.aliased or self.estimability.separating
+        return bool(is_separated or self.findings.redundant) and not has_directions
+
     def class_views(self) -> dict[Any, Self]:
         """For each class that has coefficients, a model of those alone, for tables."""
         views, errors, width = {}, self.errors, len(self.outcome.values)
@@ -104,7 +111,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     def covariance_root(self) -> tuple[Array, Array]:
         errors = self.require_errors()
         if errors.root is None or errors.diagonal is None:
-            raise DataError("This needs the whole covariance matrix, which a model keeps for up to 1,000 columns.")
+            raise DataError("This needs the whole covariance matrix, which a model keeps for up to 1,000 coefficients.")
         return errors.root, errors.diagonal
 
     def combined_root(self, combinations: Array) -> Array:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 #: Up to so many levels, a pass over the rows for each is quickest.
 _FEW_LEVELS = 30
+_AT_LIMIT = "it takes rows to or from a probability of exactly 0 or 1, where Wald errors fail, so use lr_tests"
 _IMPOSSIBLE = "no row could take that step while its variable's other terms stay as they are"
 
 
@@ -48,11 +49,14 @@ def margins(
     rows, wanted = training_rows(model, data, y, given), known if variables is None else variables
     limits = Limits(model, rows) if model.estimability.separating else None
     by_class = [_effects(Averages(model, rows, index, limits), wanted) for index in range(model.estimates[0].size)]
-    lacking: dict[str, list[str]] = defaultdict(list)
-    for effect in (effect for effect in by_class[0] if effect.reason):
-        lacking[effect.reason].append(effect.name)
+    lacking: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for effect in by_class[0]:
+        if effect.reason:
+            lacking["margin", effect.reason].append(effect.name)
+        elif limits and np.isnan(effect.se) and not isinstance(model.errors, str):
+            lacking["standard error", _AT_LIMIT].append(effect.name)
     if lacking:
-        warn(" ".join(f"There is no margin for {listing(names)}: {reason}." for reason, names in lacking.items()))
+        warn(" ".join(f"There is no {what} for {listing(names)}: {why}." for (what, why), names in lacking.items()))
     tables = [_table(effects, level) for effects in by_class]
     return pd.concat(tables, keys=model.classes, names=["class", None]) if model.outcome.multinomial else tables[0]
 
@@ -157,12 +161,18 @@ class _Variable:
                 yield from self._of_step(key)
 
     def _slope(self, rates: dict[str, Array], values: Array) -> _Effect:
-        """A missing value cannot change a little, and nor can a special code such as 999, so those rows add 0."""
+        """A missing value cannot change a little, so its row adds 0. Nor can a value that a test singles out."""
         frame = self._frame
-        is_fixed = frame.filled.get(self._name, np.zeros(frame.n_rows, bool)).copy()
+        is_missing = frame.filled.get(self._name, np.zeros(frame.n_rows, bool))
+        is_fixed = is_missing.copy()
         for node in (node for factor in self._own.values() for node in factor.expression.walk()):
-            if node.operation in ("==", "!=") and self._name in node.variables:
-                is_fixed |= frame.numbers(node) == (node.operation == "==")
+            if node.operation in TESTS and self._name in node.variables:
+                for side in (0, 1):
+                    rows = (frame.numbers(node) == side) & ~is_missing
+                    is_code = node.variables == [self._name] and rows.any() and not np.ptp(values[rows])
+                    is_fixed |= rows & (is_code or node.operation == ("!=", "==")[side])
+        if not all(np.isfinite(rate[~is_fixed]).all() for rate in rates.values()):
+            return _Effect(self._name, reason="its slope is infinite in some rows, as that of a square root is at 0")
         parts = [
             Products(self._encoder, frame, [key]).columns({key: np.where(is_fixed, 0, rate.T).T})
             for key, rate in rates.items()

@@ -19,6 +19,10 @@ SOLVER_NAMES = {
 
 
 PROFILED_LEVEL = 0.95
+OUTDATED = (
+    "This model's file is from before logitkit 0.3, and does not say what its separated or redundant columns leave "
+    "undetermined. Its errors and margins may be wrong, so fit it again."
+)
 UNSTATED_WEIGHTS = (
     "This depends on the number of observations, so it needs to know what the weights mean. Fit with "
     "weight_type='frequency' if a row of weight 3 stands for three rows that were observed, or with "

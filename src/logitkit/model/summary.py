@@ -9,7 +9,7 @@ from ..errors import counted, listing
 from ..text import aligned, number, paragraph
 from .coefficients import Coefficients
 from .estimability import dependences
-from .records import SOLVER_NAMES
+from .records import OUTDATED, SOLVER_NAMES
 
 METHODS = {
     "mle": "maximum likelihood",
@@ -29,6 +29,8 @@ def summarize(model: Coefficients, max_rows: int | None) -> str:
     parts = [paragraph(f"{title} of {model.outcome.name} by {METHODS[model.method]}")]
     if model.findings.separation:
         parts.append(paragraph(model.findings.separation, "Warning", 12))
+    if model.is_outdated:
+        parts.append(paragraph(OUTDATED, "Warning", 12))
     parts.append("\n".join(paragraph(text, label, 12) for label, text in facts(model)))
     if model.outcome.multinomial:
         views, against = model.class_views(), "" if model.penalty else f" against {model.reference_class!r}"
@@ -72,7 +74,11 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     if findings.separated_rows:
         perfect, rest, partly = (counted(count, "row") for count in findings.separated_rows)
         ruled_out = f", of which {partly} rule out some class" * (partly != "0 rows")
-        yield "Separated", f"{perfect} predicted perfectly. The estimates come from the other {rest}{ruled_out}."
+        others_give = f"The estimates come from the other {rest}{ruled_out}."
+        yield (
+            "Separated",
+            f"{perfect} predicted perfectly. {'No others are left.' if rest == '0 rows' else others_give}",
+        )
     for group in (group for group in findings.repeated if len(group) > 3):  # The table has no room to name them.
         yield "Identical", listing(group, 100)
     if findings.redundant:
@@ -113,7 +119,9 @@ def describe_dependence(model: Coefficients) -> str:
     if constant := [names[place] for place, others in found.items() if not others]:
         parts.append(f"{listing(constant)} never var{'ies' if len(constant) == 1 else 'y'}")
     effect = " The coefficients of the columns that determine one, marked as aliased, include its effect."
-    return f"{'; '.join(parts) or listing(model.redundant)}. Each is set to 0.{effect * bool(model.aliased)}"
+    is_held = model.bounds and model.estimates[model.positions(model.redundant)].any()
+    value = "Other values within the bounds fit as well." if is_held else "Each is set to 0."
+    return f"{'; '.join(parts) or listing(model.redundant)}. {value}{effect * bool(model.aliased)}"
 
 
 def _penalty_facts(model: Coefficients) -> Iterator[tuple[str, str]]:

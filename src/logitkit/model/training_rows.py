@@ -24,7 +24,7 @@ from ..threads import Workers
 from .fitted import Fitted
 from .labelled import Labelled, labelled_rows
 from .limits import training_limits
-from .records import UNSTATED_WEIGHTS
+from .records import OUTDATED, UNSTATED_WEIGHTS
 
 
 def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Labelled:
@@ -32,6 +32,8 @@ def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> La
     rows = labelled_rows(model, data, y, given)
     if difference := difference_from_training(model, rows):
         raise DataError(f"These are not the rows that the model was fitted on: {difference}. Pass the training data.")
+    if model.is_outdated:
+        warn(OUTDATED)
     return _as_weighted_in_training(model, rows)
 
 

@@ -18,6 +18,7 @@ TRUSTED_INFLATION = 1e8
 #: A column whose part outside the earlier ones is this small a share of it depends on them. R uses 1e-11, uncentred.
 _DEPENDENT_SHARE = 1e-10
 _ROUNDING = 4 * np.finfo(float).eps
+OVERFLOW = "The squares of a column overflow. Divide the column with values beyond 1e150 by a constant."
 
 #: Given vectors V, returns H V and V'H V from the rows.
 Products = Callable[[Array], tuple[Array, Array]]
@@ -63,9 +64,7 @@ class Inverse(NamedTuple):
     def of(cls, gram: Gram, free: Array) -> "Inverse":
         """Invert from the Gram matrix alone. Columns without curvature are left out."""
         if not gram.diagonal.max() < np.inf:
-            raise DataError(
-                "The squares of a column overflow. Divide the column with values beyond 1e150 by a constant."
-            )
+            raise DataError(OVERFLOW)
         used = (free & (gram.diagonal > 0)).nonzero()[0]
         split = used.searchsorted(gram.lower.shape[1])
         core, exclusive = used[:split], used[split:]
@@ -134,7 +133,7 @@ class Inverse(NamedTuple):
 
     def holding(self, held: Array) -> Callable[[Array], Array]:
         """Like `solve`, for the Hessian of all coefficients but the held ones."""
-        if not held.size:
+        if not (held := held[self.scale[held] > 0]).size:
             return self.solve
         following = self.columns(held)
         correction = following @ np.linalg.inv(following[held])
