@@ -15,8 +15,9 @@ from ..arrays import Array
 from ..errors import DataError
 from ..likelihood import probability
 from ..objective.firth import FirthObjective
+from ..objective.inverse import Inverse
 from ..objective.leverage import score_variances
-from ..objective.objective import Point
+from ..objective.objective import Objective, Point
 from ..solvers.driver import run
 from ..solvers.exact import Accuracy, converged
 from ..solvers.firth_steps import FirthSteps
@@ -69,6 +70,18 @@ def better_maximum(objective: FirthObjective, point: Point) -> Point | None:
             other = settle(objective, FirthSteps(objective), other, 1e-4, 100)[0]
         best = other if other.loss < min(best.loss, point.loss - 1e-7) else best
     return None if best is point else best
+
+
+def firm_distance(objective: Objective, inverse: Inverse) -> float:
+    """How far any score may move from the point of this inverse while no row can be loose, so no search is needed.
+
+    A move of d in its score changes a row's curvature by a factor of at most exp(d), and so too every variance.
+    """
+    root, diagonal = inverse.square_root()
+    variances = objective.source.collect(
+        lambda block: score_variances(block, root, diagonal)[block.row_weights > 0].max(initial=1e-300)
+    )
+    return float(np.log(_LOOSE / max(variances)))
 
 
 def _other_starts(objective: FirthObjective, point: Point) -> Iterator[tuple[Array, Array | None]]:

@@ -83,7 +83,7 @@ class _LimitSearch:
         se = float(np.sqrt(toward[column]))
         theta = self._by_quadratic_model(toward * side / se) if surface.has_optimum else None
         if theta is not None:
-            if not surface.is_firth:
+            if not surface.may_branch(theta):
                 return float(theta[column])
             if (point := surface.search(held, own := surface.objective.evaluate(theta))) is own:
                 return float(theta[column])

@@ -15,7 +15,7 @@ from ..solvers.firth_steps import FirthSteps
 from ..solvers.quadratic import Quadratic
 from ..solvers.settle import settle
 from .estimate import Estimate
-from .firth import better_maximum
+from .firth import better_maximum, firm_distance
 
 
 class Surface:
@@ -45,6 +45,18 @@ class Surface:
             # Far along a separating direction, the other coefficients no longer follow.
             starts += [shifted, theta.copy()] if self.has_optimum else [theta.copy(), shifted]
         return self._held_from([*starts, np.zeros(estimate.size)], columns, values)
+
+    def may_branch(self, theta: Array) -> bool:
+        """Whether `search` could find anything from here."""
+        if not self.is_firth:
+            return False
+        step = theta - self.found.result.theta
+        moves = self.objective.source.collect(lambda block: np.abs(block.times(step)).max(initial=0))
+        return bool(max(moves) >= self._firm_distance)
+
+    @cached_property
+    def _firm_distance(self) -> float:
+        return firm_distance(self.objective, self.inverse)
 
     def search(self, columns: Array, point: Point) -> Point:
         """The best point with the same held values on any branch, as far as other starts can tell."""
