@@ -83,13 +83,13 @@ def test_target_may_be_an_expression():
 @pytest.mark.parametrize(
     "store",
     [
-        lambda data: data.assign(a=pd.Categorical(data.a, [*"zrqp"]), c=data.c.astype("Int64")),
+        lambda data: data.assign(a=pd.Categorical(data.a, [*"pqrz"]), c=data.c.astype("Int64")),
         lambda data: data.convert_dtypes(dtype_backend="pyarrow"),
         lambda data: pl.from_pandas(data).with_columns(pl.col("a").cast(pl.Categorical)),
         lambda data: pl.from_pandas(data).lazy(),
     ],
 )
-def test_levels_are_sorted_in_every_kind_of_table(store):
+def test_levels_are_the_same_in_every_kind_of_table(store):
     pd.testing.assert_series_equal(lk.fit(store(DATA), "y ~ a + b + C(c)").coef, lk.fit(DATA, "y ~ a + b + C(c)").coef)
 
 

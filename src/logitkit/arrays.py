@@ -83,3 +83,11 @@ def float_values(data: Any) -> Array | None:
         return None
     values: Array = data.to_numpy()
     return values if values.dtype == np.float64 else None
+
+
+def random_by_key(keys: Array, seed: int) -> Array:
+    """A random 32-bit number for each whole-number key, the same in whichever part of the data it is asked for."""
+    bits = keys.astype(np.uint64) + np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(factor)
+    return (bits >> np.uint64(32)).astype(np.int64)

@@ -74,7 +74,7 @@ def units_and_origins(case, random):
 
 
 def storage(case, random):
-    return replace(case, storage=random.choice(["polars", "arrow", "dict", "csv", "parquet"]))
+    return replace(case, storage=random.choice(["polars", "arrow", "dict", "categorical", "csv", "parquet"]))
 
 
 def parts(case, random):

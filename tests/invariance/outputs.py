@@ -55,6 +55,7 @@ def _stored(case, folder):
         getattr(data, f"to_{kind}")(path := folder / f"rows.{kind}", index=False, **settings)
         return path, {"memory": 1} if case.storage.endswith("parts") else {}
     convert = {"polars": pl.from_pandas, "arrow": pa.table, "dict": lambda rows: rows.to_dict("list")}
+    convert["categorical"] = lambda rows: rows.astype(dict.fromkeys(CATEGORIES, "category"))
     return convert.get(kind, lambda rows: rows)(data), {}
 
 

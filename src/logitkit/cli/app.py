@@ -47,11 +47,13 @@ def _main(
 def main() -> None:
     # Imports make a great many objects and no garbage, so collecting it often, and again at the end, is time lost.
     gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # So that temporary files are removed.
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # An orderly exit removes the temporary files.
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     atexit.register(gc.freeze)
     try:
         try:
-            app(prog_name="logitkit")
+            app(prog_name="logitkit", windows_expand_args=False)  # A pattern is one argument, and so is a formula.
         finally:
             sys.stdout.flush()
     except OSError as error:  # Files have their own messages, so this is standard output.

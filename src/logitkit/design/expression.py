@@ -60,7 +60,7 @@ FUNCTIONS: dict[str, np.ufunc] = {
 }
 #: Operations with settings: their names and defaults, in the order that they may be given without names.
 SETTINGS: dict[str, dict[str, Any]] = {
-    "C": {"reference": None},
+    "C": {"reference": None, "levels": None},
     "hash": {"bits": 18},
     "center": {},
     "scale": {"ddof": 1},
@@ -135,6 +135,8 @@ def _convert(node: ast.expr) -> Expression:
         case ast.BinOp() if type(node.op) in _OPERATORS:
             return Expression(_OPERATORS[type(node.op)], [_convert(node.left), _convert(node.right)])
         case ast.BoolOp():
+            if any(isinstance(value, ast.Constant) for value in node.values):
+                raise _Unsupported("& and | join conditions, and not bits. For the bit of value 4, write x // 4 % 2")
             return _chain(_OPERATORS[type(node.op)], [_convert(value) for value in node.values])
         case ast.Compare() if all(type(operator) in _OPERATORS for operator in node.ops):
             sides = [_convert(side) for side in (node.left, *node.comparators)]
@@ -163,6 +165,8 @@ def _convert_call(call: ast.Call) -> Expression:
     given = dict(zip(SETTINGS[name], call.args[1:])) | {keyword.arg: keyword.value for keyword in call.keywords}
     if len(call.args) > len(SETTINGS[name]) + 1 or not given.keys() <= SETTINGS[name].keys():
         raise _Unsupported(f"{name}() takes a column and the settings {listing(SETTINGS[name]) or 'none'}")
+    if len(given) < len(call.args) - 1 + len(call.keywords):
+        raise _Unsupported(f"{name}() takes one column, and each of the settings {listing(SETTINGS[name])} once")
     settings = SETTINGS[name] | {str(key): _setting(value) for key, value in given.items()}
     argument = _convert(call.args[0])
     if name == "hash" and (argument.operation != "column" or settings["bits"] not in range(1, MAX_BITS + 1)):
@@ -172,7 +176,9 @@ def _convert_call(call: ast.Call) -> Expression:
 
 def _setting(node: ast.expr) -> Any:
     if isinstance(node, ast.Call) and ast.unparse(node.func) in ("contr.treatment", "Treatment"):
-        return next((_setting(value) for value in [*node.args, *(keyword.value for keyword in node.keywords)]), None)
+        if len(values := [*node.args, *(keyword.value for keyword in node.keywords)]) > 1:
+            raise _Unsupported("Treatment() takes one reference level")
+        return _setting(values[0]) if values else None
     try:
         return ast.literal_eval(node)
     except ValueError:

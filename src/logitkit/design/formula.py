@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Collection, Sequence
-from itertools import pairwise, product
+from itertools import product
 from typing import NamedTuple
 
 from ..errors import DataError, warn
 from ..tables.table import Table, in_formula
 from .expression import Expression, column, parse_expression
+from .tokens import Token, plain_punctuation, tokens
 
 MAX_FACTORS_IN_A_TERM, MAX_TERMS = 8, 100_000
 
@@ -30,8 +31,8 @@ def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> 
         if table.resolve(text) is None and (sides := _split(text)):
             text, right_side = sides
         name = table.resolve(text) or table.resolve(text.strip().strip("`")) or text.strip()
-        is_expression = name not in table.names and re.search(r"[<>=(]", name)
-        target = parse_expression(name) if is_expression else column(name)
+        is_expression = name not in table.names and re.search(r"[<>=(+]", plain_punctuation(name))
+        target = _target(plain_punctuation(name)) if is_expression else column(name)
         for variable in target.variables:
             table.require(variable)
     used = {*reserved, *table.row_labels, *(target.variables if target else ())}
@@ -40,34 +41,44 @@ def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> 
         if any(not other and table.column_at(at).null_count < table.n_rows for at, other in enumerate(table.names)):
             warn("A column without a name was left out, as it usually numbers the rows. Name it to use it.")
         return Formula(target, name, {other: column(other) for other in others}, [(other,) for other in others], True)
-    formula = Formula(target, name, *_parse_terms(right_side, others))
-    _check_tokens(right_side, table)
+    formula = Formula(target, name, *_parse_terms(right_side, others, table))
     if target and target in formula.factors.values():
         raise DataError(f"The target {name!r} is on both sides of the formula. Remove it from the right.")
     return formula
 
 
+def _target(text: str) -> Expression:
+    if re.fullmatch(r"cbind\(.*\)|[^<>=(]*\+[^<>=(]*", text):
+        raise DataError(
+            f"There is no column {text!r}. For successes and failures, give the successes as the target, and a column "
+            "with their sum as trials= (--trials)."
+        )
+    return parse_expression(text)
+
+
 def _split(text: str) -> tuple[str, str] | None:
     """The two sides of the first tilde outside backticks."""
-    for match in re.finditer(r"`[^`]*`|~", text):
-        if match[0] == "~":
+    for match in re.finditer("`[^`]*`|[~\N{FULLWIDTH TILDE}]", text):
+        if len(match[0]) == 1:
             if not text[: match.start()].strip():
                 raise DataError(f"The formula {text!r} has no target. Write it as 'target ~ a + b'.")
             return text[: match.start()], text[match.end() :]
     return None
 
 
-def _check_tokens(text: str, table: Table) -> None:
+def _check_tokens(found: list[Token], table: Table) -> None:
     """Catch the slips that would parse to another model without a word."""
-    from formulaic.parser.algos.tokenize import tokenize
-
-    for token, following in pairwise(tokenize(f"{text} + 1")):
-        kind = token.kind.value
-        if kind == "name" and token.token != ".":  # Even one that is only removed, as in `. - id`.
-            table.require(token.token)
-        if kind in ("name", "python") and following.token in ("^", "**"):
-            name = in_formula(token.token) if kind == "name" else token.token
-            raise DataError(f"In a formula, {following.token} crosses terms and is no power. Write I({name}**2).")
+    padded = [Token("+"), *found, *[Token("+")] * 3]
+    for before, token, operator, following, after in zip(*(padded[at:] for at in range(5))):
+        if token.factor is None:
+            continue
+        is_name = token.factor == column(token.text)
+        if is_name:  # Even one that is only removed, as in `. - id`.
+            table.require(token.text)
+        is_own_product = following == token and Token(":") not in (before, after) and operator.text == "*"
+        if not operator.factor and (operator.text in ("^", "**") or is_own_product):
+            name = in_formula(token.text) if is_name else token.text
+            raise DataError(f"In a formula, {operator.text} crosses terms and is no power. Write I({name}**2).")
 
 
 def _expanded_size(text: str, n_others: int) -> float:
@@ -90,15 +101,24 @@ def _expanded_size(text: str, n_others: int) -> float:
     return sizes[id(nodes[0])]
 
 
-def _parse_terms(text: str, others: list[str]) -> tuple[dict[str, Expression], list[tuple[str, ...]], bool]:
+def _parse_terms(
+    text: str, others: list[str], table: Table
+) -> tuple[dict[str, Expression], list[tuple[str, ...]], bool]:
+    """Formulaic does the algebra of terms alone, on a symbol for each factor."""
     import formulaic
 
+    found = list(tokens(text))
+    known = {name: column(name) for name in others} | {own.text: own.factor for own in found if own.factor}
+    symbols = {name: f"f{at}_" for at, name in enumerate(known)}
+    names = {symbol: name for name, symbol in symbols.items()}
+    algebra = " ".join(symbols[own.text] if own.factor else own.text for own in found)
     try:
-        if re.search(r"[*:^]", text) and _expanded_size(text, len(others)) > max(MAX_TERMS, 2 * len(others)):
+        if re.search(r"[*:^]", algebra) and _expanded_size(algebra, len(others)) > max(MAX_TERMS, 2 * len(others)):
             raise ValueError(f"it expands to over {MAX_TERMS:,} terms, so cross fewer columns")
-        parsed = formulaic.Formula.from_spec(text, context={"__formulaic_variables_available__": others})
+        context = {"__formulaic_variables_available__": [symbols[name] for name in others]}
+        parsed = formulaic.Formula.from_spec(algebra, context=context)
     except Exception as error:  # Its parser raises many types, and it runs none of the user's text.
-        reason = str(error).partition("\n")[0].rstrip(".")
+        reason = re.sub(r"f\d+_", lambda own: names.get(own[0], own[0]), str(error).partition("\n")[0].rstrip("."))
         raise DataError(
             f"The formula {text.strip()!r} cannot be read: {reason}. Put unusual names in `backticks`."
         ) from None
@@ -106,18 +126,14 @@ def _parse_terms(text: str, others: list[str]) -> tuple[dict[str, Expression], l
         raise DataError(
             f"The formula {text.strip()!r} has several parts. Write one sum of terms, without | or a second ~."
         )
-    factors, terms, intercept = {}, [], False
-    for term in parsed:
-        if str(term) == "1":
-            intercept = True
-            continue
-        if len(term.factors) > MAX_FACTORS_IN_A_TERM:
-            raise DataError(f"The term {str(term)!r} has more than {MAX_FACTORS_IN_A_TERM} factors. Use fewer.")
-        for factor in term.factors:
-            is_name = factor.eval_method.value == "lookup"
-            factors[factor.expr] = column(factor.expr) if is_name else parse_expression(factor.expr)
-        terms.append(tuple(factor.expr for factor in term.factors))
-    return factors, terms, intercept
+    _check_tokens(found, table)
+    terms = [tuple(names.get(factor.expr, "") for factor in term.factors) for term in parsed if str(term) != "1"]
+    for term in terms:
+        if not all(term):
+            raise DataError(f"The formula {text.strip()!r} has a number or text as a term. Put arithmetic inside I().")
+        if len(term) > MAX_FACTORS_IN_A_TERM:
+            raise DataError(f"The term {':'.join(term)!r} has more than {MAX_FACTORS_IN_A_TERM} factors. Use fewer.")
+    return {name: known[name] for term in terms for name in term}, terms, len(terms) < len(parsed)
 
 
 #: A product of factors, each with whether it is a category that leaves out its reference level.

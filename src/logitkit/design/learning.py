@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from ..arrays import Array
-from ..errors import DataError, suggestion, warn
+from ..errors import DataError, listing, suggestion, warn
 from ..source.parts import Extent, Parts
 from ..tables.categories import Categories, Level, as_level_of, comparable, folded
 from ..tables.table import left_out
@@ -33,7 +34,10 @@ def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> list
     variables = []
     for name, (n_missing, seen) in census.items():
         if schema.kinds[name] == "category":
-            variables.append(_category(name, seen, MISSING_LEVEL if n_missing else None, fold_case))
+            variable = _category(name, seen, MISSING_LEVEL if n_missing else None, fold_case)
+            if order := schema.orders.get(name):
+                variable = structs.replace(variable, levels=_in_order(variable.levels or [], order))
+            variables.append(variable)
         elif schema.kinds[name] == "hashed":
             variables.append(Variable(name, filler=hash_of(MISSING_LEVEL) if n_missing else None, hashed=True))
         else:
@@ -79,6 +83,23 @@ def _category(name: str, counts: dict[Any, int], filler: str | None, fold_case: 
     return Variable(name, sorted(commonest.values()), filler, spellings, bool(fold_case))
 
 
+def _in_order(levels: list[Any], order: list[Any]) -> list[Any]:
+    """Levels that the order lacks come last."""
+    places = {level: place for place, level in enumerate(order)}
+    return sorted(levels, key=lambda level: places.get(level, len(places)))
+
+
+def _in_written_order(name: str, levels: list[Any], written: Any) -> list[Any]:
+    if not isinstance(written, list | tuple) or not all(isinstance(level, str | int | float) for level in written):
+        raise DataError(f"In {name!r}, levels must be a list of numbers or text.")
+    order = [as_level_of(level, levels[0]) for level in written]
+    if len(set(order)) < len(order):
+        raise DataError(f"In {name!r}, a level is named twice. Name each once.")
+    if lacking := set(levels) - {*order, MISSING_LEVEL}:
+        raise DataError(f"{name!r} does not list {listing(sorted(lacking))}. Add them, or leave their rows out.")
+    return _in_order(levels, order)
+
+
 def settled(rows: Rows, variables: list[Variable]) -> Rows:
     """With each category's own levels, and missing values filled."""
     changed, categories = {}, rows.categories
@@ -119,6 +140,8 @@ def learn_factors(
             continue
         inner, by_level = expression.arguments[0] if expression.operation == "C" else expression, found[name]
         levels = list(by_level) if _is_bare_category(inner, schema) else sorted(comparable(list(by_level), name))
+        if (written := expression.settings.get("levels")) is not None:
+            levels = _in_written_order(name, levels, written)
         counts = [by_level[level] for level in levels]
         position = _reference_position(name, _wanted_reference(name, expression, reference), levels, np.array(counts))
         factors[name] = Factor(expression, levels, position, counts)

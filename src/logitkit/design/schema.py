@@ -21,6 +21,8 @@ class Schema(NamedTuple):
     #: The columns that are categories by their own type or by the user's word.
     declared: set[str]
     named_categories: list[str]
+    #: The order of the levels, for the categories that declare one.
+    orders: dict[str, list[Any]]
     #: The columns that count as numbers only because they have no value yet.
     blank: list[str]
     #: Given a column's name and all its distinct cells, gives the level that each stands for.
@@ -31,7 +33,8 @@ class Schema(NamedTuple):
         kinds = variable_kinds(table, formula.factors.values(), categorical)
         declared = {name for name, kind in kinds.items() if kind == "category" and table.is_declared_category(name)}
         blank = [name for name, kind in kinds.items() if is_part and kind == "plain number" and _is_blank(table, name)]
-        return cls(formula, kinds, declared.union(categorical), categorical, blank, table.type_cells)
+        orders = {name: table.declared_order(name) for name in declared}
+        return cls(formula, kinds, declared.union(categorical), categorical, orders, blank, table.type_cells)
 
 
 def with_late_kinds(pieces: Parts[Piece], schema: Schema) -> Schema:

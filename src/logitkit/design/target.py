@@ -49,6 +49,9 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
 def target_categories(values: Any) -> Categories:
     """A target that is given apart from any table."""
     is_series = "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].Series)
+    if np.ma.isMaskedArray(values):
+        categories = target_categories(values.data)
+        return categories._replace(codes=np.where(np.ma.getmaskarray(values).ravel(), -1, categories.codes))
     if not (is_series and not isinstance(values.dtype, np.dtype)):
         values = np.asarray(on_host(values))
         values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
@@ -95,6 +98,12 @@ def choose_outcome(counts: dict[Any, float], choice: Choice, name: str, is_weigh
         raise DataError(
             f"The target {name!r} has only one class{' among the rows with positive weight' * is_weighted}: "
             f"{listing(counts)}. A fit needs rows with the event and rows without."
+        )
+    is_share = all(isinstance(level, int | float) and 0 <= level <= 1 for level in counts)
+    if is_weighted and is_share and any(level % 1 for level in counts) and choice[:2] == (None, None):
+        raise DataError(
+            f"The target {name!r} holds proportions. Give the number of successes as the target, and the number of "
+            "tries as trials= (--trials) in place of weights."
         )
     if choice.multinomial or (choice.multinomial is None and choice.event is None and len(counts) > 2):
         check_classes(

@@ -17,6 +17,7 @@ from ..tables.text_table import Cells, TextTable
 from ..threads import Workers
 from .dialect import Dialect, Record, records, sniff
 from .options import FileOptions, require_same_columns
+from .quotes import first_runaway_quote
 from .text import LARGE_BYTES, Segment, TextFile
 
 _HEAD_CHARACTERS = 1 << 16
@@ -49,9 +50,14 @@ class Delimited:
         return self._table(segments, n_bytes * is_large, workers if is_large else Workers(1))
 
     def loaders(self, size: int) -> Iterator[Callable[[], TextTable]]:
-        for part in self._parts:
-            for segment in part.segments(size):
-                yield partial(self._table, partial(iter, [(part, segment)]), segment.text.size, Workers(1))
+        marks: dict[str, str] = {}
+
+        def load(part: _Part, segment: Segment) -> TextTable:
+            table = self._table(partial(iter, [(part, segment)]), segment.text.size, Workers(1))
+            table.marks = marks
+            return table
+
+        return (partial(load, part, segment) for part in self._parts for segment in part.segments(size))
 
     def _table(
         self, segments: Callable[[], Iterator[tuple["_Part", Segment]]], n_bytes: int, workers: Workers
@@ -71,6 +77,9 @@ class Delimited:
 
             places = [(part, start, rows.numbers.shape[1]) for part, start, rows in plain]
             cells = as_cells([plain.pop(0)[2] for _ in places], self._dialect, lambda: as_text()[0], workers)
+            if not (self._style.given_decimal or self._style.proved_decimal):  # Only their text can settle a point.
+                whole = {name: own for name, own in cells.numbers.items() if not (np.floor(own) < own).any()}
+                cells = cells._replace(numbers=whole)
         else:
             table, places = as_text()
             if not self._verbatim and all(column.null_count for column in table.columns):
@@ -147,12 +156,12 @@ class _Part:
             )
         except (pa.ArrowInvalid, UnicodeError) as error:
             raise self._explain(error, segment.start) from None
-        # A quote left open in the last column swallows the lines after it without upsetting any count.
-        for row in np.flatnonzero(np.asarray(pc.fill_null(pc.match_substring(table.columns[-1], "\n"), False))):
-            lines = list(filter(None, table.columns[-1][row].as_py().splitlines()[1:]))
-            if lines and all(line.count(delimiter) == len(names) - 1 for line in lines):
-                line = next(islice(self.rows(segment.start), int(row), None)).first_line
-                raise DataError(f"Line {line} of {self.file.name} opens a quote and does not close it. Close it.")
+        if (row := first_runaway_quote(segment.text, table, self.dialect)) is not None:
+            line = next(islice(self.rows(segment.start), row, None)).first_line
+            raise DataError(
+                f"Line {line} of {self.file.name} opens a quote that runs on over the lines after it. Close the quote, "
+                "or remove it."
+            )
         return table
 
     def _explain(self, error: Exception, start: int) -> DataError:

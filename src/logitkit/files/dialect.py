@@ -35,6 +35,7 @@ class Record(NamedTuple):
 
 def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     """The rows that are not blank lines, with their line numbers from 1."""
+    csv.field_size_limit(2**31 - 1)  # A valid file may have a cell of any length.
     reader, line = csv.reader(lines, delimiter=delimiter), 0
     for cells in reader:
         if len(cells) > 1 or (cells and (not cells[0] or cells[0].strip())):

@@ -15,8 +15,8 @@ from .options import require_same_columns
 class Parquet:
     """One or more files of one table."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._paths, self._group_rows = paths, []
+    def __init__(self, paths: Sequence[Path], root: Path) -> None:
+        self._paths, self._group_rows, self._keys = paths, [], _partition_keys(paths, root)
         schemas, self.n_bytes = [], 0
         for path in paths:
             with pyarrow.parquet.ParquetFile(path) as file:
@@ -28,7 +28,7 @@ class Parquet:
         self._schema = _unified(paths, schemas)
 
     def read(self) -> Table:
-        return self._table([pyarrow.parquet.ParquetFile(path).read() for path in self._paths], row_number)
+        return self._table({path: pyarrow.parquet.ParquetFile(path).read() for path in self._paths}, row_number)
 
     def loaders(self, size: int) -> Iterator[Callable[[], Table]]:
         n_rows = max(size * sum(map(sum, self._group_rows)) // max(self.n_bytes, 1), 64)
@@ -37,7 +37,7 @@ class Parquet:
             with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
                 first = 0
                 for batch in file.iter_batches(n_rows):
-                    yield partial(self._table, [pa.table(batch)], partial(_where, path, first))
+                    yield partial(self._table, {path: pa.table(batch)}, partial(_where, path, first))
                     first += batch.num_rows
 
     def shares(self, size: int) -> Iterator[Callable[[], Table]]:
@@ -51,22 +51,39 @@ class Parquet:
                     start = end
 
     def _read_groups(self, path: Path, groups: range, first: int) -> Table:
-        return self._table([pyarrow.parquet.ParquetFile(path).read_row_groups(groups)], partial(_where, path, first))
-
-    def _table(self, tables: list[pa.Table], where: Callable[[int], str]) -> Table:
-        schema = self._schema
-        table = pa.concat_tables(
-            [own if own.schema.equals(schema) else own.select(schema.names).cast(schema, safe=False) for own in tables]
+        return self._table(
+            {path: pyarrow.parquet.ParquetFile(path).read_row_groups(groups)}, partial(_where, path, first)
         )
-        # pandas notes apart which columns were its index, and which numbers were categories.
-        notes = schema.pandas_metadata or {"index_columns": [], "columns": []}
-        index = [name for name in notes["index_columns"] if name in table.column_names]
-        for name in (column["field_name"] for column in notes["columns"] if column["pandas_type"] == "categorical"):
-            if name in table.column_names and pa.types.is_primitive(table[name].type):
-                table = table.set_column(table.column_names.index(name), name, table[name].dictionary_encode())
-        result = Table.of(table.drop_columns([name for name in index if name.startswith("__index_level_")]))
-        result.row_labels, result.where = index, where
+
+    def _table(self, tables: dict[Path, pa.Table], where: Callable[[int], str]) -> Table:
+        result = Table.of(pa.concat_tables([self._completed(own, path) for path, own in tables.items()]))
+        result.where = where
         return result
+
+    def _completed(self, table: pa.Table, path: Path) -> pa.Table:
+        """With the types of all the files, and the columns that its folders name."""
+        schema = self._schema
+        table = table if table.schema.equals(schema) else table.select(schema.names).cast(schema, safe=False)
+        for name, value in self._keys.get(path, {}).items():
+            if name not in schema.names:
+                table = table.append_column(name, pa.repeat(value, table.num_rows))
+        return table
+
+
+def _partition_keys(paths: Sequence[Path], root: Path) -> dict[Path, dict[str, pa.Scalar]]:
+    """The columns that Hive's folders below the root stand for, such as `year=2020`."""
+    if not any("=" in folder for path in paths for folder in path.parent.parts[len(root.parts) :]):
+        return {}
+    import pyarrow.dataset
+
+    names = [path.absolute().as_posix() for path in paths]
+    dataset = pyarrow.dataset.dataset(names, partitioning="hive", partition_base_dir=root.absolute().as_posix())
+    keys = [pyarrow.dataset.get_partition_keys(own.partition_expression) for own in dataset.get_fragments()]
+    fields = dataset.partitioning.schema
+    return {
+        path: {field.name: pa.scalar(own.get(field.name), field.type) for field in fields}
+        for path, own in zip(paths, keys)
+    }
 
 
 def _where(path: Path, first: int, row: int) -> str:

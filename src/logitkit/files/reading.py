@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,15 +31,33 @@ _COPIES, _COMPRESSION = 3, 5
 def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     path = Path(pattern).expanduser()
     if path.is_dir():
-        raise DataError(f"{str(path)!r} is a folder. Name a file, or a pattern such as {str(path / '*.csv')!r}.")
+        return _files_in(path)
     if path.exists() and not path.is_file():
         raise DataError(f"{str(path)!r} is a pipe or a device, which cannot be read twice. Save the data to a file.")
-    paths = [path] if path.exists() else [Path(name) for name in sorted(glob.glob(str(path))) if os.path.isfile(name)]
+    names = [str(path)] if path.exists() else sorted(set(glob.glob(str(path), recursive=True)))
+    paths = [Path(name) for name in names if os.path.isfile(name)]
     if not paths:
         neighbors = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
         advice = suggestion(path.name, neighbors)
         raise DataError(f"There is no file {str(path)!r}. {advice if advice.startswith('Did') else 'Check the path.'}")
     return paths
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Names that start with a dot or an underscore, such as Spark's _SUCCESS, are no data."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    paths = [path for path in paths if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
+    if len({path.suffix for path in paths}) != 1:
+        raise DataError(
+            f"{str(folder)!r} is a folder with {'several kinds of file' if paths else 'no files'}. Name a file, or a "
+            f"pattern such as {str(folder / '*.csv')!r}."
+        )
+    return paths
+
+
+def _root(pattern: str) -> Path:
+    """The folders before the first wildcard."""
+    return Path(*takewhile(lambda part: glob.escape(part) == part, Path(pattern).expanduser().parts))
 
 
 class Files:
@@ -67,7 +85,7 @@ class Files:
         if signature == b"PAR1":
             from .parquet import Parquet
 
-            self._reader = Parquet(self._paths)
+            self._reader = Parquet(self._paths, _root(self._pattern))
             return self._reader.n_bytes
         files = [TextFile(path, self._options.encoding) for path in self._paths]
         with files[0].open() as text:

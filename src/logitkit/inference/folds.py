@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, random_by_key
 from ..errors import DataError
 from ..objective.objective import Objective
 from ..source.block import Block
@@ -52,10 +52,7 @@ def _units(block: Block, objective: Objective, split_weights: bool) -> Array:
 def _held_out(n_units: Array, classes: Array, fold: int, count: int, seed: int) -> Array:
     """How many of a class's first so many units the fold gets."""
     runs, rest = np.divmod(n_units, count)
-    bits = (runs * 1021 + classes).astype(np.uint64) + np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(factor)
-    return runs + (((bits >> np.uint64(32)).astype(np.int64) + fold) % count < rest)
+    return runs + ((random_by_key(runs * 1021 + classes, seed) + fold) % count < rest)
 
 
 def grouped_folds(weights: Array, count: int, seed: int) -> list[Fold]:

@@ -1,11 +1,20 @@
-"""One side of a random split of the rows."""
+"""One side of a random split of the rows, which depends on the rows and the seed alone.
 
+The rows are lined up class by class, and the line is cut into as many equal runs as rows are to be held out. Each run
+gives one random row. A row's place in the line does not depend on how the data is cut into parts.
+"""
+
+from collections import Counter
+from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import random_by_key
 from ..design.piece import Opened, Piece
+from ..source.parts import Parts
+from ..tables.categories import Categories
 
 
 class Holdout(NamedTuple):
@@ -18,19 +27,39 @@ class Holdout(NamedTuple):
     #: The target or formula. If the target is a column, each of its values is split in the same proportion.
     target: str | None
 
-    def side(self, piece: Piece) -> Piece:
-        opened = piece.opened
-        random = np.random.default_rng([self.seed, opened.n_rows])
-        order = random.permutation(opened.n_rows)
-        order = order[np.argsort(self._strata(opened)[order], kind="stable")]
-        is_held_out = np.diff(np.floor(np.arange(order.size + 1) * self.share + random.random())) > 0
-        return piece._replace(opened=opened.take(np.sort(order[is_held_out == self.is_test])))
+    def side(self, pieces: Parts[Piece]) -> Parts[Piece]:
+        by_part, totals = list(pieces.each(self._class_sizes)), Counter[str]()
+        for sizes in by_part:
+            totals.update(sizes)
+        names = sorted(totals)
+        next_places, firsts = Counter(dict(zip(names, accumulate(map(totals.__getitem__, names), initial=0)))), []
+        for sizes in by_part:
+            firsts.append([next_places[name] for name in sizes])
+            next_places.update(sizes)
+        return pieces.zipped(partial(self._side_of, n_rows=totals.total()), firsts)
 
-    def _strata(self, opened: Opened) -> Array:
+    def _class_sizes(self, piece: Piece) -> dict[str, int]:
+        classes = self._classes(piece.opened)
+        return dict(zip(map(repr, classes.levels), classes.totals().tolist()))
+
+    def _side_of(self, piece: Piece, firsts: list[int], n_rows: int) -> Piece:
+        """`firsts` are the places in the line of the part's first row of each class."""
+        classes = self._classes(piece.opened)
+        order, sizes = np.argsort(classes.codes, kind="stable"), classes.totals()
+        places = np.arange(order.size) + np.repeat(firsts - (sizes.cumsum() - sizes), sizes)
+        n_runs = max(round(n_rows * self.share), 1)
+        runs = places * n_runs // max(n_rows, 1)
+        starts, ends = (-(-own * n_rows // n_runs) for own in (runs, runs + 1))
+        is_held_out = places == starts + random_by_key(runs, self.seed) % (ends - starts)
+        return piece._replace(opened=piece.opened.take(np.sort(order[is_held_out == self.is_test])))
+
+    def _classes(self, opened: Opened) -> Categories:
+        """A missing target is a class too."""
+        table, target = opened.table, self.target or ""
         if opened.labels is not None:
-            return opened.labels
-        target = self.target or ""
-        name = opened.table and (
-            opened.table.resolve(target) or opened.table.resolve(target.partition("~")[0].strip(" `"))
-        )
-        return opened.table.cells(name).codes if opened.table and name else np.zeros(opened.n_rows)
+            levels, codes = np.unique(opened.labels, return_inverse=True)
+            return Categories(codes, levels.tolist())
+        if table and (name := table.resolve(target) or table.resolve(target.partition("~")[0].strip(" `"))):
+            cells = table.cells(name)
+            return Categories(cells.codes + 1, [None, *cells.levels])
+        return Categories(np.zeros(opened.n_rows, np.int8), [None])

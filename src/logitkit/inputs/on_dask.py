@@ -80,14 +80,38 @@ def _tasks(data: Any, request: Request) -> list[Any]:
     from dask import delayed
 
     given = {"target": request.target, **request.roles.given()}
-    arrays = {name: values for name, values in given.items() if not isinstance(values, str) and np.ndim(values)}
-    stretches = {name: _alongside(data, values, name) for name, values in arrays.items()}
+    arrays = {name: values for name, values in given.items() if is_on_dask(values) or np.ndim(values)}
     bare = request.roles._replace(**dict.fromkeys(arrays.keys() - {"target"}))
     make = delayed(_Maker(None if "target" in arrays else request.target, bare), name="logitkit-piece", pure=False)
-    return [
-        make(number, rows, **{name: own[number] for name, own in stretches.items()})
-        for number, rows in enumerate(partitions(data))
-    ]
+    return [make(number, rows, **dict(zip(arrays, own))) for number, (rows, *own) in enumerate(_joined(data, arrays))]
+
+
+def _joined(data: Any, arrays: dict[str, Any]) -> list[list[Any]]:
+    """For each partition, the tasks of its rows and of each array's stretch.
+
+    Dask optimises each frame's graph apart, and two runs of one merge or shuffle need not give the rows in one order.
+    So frames that are cut alike are put into one graph first.
+    """
+    frames = {name: own for name, own in arrays.items() if _is_frame(data) and _is_frame(own)}
+    frames = {name: own for name, own in frames.items() if own.npartitions == data.npartitions}
+    columns = {name: _alongside(data, own, name) for name, own in arrays.items() if name not in frames}
+    if frames:
+        from dask.dataframe import map_partitions
+
+        tuples = partitions(map_partitions(_as_tuple, data, *frames.values(), meta=data._meta, enforce_metadata=False))
+        rows, *others = ([own[at] for own in tuples] for at in range(1 + len(frames)))
+        columns |= dict(zip(frames, others))
+    else:
+        rows = partitions(data)
+    return [list(own) for own in zip(rows, *(columns[name] for name in arrays))]
+
+
+def _is_frame(data: Any) -> bool:
+    return is_on_dask(data) and hasattr(type(data), "map_partitions")
+
+
+def _as_tuple(*parts: Any) -> tuple[Any, ...]:
+    return parts
 
 
 class _Maker:
@@ -147,12 +171,12 @@ def map_rows(data: Any, function: Callable[..., Any], example: Any, *alongside: 
     import dask
     import dask.array
 
-    tasks, others = partitions(data), [_alongside(data, values, "an option") for values in alongside]
+    tasks = _joined(data, {f"option {at}": values for at, values in enumerate(alongside, 1)})
     call = dask.delayed(function, pure=False)
     return dask.array.concatenate(
         [
-            dask.array.from_delayed(call(rows, *more), (length, *example.shape[1:]), example.dtype)
-            for length, rows, *more in zip(_lengths(data, False) or [np.nan] * len(tasks), tasks, *others)
+            dask.array.from_delayed(call(*own), (length, *example.shape[1:]), example.dtype)
+            for length, own in zip(_lengths(data, False) or [np.nan] * len(tasks), tasks)
         ],
         allow_unknown_chunksizes=True,
     )

@@ -13,7 +13,7 @@ from ..files.options import FileOptions
 from ..source.parts import Parts, Whole
 from ..threads import Workers
 from .holdout import Holdout
-from .whole import as_opened, is_on_dask, is_path, open_data
+from .whole import as_opened, is_on_dask, is_path, open_data, require_paired
 
 #: A part's bytes, at most. Smaller ones would spend more of a pass in Python.
 PART_BYTES = 1 << 25
@@ -39,6 +39,10 @@ class Request(NamedTuple):
     def piece(self, load: Callable[[], Any]) -> Piece:
         return Piece(as_opened(load()), self.target, self.roles)
 
+    def whole(self, data: Any) -> Piece:
+        require_paired(data, {"the target": self.target, **self.roles.given()})
+        return Piece(open_data(data, self.options), self.target, self.roles)
+
     def check_for_files(self) -> None:
         self.check()
         for role, given in {"The target": self.target, **self.roles.given()}.items():
@@ -51,7 +55,7 @@ def open_parts(data: Any, request: Request) -> Iterator[Data]:
     options = request.options
     if isinstance(data, Holdout):
         with open_parts(data.data, request) as whole:
-            yield whole._replace(pieces=whole.pieces.map(data.side))
+            yield whole._replace(pieces=data.side(whole.pieces))
     elif is_on_dask(data) or options.scheduler is not None:
         from .on_dask import open_on_dask
 
@@ -63,8 +67,8 @@ def open_parts(data: Any, request: Request) -> Iterator[Data]:
         with _open_files(data, request) as found:
             yield found
     else:
-        opened = open_data(data, options)
-        yield Data(Whole(Piece(opened, request.target, request.roles)), opened.table is not None)
+        piece = request.whole(data)
+        yield Data(Whole(piece), piece.opened.table is not None)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,26 @@ def open_data(data: Any, options: FileOptions, threads: int | None = None, verba
     from ..tables.table import Table
 
     return Opened(Table.of(data))
+
+
+def require_paired(data: Any, beside: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose indexes differ, since they could be meant to pair by label or by position."""
+    if (pandas := sys.modules.get("pandas")) is None:
+        return
+    given = [("the data", data)]
+    if isinstance(data, Mapping):
+        given = [(f"column {name!r}", own) for name, own in data.items() if hasattr(own, "iloc")]
+    indexed = [
+        (name, own.index)
+        for name, own in [*given, *beside.items()]
+        if isinstance(own, pandas.Series | pandas.DataFrame)
+    ]
+    for (name, index), (other, own) in pairwise(indexed):
+        if len(index) == len(own) and not index.equals(own):
+            raise DataError(
+                f"The indexes of {name} and {other} differ, so it is unclear which rows belong together. To pair them "
+                "by label, use .loc[] with one index. To pair them by position, pass values with .to_numpy()."
+            )
 
 
 def as_opened(found: Any) -> Opened:

@@ -1,6 +1,6 @@
 """Score data of any size: at once if it is in memory, part by part if not, and lazily on Dask."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,7 +13,7 @@ from ..design.row_values import Roles
 from ..design.trouble import Trouble
 from ..files.options import NO_OPTIONS, FileOptions
 from ..inputs.parts import Request, open_parts
-from ..inputs.whole import is_on_dask, is_path, open_data
+from ..inputs.whole import is_on_dask, is_path, open_data, require_paired
 from .fitted import Fitted
 from .prediction import Scores, score
 
@@ -66,6 +66,8 @@ def by_row(
     if is_path(data):
         parts = scored_parts(model, data, offset, unseen, options, lambda _, scores, __: scores.values)
         return convert(np.concatenate(list(parts)))
+    if offset is not None or isinstance(data, Mapping):
+        require_paired(data, {"offset": offset})
     scores = score(model, open_data(data, options), offset, unseen)
     if scores.problems or scores.cautions:
         scores.trouble.warn(_UNSCORED)

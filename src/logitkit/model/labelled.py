@@ -21,7 +21,6 @@ from ..design.variables import read_target
 from ..errors import DataError, listing
 from ..files.options import FileOptions
 from ..inputs.parts import Request, open_parts
-from ..inputs.whole import open_data
 from ..source.parts import Parts
 from ..tables.categories import Categories
 from .fitted import Fitted
@@ -77,8 +76,7 @@ class Labelled:
 def labelled_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Labelled:
     """All the rows in memory, with the roles that they had in training."""
     data, request = _request(data, y, given, with_clusters=True)
-    piece = Piece(open_data(data, request.options), request.target, request.roles)
-    return required(_labelled(piece, model, as_in_training=True)).on_host()
+    return required(_labelled(request.whole(data), model, as_in_training=True)).on_host()
 
 
 @contextmanager

@@ -64,9 +64,9 @@ class Parts(ABC, Generic[Item]):
         """As `each`, for values that are as large as the parts."""
         return self.each(function)
 
+    @abstractmethod
     def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> "Parts[Other]":
         """As `map`, with a value for each part. Parts whose value is `None` are left out."""
-        raise TypeError("The whole data is not joined with anything.")
 
 
 class Whole(Parts[Item]):
@@ -80,6 +80,9 @@ class Whole(Parts[Item]):
 
     def each(self, function: Callable[[Item], Other]) -> Iterator[Other]:
         yield function(self.item)
+
+    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> "Whole[Other]":
+        return Whole(function(self.item, *values))
 
     def release(self) -> None:
         del self.item

@@ -81,8 +81,9 @@ class LocalParts(Parts[Item]):
         return self._with(lambda: (partial(_applied, function, load) for load in self._loaders()))
 
     def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> "LocalParts[Other]":
-        pairs = [(load, value) for load, value in zip(self._loaders(), values) if value is not None]
-        return self._with(lambda: (partial(_applied, function, *pair) for pair in pairs))
+        return self._with(
+            lambda: (partial(_applied, function, *pair) for pair in zip(self._loaders(), values) if pair[1] is not None)
+        )
 
     def fold(self, function: Callable[[Item], Other], combine: Callable[[Other, Other], Other] = added) -> Other:
         values = self.each(function)

@@ -26,6 +26,8 @@ class Categories(NamedTuple):
         if pa.types.is_null(column.type):
             return cls(np.full(len(column), -1, np.int32), [])
         encoded = pc.dictionary_encode(column)
+        if isinstance(encoded, pa.ChunkedArray) and encoded.num_chunks > 1:  # Their union may outgrow short codes.
+            encoded = encoded.cast(pa.dictionary(pa.int32(), encoded.type.value_type))
         encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
         codes = pc.fill_null(encoded.indices.cast(pa.int32()), -1).to_numpy()
         distinct = encoded.dictionary

@@ -49,8 +49,12 @@ class Table:
         ):
             frame = data.lazy().collect()
             return cls(frame.columns, frame.height, frame.to_series)
-        arrow = pa.table(data)
-        return cls(arrow.column_names, arrow.num_rows, arrow.column)
+        from .from_pandas import with_pandas_notes
+
+        arrow, row_labels = with_pandas_notes(pa.table(data))
+        table = cls(arrow.column_names, arrow.num_rows, arrow.column)
+        table.row_labels = row_labels
+        return table
 
     def resolve(self, name: str) -> str | None:
         """The column that a user means by this name, if there is one."""
@@ -101,6 +105,8 @@ class Table:
                 except ValueError:
                     raise self.not_a_number(name, int(np.argmax(categories.codes == code))) from None
             return values[categories.codes]
+        if pa.types.is_decimal(column.type):  # Arrow's direct cast can miss the nearest float.
+            column = column.cast(pa.string())
         if column.type != pa.float32():
             column = column.cast(pa.float64(), safe=False)
         return np.asarray(column)
@@ -125,6 +131,13 @@ class Table:
 
     def is_declared_category(self, name: str) -> bool:
         return bool(pa.types.is_dictionary(self.column(name).type))
+
+    def declared_order(self, name: str) -> list[Any]:
+        """Empty if there is none. A sorted order says nothing, as each part of the data may have its own."""
+        if not (self.is_declared_category(name) and self.column(name).type.ordered):
+            return []
+        levels = self.cells(name).levels
+        return [] if levels == sorted(levels) else levels
 
     def prepare(self, names: Sequence[str]) -> None:
         """Say which columns are about to be used, in case they are quicker to convert together."""
@@ -171,11 +184,22 @@ def to_arrow(values: Any, name: str) -> Any:
             if str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).startswith(("interval", "period")):
                 values = values.astype("category").cat.rename_categories(str)  # Such as the bands of pandas.cut.
             column = values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
+            if hasattr(getattr(values, "dtype", None), "categories") and type(dtype).__name__ != "Categorical":
+                column = in_declared_order(column)  # A Polars Categorical is only in order of appearance.
         except (pa.ArrowException, OverflowError) as error:
             raise DataError(f"Column {name!r} mixes types or has an unusable one: {error}. Give it one type.") from None
     if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
-        return column.cast(pa.dictionary(pa.int32(), pa.large_string()))
+        return column.cast(pa.dictionary(pa.int32(), pa.large_string(), column.type.ordered))
     return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def in_declared_order(column: Any) -> Any:
+    """Mark a dictionary's order as the user's own."""
+    marked = [
+        pa.DictionaryArray.from_arrays(chunk.indices, chunk.dictionary, ordered=True, safe=False)
+        for chunk in getattr(column, "chunks", [column])
+    ]
+    return pa.chunked_array(marked, pa.dictionary(column.type.index_type, column.type.value_type, True))
 
 
 def date_error(name: str) -> DataError:

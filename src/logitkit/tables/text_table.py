@@ -34,6 +34,8 @@ class TextTable(Table):
     def __init__(self, cells: Cells, style: Style, where: Callable[[int], str], threads: int | None) -> None:
         super().__init__(cells.names, cells.n_rows, cells.text)
         self._style, self.where, self._threads = style, where, threads
+        #: For one part among several: the decimal mark that any of them has used, by column.
+        self.marks: dict[str, str] | None = None
         self.type_cells = partial(_type_cells, style)
         self._plain = {name: values for name, values in cells.numbers.items() if name not in self._repeated}
         self._readings = {name: Reading(values, np.empty(0, int)) for name, values in self._plain.items()}
@@ -81,6 +83,13 @@ class TextTable(Table):
         reading = self._read(name)
         if reading.word_rows.size:
             raise self.not_a_number(name, int(reading.word_rows[0]))
+        if self.marks is not None and not reading.boolean:
+            mark = reading.notation or ("." if (np.floor(reading.values) < reading.values).any() else None)
+            if mark and self.marks.setdefault(name, mark) != mark:
+                raise DataError(
+                    f"Column {name!r} seems to have decimal commas in some rows and points in others, as from "
+                    f"{self.where(0)} on. Give the decimal mark, with decimal= (--decimal)."
+                )
         return reading.values
 
     def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
@@ -145,6 +154,6 @@ def _typed(cell: str, value: float, boolean: bool) -> Any:
         return None
     if boolean:
         return bool(value)
-    if cell.isdecimal():
+    if cell.removeprefix("-").removeprefix("+").isdecimal():
         return int(cell)  # Long codes do not fit a float.
     return int(value) if value.is_integer() and not re.search("[.,eE]", cell) else float(value)

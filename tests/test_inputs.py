@@ -1,0 +1,245 @@
+"""No row is misread, mispaired or left out."""
+
+from decimal import Decimal
+
+import dask.dataframe as dd
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose
+
+import logitkit as lk
+from logitkit.files.options import FileOptions
+from logitkit.inputs.holdout import Holdout
+from logitkit.inputs.parts import Request, open_parts
+
+from .support import T, simulate
+
+X, Y = simulate(3000, 2)
+ROWS = pd.DataFrame({"y": Y * 1, "x": X[:, 0].round(4), "z": X[:, 1].round(4)})
+SLOPE = np.log(6)
+GRADES = pd.DataFrame(
+    {"g": np.repeat(["low", "mid", "high"], 40), "y": np.arange(120) % 40 < np.repeat([10, 20, 30], 40)}
+)
+GRADES = GRADES[::-1].reset_index(drop=True)
+ORDER = ["low", "mid", "high"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rows, model: lk.fit(rows[["x"]], ROWS.y),
+        lambda rows, model: lk.fit(rows, "y ~ x", weights=ROWS.z.abs()),
+        lambda rows, model: lk.fit(rows, "y ~ x", cluster=ROWS.z.round()),
+        lambda rows, model: lk.fit(X, rows.y, offset=ROWS.z),
+        lambda rows, model: lk.fit({"x": rows.x, "y": ROWS.y}, "y"),
+        lambda rows, model: model.predict_proba(rows, offset=ROWS.z),
+        lambda rows, model: model.evaluate(rows, ROWS.y),
+        lambda rows, model: model.margins(rows, ROWS.y),
+    ],
+)
+def test_series_whose_indexes_differ_are_refused(call):
+    model = lk.fit(ROWS, "y ~ x", offset="z")
+    with pytest.raises(lk.DataError, match=r"indexes of .* differ"):
+        call(ROWS.sample(frac=1, random_state=0), model)
+
+
+def test_a_masked_target_is_missing():
+    masked = np.ma.masked_array(ROWS.y, np.arange(3000) < 500)
+    with pytest.warns(lk.DataWarning, match="500"):
+        assert_allclose(lk.fit(ROWS[["x"]], masked).coef, lk.fit(ROWS[500:], "y ~ x").coef)
+
+
+def test_dask_columns_of_one_merge_or_one_folder_stay_paired(tmp_path):
+    keyed = ROWS.reset_index()
+    labels = keyed[["index", "y"]].sample(frac=1, random_state=0).reset_index(drop=True)
+    merged = dd.from_pandas(keyed.drop(columns="y"), 6).merge(dd.from_pandas(labels, 5), on="index")
+    dd.from_pandas(ROWS, 4).to_parquet(tmp_path)
+    for frame in merged, dd.read_parquet(tmp_path):
+        assert_allclose(lk.fit(frame[["x", "z"]], frame.y).coef, lk.fit(ROWS, "y").coef)
+
+
+def test_a_holdout_ignores_the_parts_and_threads(tmp_path):
+    ROWS.rename_axis("row").to_csv(path := tmp_path / "rows.csv")
+
+    def side(is_test, memory=None, threads=None):
+        request = Request(FileOptions(memory=memory), threads=threads)
+        with open_parts(Holdout(path, 0.3, 1, is_test, "y ~ x"), request) as data:
+            return np.concatenate(list(data.pieces.each(lambda piece: piece.opened.table.numbers("row")))).tolist()
+
+    held_out = side(True)
+    assert held_out == side(True, "100kB", 1) == side(True, "300kB", 2)
+    assert (len(held_out), sorted(held_out + side(False, "200kB", 4))) == (900, list(range(3000)))
+    assert ROWS.y[held_out].sum() == pytest.approx(0.3 * ROWS.y.sum(), abs=1.5)
+    assert len(set(np.diff(ROWS.y[ROWS.y == 1].index.get_indexer(held_out)))) > 5
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("I((a | b) == 0)", lambda d: (d.a | d.b) == 0),
+        ("I((a & b) + a)", lambda d: (d.a & d.b) + d.a),
+        ("{(a > 0) & (b == 0)}", lambda d: (d.a > 0) & (d.b == 0)),
+        ("exp(`class`)", lambda d: np.exp(d.x)),
+        ("exp(`m²`)", lambda d: np.exp(d.x)),
+        ("exp(\u00b5g)", lambda d: np.exp(d.x)),
+        ("`1`", lambda d: d.x),
+        ("abs(`f(0_`)", lambda d: abs(d.x)),
+        ("I\uff08x\uff0a\uff0a2\uff09", lambda d: d.x**2),
+        ("`\uff08x\uff09`", lambda d: d.x),
+    ],
+)
+def test_a_term_means_what_it_says(term, expected):
+    names = ["class", "m²", "\u00b5g", "1", "f(0_", "\uff08x\uff09"]
+    data = ROWS.assign(a=(ROWS.x > 0) * 1, b=(ROWS.z > 0) * 1, **dict.fromkeys(names, ROWS.x))
+    assert_allclose(lk.fit(data, f"y \uff5e {term}").coef, lk.fit(data.assign(t=expected(data)), "y ~ t").coef)
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        ("y ~ poly(x, z, degree=2)", "takes one column"),
+        ("y ~ hash(x, z, bits=4)", "takes one column"),
+        ("y ~ z + x * x", r"Write I\(x\*\*2\)"),
+        ("y ~ I(x & 4)", "not bits"),
+        ("y ~ log(x", "not closed"),
+        ("cbind(y, z) ~ x", "trials"),
+        ("y + z ~ x", "trials"),
+        ("y ~ C(x > 0, levels=[True])", "does not list False"),
+    ],
+)
+def test_a_formula_that_would_surprise_is_explained(formula, cause):
+    with pytest.raises(lk.DataError, match=cause):
+        lk.fit(ROWS, formula)
+
+
+def test_weighted_proportions_point_to_trials():
+    with pytest.raises(lk.DataError, match="trials"):
+        lk.fit({"x": [0, 1], "p": [0.25, 0.6], "n": [40, 30]}, "p ~ x", weights="n")
+
+
+@pytest.mark.parametrize("form", ["pandas", "unordered", "polars", "arrow", "parquet", "parts", "dask", "formula"])
+def test_declared_order_gives_the_reference_and_the_order(form, tmp_path):
+    data = GRADES.assign(g=pd.Categorical(GRADES.g, ["unused", *ORDER], ordered=form != "unordered"))
+    data.to_parquet(path := tmp_path / "rows.parquet", row_group_size=30)
+    given = {
+        "polars": pl.from_pandas(GRADES).cast({"g": pl.Enum(ORDER)}),
+        "arrow": pa.table(data),
+        "parquet": path,
+        "parts": path,
+        "dask": dd.from_pandas(data, 3),
+        "formula": GRADES,
+    }.get(form, data)
+    options = {"memory": "1kB"} if form == "parts" else {}
+    model = lk.fit(given, f"y ~ C(g, levels={ORDER})" if form == "formula" else "y ~ g", **options)
+    assert_allclose(model.coef, np.log([1 / 3, 3, 9]))
+    model.save(tmp_path / "model.json")
+    assert_allclose(lk.load(tmp_path / "model.json").predict_proba({"g": ORDER}), [0.25, 0.5, 0.75])
+    assert_allclose(model.margins(GRADES).effect, [0.25, 0.5])
+
+
+def test_an_order_of_appearance_declares_nothing():
+    rows = GRADES[::-1]
+    for data in (
+        pl.from_pandas(rows).cast({"g": pl.Categorical}),
+        {"g": pa.array(rows.g).dictionary_encode(), "y": rows.y},
+    ):
+        assert list(lk.fit(data, "y").coef.index[1:]) == ["g[T.low]", "g[T.mid]"]
+
+
+def test_arrow_keeps_what_pandas_meant(tmp_path):
+    data = T.assign(q=pd.period_range("2020Q1", periods=2, freq="Q")[T.x.astype(int)]).drop(columns="x")
+    data.index = [f"customer{at}" for at in range(len(data))]
+    data.to_parquet(tmp_path / "rows.parquet")
+    for given in pa.table(data), tmp_path / "rows.parquet":
+        assert lk.fit(given, "y").coef[1:].to_dict() == {"q[T.2020Q2]": pytest.approx(SLOPE)}
+
+
+def test_decimals_and_long_codes_keep_their_value(tmp_path):
+    model = lk.fit(T.assign(x=0.35 + T.x), "y ~ I(x > 0.35)")
+    assert model.predict_proba(pa.table({"x": [Decimal("0.35")]})) == pytest.approx(0.25)
+    T.assign(x=T.x.astype(int) - 9 * 10**18).to_csv(tmp_path / "rows.csv", index=False)
+    assert lk.fit(tmp_path / "rows.csv", "y ~ C(x)").coef.iloc[1] == pytest.approx(SLOPE)
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*.parquet", "*/*/*.parquet"])
+@pytest.mark.parametrize("memory", [None, "20kB"])
+def test_folders_and_their_partitions(pattern, memory, tmp_path):
+    data = ROWS.assign(town=np.resize(["Ås", "a/b", "c d"], 3000), year=np.arange(3000) // 1000)
+    pq.write_to_dataset(pa.table(data), root := tmp_path / "run=1", partition_cols=["town", "year"])
+    (root / "_SUCCESS").touch()
+    expected = lk.fit(data, "y").coef
+    assert lk.fit(root / pattern, "y", memory=memory).coef.to_dict() == pytest.approx(expected.to_dict())
+
+
+@pytest.mark.parametrize("closing", ['a 5" disk', 'size 5"'])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("columns", [["y", "note", "x"], ["note", "y", "x"], ["y", "x", "note"]])
+def test_a_stray_quote_swallows_no_rows(closing, end, columns, tmp_path):
+    data = ROWS.assign(note="ok").astype(str)[columns]
+    data.loc[[500, 510], "note"] = '"Best ever', closing
+    (path := tmp_path / "rows.tsv").write_bytes(end.join(map("\t".join, [columns, *data.to_numpy()])).encode())
+    with pytest.raises(lk.DataError, match=r"Line 502 .* opens a quote"):
+        lk.fit(path, "y ~ x")
+
+
+@pytest.mark.parametrize("cell", ["12 Main St\nTown, IL, 62701, US", 'a "b"\r\n\r\nc', "w" * 140_000], ids=len)
+@pytest.mark.parametrize("row", [2, 2999])
+def test_valid_cells_of_any_length_are_read(cell, row, tmp_path):
+    ROWS.assign(note=np.where(ROWS.index == row, np.array(cell, object), "ok")).to_csv(tmp_path / "a.csv", index=False)
+    assert lk.fit(tmp_path / "a.csv", "y ~ x").n_rows == 3000
+
+
+def test_no_size_or_part_guesses_a_decimal_mark(tmp_path, monkeypatch):
+    path, amounts = tmp_path / "rows.txt", [f"{1 + at % 9}.{at % 1000:03}" for at in range(11999)]
+    pd.concat([ROWS] * 4).assign(x=np.arange(12000) % 7, z=[*amounts, "1.234,5"]).to_csv(path, sep="\t", index=False)
+    model = lk.fit(ROWS, "y ~ z")
+    with pytest.raises(lk.DataError, match="--decimal"):
+        model.predict_proba(path, memory="100kB")
+    with pytest.raises(lk.DataError, match="--decimal"):
+        lk.fit(path, "y ~ x", weights="z", memory="100kB")
+    ROWS.assign(x=ROWS.index % 7, z=["580", "1.100"] * 1500).to_csv(path, index=False)
+    monkeypatch.setattr("logitkit.files.delimited.LARGE_BYTES", 0)
+    with pytest.raises(lk.DataError, match="--decimal"):
+        lk.fit(path, "y")
+
+
+def workbook(path, rows, merged=(), cover=False):
+    book = openpyxl.Workbook()
+    if cover:
+        for line in "About", "Exported in May":
+            book.active.append([line])
+    sheet = book.create_sheet("rows")
+    for row in rows:
+        sheet.append(row)
+    for cells in merged:
+        sheet.merge_cells(cells)
+    book.save(path / "book.xlsx")
+    return path / "book.xlsx"
+
+
+@pytest.mark.parametrize("label", ["Total", "合计", None])
+def test_a_sheets_totals_are_no_row(label, tmp_path):
+    rows = [("site", "dose", "k", "n"), ("a", 1, 3, 20), ("b", 2, 7, 20), ("c", 3, 12, 20), ("d", 4, 17, 20)]
+    with pytest.warns(lk.DataWarning, match="Row 6 of the sheet holds the totals"):
+        model = lk.fit(workbook(tmp_path, [*rows, (label, 10, 39, 80)]), "k ~ dose", trials="n")
+    assert model.coef.dose == pytest.approx(1.135045, abs=1e-5)  # From statsmodels.
+
+
+def test_merged_cells_hold_for_each_row_behind_a_cover_sheet(tmp_path):
+    data = T.sort_values("x")
+    rows = [(None, None, None), (None, "ward", "y"), *[(None, "ab"[int(x)], int(y)) for x, y in zip(data.x, data.y)]]
+    with pytest.warns(lk.DataWarning, match="Sheet 'rows' was read"):
+        model = lk.fit(workbook(tmp_path, rows, ["B3:B42", "B43:B72"], cover=True), "y")
+    assert model.coef.iloc[1] == pytest.approx(SLOPE)
+
+
+def test_numbers_typed_as_text_show_their_own_decimal_mark(tmp_path):
+    data = ROWS[:300].assign(amount=np.resize([800, 2000, 310.125, 1645], 300))
+    typed = data.assign(x=data.x.astype(str).str.replace(".", ","), amount=data.amount.replace({2000: "2.000"}))
+    path = workbook(tmp_path, [list(typed), *typed.to_numpy().tolist()])
+    assert_allclose(lk.fit(path, "y").coef, lk.fit(data, "y").coef)
