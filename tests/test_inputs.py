@@ -1,5 +1,6 @@
 """No row is misread, mispaired or left out."""
 
+import zipfile
 from decimal import Decimal
 
 import dask.dataframe as dd
@@ -243,3 +244,18 @@ def test_numbers_typed_as_text_show_their_own_decimal_mark(tmp_path):
     typed = data.assign(x=data.x.astype(str).str.replace(".", ","), amount=data.amount.replace({2000: "2.000"}))
     path = workbook(tmp_path, [list(typed), *typed.to_numpy().tolist()])
     assert_allclose(lk.fit(path, "y").coef, lk.fit(data, "y").coef)
+
+
+@pytest.mark.parametrize("memory", [None, "100kB"])
+def test_a_zip_of_one_table(memory, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "rows.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("export/rows.csv", ROWS.to_csv(index=False))
+        archive.writestr("__MACOSX/export/._rows.csv", "")
+    assert_allclose(lk.fit(path, "y", memory=memory).coef, lk.fit(ROWS, "y").coef)
+    (damaged := tmp_path / "damaged.zip").write_bytes(path.read_bytes()[:900] + bytes(99) + path.read_bytes()[999:])
+    with pytest.raises(lk.DataError, match="damaged"):
+        lk.fit(damaged, "y", memory=memory)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("other.csv", "y")
+    with pytest.raises(lk.DataError, match="Unpack it"):
+        lk.fit(path, "y")

@@ -15,7 +15,7 @@ from ..errors import DataError, counted
 from ..tables.column_reading import Style
 from ..tables.text_table import Cells, TextTable
 from ..threads import Workers
-from .dialect import Dialect, Record, records, sniff
+from .dialect import SPACES, Dialect, Record, records, sniff, unpadded
 from .options import FileOptions, require_same_columns
 from .quotes import first_runaway_quote
 from .text import LARGE_BYTES, Segment, TextFile
@@ -34,9 +34,8 @@ class Delimited:
         self._style = Style(dialect.delimiter, dialect.has_header, options.decimal, dialect.decimal)
         # The compiled parser takes a point for the decimal mark, which among semicolons needs proof.
         mark = options.decimal or dialect.decimal or ("." if dialect.delimiter == "," else None)
-        self._is_plain = (
-            mark == "." and len(dialect.names) > 1 and all(part.dialect.names == dialect.names for part in self._parts)
-        )
+        is_alike = all(part.dialect.names == dialect.names and part.dialect.delimiter != SPACES for part in self._parts)
+        self._is_plain = mark == "." and len(dialect.names) > 1 and is_alike
 
     def read(self, workers: Workers, only: int | None = None) -> TextTable:
         """All the files, or the one at a position."""
@@ -141,12 +140,15 @@ class _Part:
 
     def parse(self, segment: Segment) -> pa.Table:
         names, delimiter = self.dialect.names, self.dialect.delimiter
+        if delimiter == SPACES:
+            with self.file.lines_of(segment) as text:
+                segment = segment._replace(text=np.frombuffer(unpadded(text.read()).encode(), np.uint8))
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(pa.py_buffer(segment.text)),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=segment.text.size + 1, use_threads=False),
                 pyarrow.csv.ParseOptions(
-                    delimiter=delimiter,
+                    delimiter=delimiter[0],
                     newlines_in_values=True,
                     invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
                 ),

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ..tables import number_text
@@ -11,7 +12,9 @@ from ..tables.categories import tidy
 
 # The comma comes last, since it also occurs inside numbers and sentences.
 _DELIMITERS = "\t;|,"
-
+#: It stands for the delimiter where runs of spaces align the columns.
+SPACES = "  "
+_PADDING = re.compile(r'("[^"]*")|(?<![^\r\n]) +| +(?![^ \r\n])')
 
 _PLAIN = re.compile(r"(?:-?(?!0\d)\d*\.?\d+(?:[eE][-+]?\d+)?|NA)?")
 
@@ -36,16 +39,21 @@ class Record(NamedTuple):
 def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     """The rows that are not blank lines, with their line numbers from 1."""
     csv.field_size_limit(2**31 - 1)  # A valid file may have a cell of any length.
-    reader, line = csv.reader(lines, delimiter=delimiter), 0
+    reader, line = csv.reader(map(unpadded, lines) if delimiter == SPACES else lines, delimiter=delimiter[0]), 0
     for cells in reader:
         if len(cells) > 1 or (cells and (not cells[0] or cells[0].strip())):
             yield Record(line + 1, reader.line_num, [cell.strip() for cell in cells])
         line = reader.line_num
 
 
+def unpadded(text: str) -> str:
+    """With one space between columns, and none at the ends of lines."""
+    return _PADDING.sub(r"\1", text)
+
+
 def sniff(lines: list[str], delimiter: str | None, header: bool | None) -> Dialect | None:
     """The dialect, or `None` if there are no rows."""
-    delimiter = delimiter or max(_DELIMITERS, key=lambda candidate: _regularity(lines[:100], candidate))
+    delimiter = delimiter or _delimiter(lines[:100])
     return lay_out(list(records(lines, delimiter)), delimiter, header)
 
 
@@ -63,9 +71,9 @@ def lay_out(top_rows: list[Record], delimiter: str, header: bool | None) -> Dial
         all(_PLAIN.fullmatch("".join(cells[at : at + 1])) for cells in body[:20]) for at in range(len(first.cells))
     ]
     if header:
-        return Dialect(
-            delimiter, [str(tidy(cell) or "") for cell in first.cells], True, first.last_line, decimal, numeric
-        )
+        is_quoted = all(re.fullmatch("('.*')?", cell) for cell in first.cells)
+        names = [str(tidy(cell[1:-1] if is_quoted else cell) or "") for cell in first.cells]
+        return Dialect(delimiter, names, True, first.last_line, decimal, numeric)
     names = [f"c{position + 1}" for position in range(len(first.cells))]
     if not any(cells[-1] for cells in [first.cells, *body]):  # Each line ends with a delimiter.
         names[-1] = ""
@@ -76,6 +84,16 @@ def _usual_width(rows: list[Record]) -> tuple[int, int]:
     """The commonest number of cells, and how many rows have it."""
     widths = Counter(len(row.cells) for row in rows)
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _delimiter(lines: list[str]) -> str:
+    """Spaces also stand between words, so they count only where they part numbers, and no other delimiter does."""
+    usual, spaces = (max(own, key=partial(_regularity, lines)) for own in (_DELIMITERS, (SPACES, " ")))
+    if _regularity(lines, usual)[0]:
+        return usual
+    rows = list(records(lines, spaces))
+    has_numbers = any(all(map(number_text.is_number, column[1:])) for column in zip(*(row.cells for row in rows)))
+    return spaces if 1 < len(rows) == _regularity(lines, spaces)[0] and has_numbers else usual
 
 
 def _regularity(lines: list[str], delimiter: str) -> tuple[int, bool]:

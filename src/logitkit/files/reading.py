@@ -2,6 +2,8 @@
 
 import glob
 import os
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +18,7 @@ from ..errors import DataError, OptionError, suggestion
 from ..tables.table import Table
 from ..threads import Workers
 from .delimited import Delimited
+from .formats import format_of
 from .libsvm import Libsvm, LibsvmData, looks_like_libsvm
 from .options import FileOptions
 from .text import TextFile
@@ -76,18 +79,17 @@ class Files:
 
     def _choose_reader(self) -> int:
         """Returns about how many bytes the data has. A spreadsheet is always read whole."""
-        with self._paths[0].open("rb") as file:
-            signature = file.read(4)
-        if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        kind = format_of(self._paths[0])[0]
+        if kind == "sheet":
             if len(self._paths) > 1:
                 raise DataError(f"{self._pattern!r} matches several spreadsheets. Name one, or save them as CSV.")
             return 0
-        if signature == b"PAR1":
+        if kind == "parquet":
             from .parquet import Parquet
 
             self._reader = Parquet(self._paths, _root(self._pattern))
             return self._reader.n_bytes
-        files = [TextFile(path, self._options.encoding) for path in self._paths]
+        files = [TextFile(path, self._options.encoding, format_of(path)[1]) for path in self._paths]
         with files[0].open() as text:
             is_libsvm = not self._options.delimiter and looks_like_libsvm(list(islice(text, 200)))
         self._reader = Libsvm(files) if is_libsvm else Delimited(files, self._options, self._verbatim)
@@ -141,7 +143,7 @@ class Files:
     def _reading(self, check: bool = True) -> Iterator[None]:
         try:
             yield
-        except (OSError, pa.ArrowException, DataError) as error:
+        except (OSError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowException, DataError) as error:
             if hasattr(self, "_stamps"):
                 self.require_unchanged()
             if isinstance(error, DataError | MemoryError):

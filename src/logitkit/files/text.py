@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,12 +31,21 @@ class Segment(NamedTuple):
 
 
 class TextFile:
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        """The file is decompressed if its name says so. Without an encoding it is UTF-8, unless it says UTF-16."""
-        self.path, self.name = path, repr(str(path))
-        with pa.input_stream(str(path)) as stream:
+    def __init__(self, path: Path, encoding: str | None, member: str | None = None) -> None:
+        """The file is decompressed if its name says so, or is a `member` of a zip file.
+
+        Without an encoding it is UTF-8, unless it says UTF-16.
+        """
+        self.path, self.name, self._member = path, repr(str(path)), member
+        with self._stream() as stream:
             self.encoding = encoding or ("utf-16" if stream.read(2) in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
-            self.is_compressed = isinstance(stream, pa.CompressedInputStream)
+            self.is_compressed = bool(member) or isinstance(stream, pa.CompressedInputStream)
+
+    def _stream(self) -> Any:
+        if self._member is None:
+            return pa.input_stream(str(self.path))
+        with zipfile.ZipFile(self.path) as archive:
+            return pa.PythonFile(archive.open(self._member), "r")
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
@@ -53,7 +63,7 @@ class TextFile:
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
-        with self._decoding(), io.TextIOWrapper(pa.input_stream(str(self.path)), self.encoding, newline="") as text:
+        with self._decoding(), io.TextIOWrapper(self._stream(), self.encoding, newline="") as text:
             yield text
 
     @contextmanager
@@ -62,7 +72,7 @@ class TextFile:
             yield io.TextIOWrapper(io.BytesIO(segment.text.data), "utf-8", newline="")
 
     def _bytes(self) -> Any:
-        stream, name = pa.input_stream(str(self.path)), codecs.lookup(self.encoding).name
+        stream, name = self._stream(), codecs.lookup(self.encoding).name
         return stream if name.startswith("utf-8") else pa.transcoding_input_stream(stream, name, "utf8")
 
     def segments(self, size: int, skipped_lines: int = 0) -> Iterator[Segment]:

@@ -1,0 +1,49 @@
+"""Tell a file's format from its first bytes."""
+
+import zipfile
+from pathlib import Path
+from typing import Literal
+
+from ..errors import DataError, listing
+
+#: The first bytes of the formats that are not read.
+_OTHERS = {
+    b"<stata_dta>": "a Stata file",
+    b"$FL2": "an SPSS file",
+    b"$FL3": "an SPSS file",
+    bytes(12) + b"\xc2\xea\x81\x60": "a SAS file",
+    b"HEADER RECORD*******": "a SAS transport file",
+    b"ARROW1\0": "an Arrow or Feather file",
+    b"SQLite format 3": "an SQLite database",
+    b"\x89HDF": "an HDF5 file",
+    b"\x93NUMPY": "a NumPy file",
+    b"\x80\x04\x95": "a Python pickle",
+    b"\x80\x05\x95": "a Python pickle",
+    b"%PDF-": "a PDF document",
+    b"\xfd7zXZ": "an xz archive",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"Rar!\x1a": "a RAR archive",
+}
+
+
+def format_of(path: Path) -> tuple[Literal["sheet", "parquet", "text"], str | None]:
+    """The format, and for zipped text its name in the archive."""
+    with path.open("rb") as file:
+        head = file.read(32)
+    for signature in filter(head.startswith, _OTHERS):
+        raise DataError(f"{str(path)!r} is {_OTHERS[signature]}, which is not read. Save its table as Parquet or CSV.")
+    if not head.startswith(b"PK\x03\x04"):
+        return "parquet" if head.startswith(b"PAR1") else "sheet" if head.startswith(
+            b"\xd0\xcf\x11\xe0"
+        ) else "text", None
+    with zipfile.ZipFile(path) as archive:
+        members = [own for own in archive.infolist() if not own.is_dir() and Path(own.filename).name[0] != "."]
+    names = [own.filename for own in members]
+    if {"[Content_Types].xml", "mimetype"}.intersection(names):
+        return "sheet", None
+    is_plain = all(own.compress_type in (0, 8, 12, 14) and not own.flag_bits & 1 for own in members)
+    if len(names) != 1 or not is_plain or Path(names[0]).suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
+        raise DataError(
+            f"{str(path)!r} holds {listing(names) or 'nothing'}, and not one plain text file. Unpack it first."
+        )
+    return "text", names[0]
