@@ -259,3 +259,8 @@ def test_a_zip_of_one_table(memory, tmp_path):
         archive.writestr("other.csv", "y")
     with pytest.raises(lk.DataError, match="Unpack it"):
         lk.fit(path, "y")
+
+
+def test_long_repeated_text_counts_toward_memory(tmp_path):
+    ROWS.assign(agent="Mozilla " * 200).to_parquet(path := tmp_path / "rows.parquet")
+    assert [bool(lk.fit(path, "y ~ x", memory=memory).run.passes) for memory in ("3MB", "30MB")] == [True, False]

@@ -17,13 +17,16 @@ class Parquet:
 
     def __init__(self, paths: Sequence[Path], root: Path) -> None:
         self._paths, self._group_rows, self._keys = paths, [], _partition_keys(paths, root)
-        schemas, self.n_bytes = [], 0
+        schemas, self.n_bytes, row_bytes = [], 0, 0
         for path in paths:
-            with pyarrow.parquet.ParquetFile(path) as file:
+            with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
                 groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
                 schemas.append(file.schema_arrow)
+                row_bytes = row_bytes or _text_bytes(file)
             self._group_rows.append([group.num_rows for group in groups])
-            self.n_bytes += sum(max(group.total_byte_size, 8 * group.num_rows * group.num_columns) for group in groups)
+            self.n_bytes += sum(
+                max(own.total_byte_size, own.num_rows * (8 * own.num_columns + row_bytes)) for own in groups
+            )
         require_same_columns(paths, [schema.names for schema in schemas])
         self._schema = _unified(paths, schemas)
 
@@ -68,6 +71,13 @@ class Parquet:
             if name not in schema.names:
                 table = table.append_column(name, pa.repeat(value, table.num_rows))
         return table
+
+
+def _text_bytes(file: pyarrow.parquet.ParquetFile) -> int:
+    """What a row's text takes once it is read. The file stores each distinct text once, so its sizes do not tell."""
+    names = [field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string(), pa.binary())]
+    top = next(file.iter_batches(256, columns=names, use_threads=False), None) if names else None
+    return top.nbytes // top.num_rows if top else 0
 
 
 def _partition_keys(paths: Sequence[Path], root: Path) -> dict[Path, dict[str, pa.Scalar]]:
