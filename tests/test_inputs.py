@@ -188,7 +188,9 @@ def test_a_stray_quote_swallows_no_rows(closing, end, columns, tmp_path):
         lk.fit(path, "y ~ x")
 
 
-@pytest.mark.parametrize("cell", ["12 Main St\nTown, IL, 62701, US", 'a "b"\r\n\r\nc', "w" * 140_000], ids=len)
+@pytest.mark.parametrize(
+    "cell", ["12 Main St\nTown, IL, 62701, US", 'a "b"\r\n\r\nc', "one\ntwo ", "w" * 140_000], ids=len
+)
 @pytest.mark.parametrize("row", [2, 2999])
 def test_valid_cells_of_any_length_are_read(cell, row, tmp_path):
     ROWS.assign(note=np.where(ROWS.index == row, np.array(cell, object), "ok")).to_csv(tmp_path / "a.csv", index=False)
@@ -243,7 +245,18 @@ def test_numbers_typed_as_text_show_their_own_decimal_mark(tmp_path):
     data = ROWS[:300].assign(amount=np.resize([800, 2000, 310.125, 1645], 300))
     typed = data.assign(x=data.x.astype(str).str.replace(".", ","), amount=data.amount.replace({2000: "2.000"}))
     path = workbook(tmp_path, [list(typed), *typed.to_numpy().tolist()])
-    assert_allclose(lk.fit(path, "y").coef, lk.fit(data, "y").coef)
+    with pytest.raises(lk.DataError, match=r"'2.000'.*--decimal"):
+        lk.fit(path, "y")
+    assert_allclose(lk.fit(path, "y", decimal=",").coef, lk.fit(data, "y").coef)
+
+
+@pytest.mark.parametrize("last", [[True, 0, 0], [1, "Summer", 2], [1, "Total knee", 2], [0, "Total", 2]])
+def test_a_row_that_adds_up_by_chance_is_kept(last, tmp_path):
+    rows = [
+        [at % 3 == 0, last[1] if last[1] else (-1) ** at, int(at < 2) if last[2] else (-1) ** (at // 2)]
+        for at in range(20)
+    ]
+    assert lk.fit(workbook(tmp_path, [["y", "a", "b"], *rows, [bool(last[0]), *last[1:]]]), "y ~ 1").n_rows == 21
 
 
 @pytest.mark.parametrize("memory", [None, "100kB"])
@@ -264,3 +277,36 @@ def test_a_zip_of_one_table(memory, tmp_path):
 def test_long_repeated_text_counts_toward_memory(tmp_path):
     ROWS.assign(agent="Mozilla " * 200).to_parquet(path := tmp_path / "rows.parquet")
     assert [bool(lk.fit(path, "y ~ x", memory=memory).run.passes) for memory in ("3MB", "30MB")] == [True, False]
+
+
+def test_dask_arrays_from_separate_runs_of_a_merge_are_refused():
+    keyed = ROWS.reset_index()
+    merged = dd.from_pandas(keyed.drop(columns="y"), 6).merge(dd.from_pandas(keyed[["index", "y"]], 5), on="index")
+    for rows in merged[["x", "z"]], merged[["x", "z"]].values:
+        with pytest.raises(lk.DataError, match="separate runs"):
+            lk.fit(rows, merged.y.values)
+    merged = merged.persist()
+    assert_allclose(lk.fit(merged[["x", "z"]].values, merged.y.values).coef, lk.fit(ROWS, "y").coef)
+
+
+def test_ditto_marks_swallow_no_row(tmp_path):
+    lines = ROWS.assign(note="ok").to_csv(index=False).splitlines()
+    lines[7:9] = (line.replace("ok", '"') for line in lines[7:9])
+    (tmp_path / "rows.csv").write_text("\n".join(lines))
+    with pytest.raises(lk.DataError, match="Line 8"):
+        lk.fit(tmp_path / "rows.csv", "y ~ x")
+
+
+def test_partitions_keep_codes_and_fractions_and_skip_temporary_folders(tmp_path):
+    data = ROWS.assign(month=np.resize(["01", "02", "10"], 3000), dose=np.resize([0.5, 1], 3000))
+    for folder in tmp_path, tmp_path / "_temporary":
+        pq.write_to_dataset(pa.table(data), folder, partition_cols=["month", "dose"])
+    model = lk.fit(tmp_path / "**/*.parquet", "y")
+    assert (model.n_rows, model.coef.to_dict()) == (3000, pytest.approx(lk.fit(data, "y").coef.to_dict()))
+
+
+def test_an_arrow_columns_own_type_outweighs_what_pandas_noted():
+    table = pa.table(T.assign(x=pd.cut(T.x, [-1, 0.5, 2])))
+    assert list(lk.fit(table, "y").coef.index) == ["Intercept", "x[T.(0.5, 2.0]]"]
+    replaced = table.set_column(table.column_names.index("x"), "x", pa.array(2 * T.x))
+    assert lk.fit(replaced, "y").coef.x == pytest.approx(SLOPE / 2)

@@ -44,7 +44,7 @@ def _stream(data: str) -> Iterator[BinaryIO]:
 
 def local_files(data: str | None, reading: dict[str, Any]) -> list[Path]:
     """Those that an output must not overwrite. A cluster's files need not be here."""
-    from ..files.reading import find_files
+    from ..files.finding import find_files
 
     try:
         return [] if data is None else find_files(data)

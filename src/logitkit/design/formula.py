@@ -58,7 +58,8 @@ def _target(text: str) -> Expression:
 
 def _split(text: str) -> tuple[str, str] | None:
     """The two sides of the first tilde outside backticks."""
-    for match in re.finditer("`[^`]*`|[~\N{FULLWIDTH TILDE}]", text):
+    matches = re.finditer("`[^`]*`|[~\N{FULLWIDTH TILDE}]", text)
+    for match in sorted(matches, key=lambda own: own[0] != "~"):
         if len(match[0]) == 1:
             if not text[: match.start()].strip():
                 raise DataError(f"The formula {text!r} has no target. Write it as 'target ~ a + b'.")
@@ -109,6 +110,9 @@ def _parse_terms(
 
     found = list(tokens(text))
     known = {name: column(name) for name in others} | {own.text: own.factor for own in found if own.factor}
+    named = {own.text for own in found if own.factor == column(own.text)}.union(others if Token(".") in found else ())
+    for own in (own for own in found if own.factor and own.text in named and own.factor != column(own.text)):
+        raise DataError(f"The formula has {own.text!r} both as a column and as a call. Rename the column, or use one.")
     symbols = {name: f"f{at}_" for at, name in enumerate(known)}
     names = {symbol: name for name, symbol in symbols.items()}
     algebra = " ".join(symbols[own.text] if own.factor else own.text for own in found)

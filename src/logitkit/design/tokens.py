@@ -1,7 +1,6 @@
 """Cut a formula into its factors and the operators between them, so that each factor is parsed once, as written."""
 
 import ast
-import keyword
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -61,9 +60,8 @@ def _call(text: str) -> Token:
     factor, hidden = parse_expression(text), list[str]()
 
     def hide(found: re.Match[str]) -> str:
-        name = found[0].strip("`")
-        if found[0][0] in "'\"" or (name.isascii() and (name == found[0] or _is_plain(name))):
-            return found[0] if found[0][0] in "'\"" else name
+        if found[0][0] != "`" and (found[0][0] in "'\"" or found[0].isascii()):
+            return found[0]
         hidden.append(found[0])
         return f"_hidden_{len(hidden) - 1}_"
 
@@ -73,7 +71,3 @@ def _call(text: str) -> Token:
         if parse_expression(spaced) == factor:
             return Token(spaced, factor)
     return Token(text.strip(), factor)
-
-
-def _is_plain(name: str) -> bool:
-    return name.isidentifier() and not keyword.iskeyword(name)

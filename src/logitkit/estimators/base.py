@@ -141,6 +141,8 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         columns = None if is_on_dask(X) else self._columns(X, reset)
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if np.ma.is_masked(y):
+            raise DataError("y has masked values, which count as missing. Leave those rows out.")
         if columns is not None:
             y = np.asarray(on_host(y))
             piece = Piece(Opened(None, columns), classes_of(y if y.ndim == 1 else column_or_1d(y, warn=True)), roles)

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from ..errors import DataError, row_number
@@ -15,8 +16,9 @@ from .options import require_same_columns
 class Parquet:
     """One or more files of one table."""
 
-    def __init__(self, paths: Sequence[Path], root: Path) -> None:
-        self._paths, self._group_rows, self._keys = paths, [], _partition_keys(paths, root)
+    def __init__(self, paths: Sequence[Path], keys: dict[Path, dict[str, pa.Scalar]]) -> None:
+        """`keys` are the columns that each file's folders stand for."""
+        self._paths, self._group_rows, self._keys = paths, [], keys
         schemas, self.n_bytes, row_bytes = [], 0, 0
         for path in paths:
             with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
@@ -59,7 +61,19 @@ class Parquet:
         )
 
     def _table(self, tables: dict[Path, pa.Table], where: Callable[[int], str]) -> Table:
-        result = Table.of(pa.concat_tables([self._completed(own, path) for path, own in tables.items()]))
+        table = pa.concat_tables([self._completed(own, path) for path, own in tables.items()])
+        # Parquet stores a category of numbers as plain numbers. They are coded here in sorted order.
+        for note in (self._schema.pandas_metadata or {}).get("columns", ()):
+            name = note["field_name"]
+            if (
+                note["pandas_type"] == "categorical"
+                and name in table.column_names
+                and pa.types.is_primitive(table[name].type)
+            ):
+                levels = pc.unique(table[name]).drop_null().sort()
+                coded = pa.DictionaryArray.from_arrays(pc.index_in(table[name], levels).combine_chunks(), levels)
+                table = table.set_column(table.column_names.index(name), name, coded)
+        result = Table.of(table)
         result.where = where
         return result
 
@@ -78,22 +92,6 @@ def _text_bytes(file: pyarrow.parquet.ParquetFile) -> int:
     names = [field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string(), pa.binary())]
     top = next(file.iter_batches(256, columns=names, use_threads=False), None) if names else None
     return top.nbytes // top.num_rows if top else 0
-
-
-def _partition_keys(paths: Sequence[Path], root: Path) -> dict[Path, dict[str, pa.Scalar]]:
-    """The columns that Hive's folders below the root stand for, such as `year=2020`."""
-    if not any("=" in folder for path in paths for folder in path.parent.parts[len(root.parts) :]):
-        return {}
-    import pyarrow.dataset
-
-    names = [path.absolute().as_posix() for path in paths]
-    dataset = pyarrow.dataset.dataset(names, partitioning="hive", partition_base_dir=root.absolute().as_posix())
-    keys = [pyarrow.dataset.get_partition_keys(own.partition_expression) for own in dataset.get_fragments()]
-    fields = dataset.partitioning.schema
-    return {
-        path: {field.name: pa.scalar(own.get(field.name), field.type) for field in fields}
-        for path, own in zip(paths, keys)
-    }
 
 
 def _where(path: Path, first: int, row: int) -> str:

@@ -1,5 +1,7 @@
 """Tell a quoted cell of several lines from a stray quote that has swallowed rows."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,8 +22,9 @@ def first_runaway_quote(text: Array, table: pa.Table, dialect: Dialect) -> int |
     )
     raw, place = text.tobytes() if spanning else b"", 0
     for row, position in spanning:
-        cell = table.column(position)[row].as_py().rstrip(" ")
-        place = raw.find(b'"' + cell.encode().replace(b'"', b'""') + b'"', place)
+        cell = table.column(position)[row].as_py()
+        quoted = (b'"' + own.encode().replace(b'"', b'""') + b'"' for own in (cell, cell.rstrip(" ")))
+        place = next((found for own in quoted if (found := raw.find(own, place)) >= 0), -1)
         if (place < 0 and len(cell.strip().splitlines()) > 1) or _holds_rows(cell, position, dialect):
             return int(row)
         place = max(place, 0)
@@ -30,7 +33,7 @@ def first_runaway_quote(text: Array, table: pa.Table, dialect: Dialect) -> int |
 
 def _holds_rows(cell: str, position: int, dialect: Dialect) -> bool:
     """Whether the cell's lines would go on from its place as rows, with numbers wherever the table has them."""
-    rows, width = [line.split(dialect.delimiter) for line in cell.splitlines() if line], len(dialect.names)
+    rows, width = [line.split(dialect.delimiter) for line in re.split("[\r\n]+", cell)], len(dialect.names)
     if len(rows) < 2 or [len(row) for row in rows] != [width - position, *[width] * (len(rows) - 2), position + 1]:
         return False
     cells = (own.strip() for row in rows for own in row)

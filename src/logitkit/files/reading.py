@@ -1,23 +1,23 @@
 """From a path or glob to a table or a LIBSVM matrix, whole or in parts."""
 
-import glob
 import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from .. import progress
-from ..errors import DataError, OptionError, suggestion
+from ..errors import DataError, OptionError, listing, warn
 from ..tables.table import Table
 from ..threads import Workers
 from .delimited import Delimited
+from .finding import find_files, partition_keys
 from .formats import format_of
 from .libsvm import Libsvm, LibsvmData, looks_like_libsvm
 from .options import FileOptions
@@ -29,38 +29,6 @@ if TYPE_CHECKING:
 Loader = Callable[[], Table | LibsvmData]
 #: Reading and encoding take about this many times the bytes of the data, and text shrinks about so much when packed.
 _COPIES, _COMPRESSION = 3, 5
-
-
-def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
-    path = Path(pattern).expanduser()
-    if path.is_dir():
-        return _files_in(path)
-    if path.exists() and not path.is_file():
-        raise DataError(f"{str(path)!r} is a pipe or a device, which cannot be read twice. Save the data to a file.")
-    names = [str(path)] if path.exists() else sorted(set(glob.glob(str(path), recursive=True)))
-    paths = [Path(name) for name in names if os.path.isfile(name)]
-    if not paths:
-        neighbors = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
-        advice = suggestion(path.name, neighbors)
-        raise DataError(f"There is no file {str(path)!r}. {advice if advice.startswith('Did') else 'Check the path.'}")
-    return paths
-
-
-def _files_in(folder: Path) -> list[Path]:
-    """Names that start with a dot or an underscore, such as Spark's _SUCCESS, are no data."""
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    paths = [path for path in paths if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
-    if len({path.suffix for path in paths}) != 1:
-        raise DataError(
-            f"{str(folder)!r} is a folder with {'several kinds of file' if paths else 'no files'}. Name a file, or a "
-            f"pattern such as {str(folder / '*.csv')!r}."
-        )
-    return paths
-
-
-def _root(pattern: str) -> Path:
-    """The folders before the first wildcard."""
-    return Path(*takewhile(lambda part: glob.escape(part) == part, Path(pattern).expanduser().parts))
 
 
 class Files:
@@ -79,7 +47,7 @@ class Files:
 
     def _choose_reader(self) -> int:
         """Returns about how many bytes the data has. A spreadsheet is always read whole."""
-        kind = format_of(self._paths[0])[0]
+        kind, keys = format_of(self._paths[0])[0], partition_keys(self._paths, self._pattern)
         if kind == "sheet":
             if len(self._paths) > 1:
                 raise DataError(f"{self._pattern!r} matches several spreadsheets. Name one, or save them as CSV.")
@@ -87,8 +55,10 @@ class Files:
         if kind == "parquet":
             from .parquet import Parquet
 
-            self._reader = Parquet(self._paths, _root(self._pattern))
+            self._reader = Parquet(self._paths, keys)
             return self._reader.n_bytes
+        if keys:
+            warn(f"The folders name {listing(keys[self._paths[0]])}, but only Parquet files get columns from them.")
         files = [TextFile(path, self._options.encoding, format_of(path)[1]) for path in self._paths]
         with files[0].open() as text:
             is_libsvm = not self._options.delimiter and looks_like_libsvm(list(islice(text, 200)))

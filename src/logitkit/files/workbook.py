@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -17,7 +16,8 @@ from .dialect import Dialect, Record, lay_out
 from .options import FileOptions
 
 _HEAD_ROWS = 1000
-_TOTAL = re.compile(r"(?i)\s*(?:(?:grand |sub)?tota|sum\b|summe|gesamt|somme|[合总總][计計]|итого)")
+_TOTAL = re.compile(r"(?i)(?:(?:grand )?total[se]?|sum|summe|gesamt|somme|[合总總][计計]|итого) ?[:\uff1a]?")
+_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
 
 
 def read_sheet(path: Path, options: FileOptions, verbatim: bool) -> TextTable:
@@ -28,22 +28,30 @@ def read_sheet(path: Path, options: FileOptions, verbatim: bool) -> TextTable:
         top, cells = _cells(book, name)
     except CalamineError as error:
         raise DataError(f"{str(path)!r} cannot be read as a spreadsheet ({error}). Save it as xlsx or CSV.") from None
-    # Numbers that were typed as text show their own decimal mark, and the true numbers are written to match.
-    proved = number_text.decimal_mark(cell for row in cells[:_HEAD_ROWS] for cell in row if isinstance(cell, str))
-    mark = options.decimal or proved or "."
-    rows = _records(top, cells, mark)
+    rows = _records(top, cells, options.decimal or ".")
     dialect = _layout(rows, options)
     if dialect is None:
         raise DataError(f"Sheet {name!r} of {str(path)!r} is empty.")
     body = [row for row in rows if row.first_line > dialect.skipped_lines and (verbatim or any(row.cells))]
+    if not options.decimal:
+        _require_one_mark([cell for row in cells for cell in row if isinstance(cell, str)])
     if any(not cell for row in body for cell in row.cells):
         _fill_merged(book.get_sheet_by_name(name, load_merged_cells=True), body)
     if not verbatim and body and _is_total([cells[row.first_line - top] for row in body]):
         warn(f"Row {body.pop().first_line} of the sheet holds the totals of the rows above it, so it was left out.")
     columns = [pa.array([row.cells[at] or None for row in body], pa.string()) for at in range(len(dialect.names))]
-    lines = [row.first_line for row in body]
-    style = Style(";" if mark == "," else ",", dialect.has_header, options.decimal, mark)
+    lines, style = [row.first_line for row in body], Style(",", dialect.has_header, options.decimal, ".")
     return TextTable(Cells.of(pa.table(columns, dialect.names)), style, lambda row: f"row {lines[row]} of the sheet", 1)
+
+
+def _require_one_mark(texts: list[str]) -> None:
+    """Where numbers that were typed as text have decimal commas, the text 2.000 need not be 2."""
+    unclear = next(filter(_THOUSANDS.fullmatch, texts), None)
+    if unclear and number_text.decimal_mark(texts) == ",":
+        raise DataError(
+            f"The sheet has the text {unclear!r}, which may have decimals or thousands, and other text with decimal "
+            "commas. Give the decimal mark: decimal=',' or decimal='.' (--decimal)."
+        )
 
 
 def _fill_merged(sheet: Any, body: list[Record]) -> None:
@@ -57,16 +65,22 @@ def _fill_merged(sheet: Any, body: list[Record]) -> None:
 
 
 def _is_total(rows: list[list[Any]]) -> bool:
-    """Whether the last row says that it is a total and has one, or says nothing and has only totals."""
+    """Whether the last row alone is called a total and has one, or has nothing but totals."""
     *above, last = rows
-    words, sums = [cell for cell in last if isinstance(cell, str) and cell.strip()], []
+    sums, is_labelled = [], False
     for column, cell in enumerate(last):
+        others = [row[column] for row in above]
         if isinstance(cell, float):
-            numbers = [row[column] for row in above if isinstance(row[column], float)]
-            sums.append(np.count_nonzero(numbers) > 1 and math.isclose(cell, sum(numbers), rel_tol=1e-9))
-    if words:
-        return any(map(_TOTAL.match, words)) and any(sums)
-    return len(above) > 3 and len(sums) > 1 and all(sums)
+            numbers = [other for other in others if isinstance(other, float)]
+            sums.append(bool(numbers) and cell > max(numbers) and math.isclose(cell, sum(numbers), rel_tol=1e-9))
+        elif cell != "":
+            sums.append(False)
+            is_labelled |= bool(_TOTAL.fullmatch(str(cell).strip())) and cell not in others
+    return any(sums) if is_labelled else len(above) > 3 and len(sums) > 1 and all(sums)
+
+
+def _is_cover(rows: list[list[Any]]) -> bool:
+    return len(rows) <= 20 and not any(isinstance(cell, float) for row in rows for cell in row)
 
 
 def _choose_sheet(book: Any, path: Path, options: FileOptions) -> str:
@@ -77,9 +91,9 @@ def _choose_sheet(book: Any, path: Path, options: FileOptions) -> str:
             raise DataError(f"{str(path)!r} has no sheet {wanted!r}. {suggestion(str(wanted), names)}")
         return str(found)
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    layouts = {name: _layout(_records(*_cells(book, name, _HEAD_ROWS)), options) for name in visible if visible[1:]}
-    columns = {name: own.names for name, own in layouts.items() if own}
-    columns = dict(sorted(columns.items(), key=lambda own: len(own[1]) < 2))  # One column of notes is a cover sheet.
+    heads = {name: _cells(book, name, _HEAD_ROWS) for name in visible} if len(visible) > 1 else {}
+    in_turn = sorted(heads, key=lambda name: _is_cover(heads[name][1]))
+    columns = {name: own.names for name in in_turn if (own := _layout(_records(*heads[name]), options))}
     first, *others = columns or visible or names
     if any(columns[name] == columns[first] for name in others):
         raise DataError(

@@ -1,5 +1,6 @@
 """Open Dask collections, and files that a cluster's workers read."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -103,7 +104,19 @@ def _joined(data: Any, arrays: dict[str, Any]) -> list[list[Any]]:
         columns |= dict(zip(frames, others))
     else:
         rows = partitions(data)
+    for name in (name for name in columns if name not in frames and is_on_dask(arrays[name])):
+        if (theirs := _shuffles(rows)) and (own := _shuffles(columns[name])) and own != theirs:
+            raise DataError(
+                f"The data and {name} come from separate runs of a merge or shuffle, whose rows need not be in one "
+                "order. Pass both as columns of one Dask frame, or persist() that frame before you take them from it."
+            )
     return [list(own) for own in zip(rows, *(columns[name] for name in arrays))]
+
+
+def _shuffles(tasks: list[Any]) -> set[str]:
+    """The names of the steps in the tasks' graph that leave rows in no fixed order."""
+    names = {str(key[0] if isinstance(key, tuple) else key) for task in tasks[:1] for key in task.dask}
+    return {name for name in names if re.search("shuffle|hash.?join", name)}
 
 
 def _is_frame(data: Any) -> bool:
@@ -162,7 +175,7 @@ def _alongside(data: Any, values: Any, name: str) -> list[Any]:
     stretches = [slice(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
     if is_on_dask(values):
         return partitions(values.rechunk({0: tuple(lengths)}))
-    values = np.asarray(values)
+    values = np.asanyarray(values)
     return [values[stretch] for stretch in stretches]
 
 

@@ -58,7 +58,7 @@ def require_paired(data: Any, beside: Mapping[str, Any]) -> None:
         if isinstance(own, pandas.Series | pandas.DataFrame)
     ]
     for (name, index), (other, own) in pairwise(indexed):
-        if len(index) == len(own) and not index.equals(own):
+        if len(index) == len(own) and not (index.equals(own) or index.astype(object).equals(own.astype(object))):
             raise DataError(
                 f"The indexes of {name} and {other} differ, so it is unclear which rows belong together. To pair them "
                 "by label, use .loc[] with one index. To pair them by position, pass values with .to_numpy()."

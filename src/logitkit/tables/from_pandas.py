@@ -12,16 +12,29 @@ def with_pandas_notes(table: pa.Table) -> tuple[pa.Table, list[str]]:
     positions = {name: position for position, name in enumerate(table.column_names)}
     for note in (note for note in notes["columns"] if note["field_name"] in positions):
         name, position = note["field_name"], positions[note["field_name"]]
-        column = table.column(position)
-        if str(note["numpy_type"]).startswith(("period", "interval")):
-            series = table.select([position]).to_pandas().reset_index().iloc[:, -1]
-            table = table.set_column(position, name, to_arrow(series, name))
-        elif note["pandas_type"] == "categorical":  # Parquet keeps the order of text alone.
-            is_coded = pa.types.is_dictionary(column.type)
-            table = table.set_column(
-                position, name, in_declared_order(column) if is_coded else column.dictionary_encode()
-            )
+        # The notes outlive a column that was replaced, so its own type must agree with them.
+        column, field, kind = table.column(position), table.field(position), str(note["numpy_type"])
+        if pa.types.is_dictionary(field.type) and note["pandas_type"] == "categorical":
+            if isinstance(field.type.value_type, pa.BaseExtensionType):  # Such as the bands of pandas.cut.
+                column = pa.chunked_array([_with_text_levels(chunk) for chunk in column.chunks])
+            column = in_declared_order(column)
+        elif kind.startswith(("period", "interval")) and _is_extension(field):
+            import pandas as pd
+
+            column = to_arrow(pd.Series(pd.api.types.pandas_dtype(kind).__from_arrow__(column)), name)
+        else:
+            continue
+        table = table.set_column(position, name, column)
     index = [name for name in notes["index_columns"] if isinstance(name, str) and name in positions]
     if "__index_level_0__" in index and "index" not in positions:
         return table.rename_columns({"__index_level_0__": "index"}), [*index, "index"]
     return table, index
+
+
+def _with_text_levels(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(chunk.indices, [str(level) for level in chunk.dictionary.to_pandas()])
+
+
+def _is_extension(field: pa.Field) -> bool:
+    """Until pandas has registered its types, only the field's metadata tells."""
+    return isinstance(field.type, pa.BaseExtensionType) or b"ARROW:extension:name" in (field.metadata or {})
