@@ -88,9 +88,10 @@ def _usual_width(rows: list[Record]) -> tuple[int, int]:
 
 def _delimiter(lines: list[str]) -> str:
     """Spaces also stand between words, so they count only where they part numbers, and no other delimiter does."""
-    usual, spaces = (max(own, key=partial(_regularity, lines)) for own in (_DELIMITERS, (SPACES, " ")))
-    if _regularity(lines, usual)[0]:
+    regularity = {candidate: _regularity(lines, candidate) for candidate in _DELIMITERS}
+    if regularity[usual := max(regularity, key=regularity.__getitem__)][0]:
         return usual
+    spaces = max(SPACES, " ", key=partial(_regularity, lines))
     rows = list(records(lines, spaces))
     has_numbers = any(all(map(number_text.is_number, column[1:])) for column in zip(*(row.cells for row in rows)))
     return spaces if 1 < len(rows) == _regularity(lines, spaces)[0] and has_numbers else usual

@@ -2,6 +2,7 @@
 
 import math
 import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def read_sheet(path: Path, options: FileOptions, verbatim: bool) -> TextTable:
     body = [row for row in rows if row.first_line > dialect.skipped_lines and (verbatim or any(row.cells))]
     if not options.decimal:
         _require_one_mark([cell for row in cells for cell in row if isinstance(cell, str)])
-    if any(not cell for row in body for cell in row.cells):
+    if not all(all(row.cells) for row in body) and _may_have_merged(path):
         _fill_merged(book.get_sheet_by_name(name, load_merged_cells=True), body)
     if not verbatim and body and _is_total([cells[row.first_line - top] for row in body]):
         warn(f"Row {body.pop().first_line} of the sheet holds the totals of the rows above it, so it was left out.")
@@ -52,6 +53,14 @@ def _require_one_mark(texts: list[str]) -> None:
             f"The sheet has the text {unclear!r}, which may have decimals or thousands, and other text with decimal "
             "commas. Give the decimal mark: decimal=',' or decimal='.' (--decimal)."
         )
+
+
+def _may_have_merged(path: Path) -> bool:
+    """Asking for the merged cells parses the sheet again, which takes far longer than this search."""
+    if not zipfile.is_zipfile(path):
+        return True
+    with zipfile.ZipFile(path) as archive:
+        return any(b"mergeCell" in archive.read(name) for name in archive.namelist() if "worksheets/" in name)
 
 
 def _fill_merged(sheet: Any, body: list[Record]) -> None:
