@@ -310,3 +310,13 @@ def test_an_arrow_columns_own_type_outweighs_what_pandas_noted():
     assert list(lk.fit(table, "y").coef.index) == ["Intercept", "x[T.(0.5, 2.0]]"]
     replaced = table.set_column(table.column_names.index("x"), "x", pa.array(2 * T.x))
     assert lk.fit(replaced, "y").coef.x == pytest.approx(SLOPE / 2)
+
+
+def test_beside_dask_only_the_estimators_pair_by_position():
+    frame, relabelled = dd.from_pandas(ROWS[["x", "z"]], 3), ROWS.y.set_axis(ROWS.index[::-1])
+    with pytest.raises(lk.DataError, match="indexes of"):
+        lk.fit(frame, relabelled)
+    assert_allclose(lk.fit(frame, ROWS.y).coef, lk.fit(ROWS, "y").coef)
+    assert_allclose(
+        lk.LogisticRegression().fit(frame, relabelled).coef_, lk.LogisticRegression().fit(X.round(4), Y).coef_
+    )

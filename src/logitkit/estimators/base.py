@@ -149,7 +149,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             yield self._labelled(Whole(piece), y.dtype, roles, classes)
             return
         validate_data(self, X._meta if is_table(X) else np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
-        with open_parts(X, Request(FileOptions(), y, roles)) as data:
+        with open_parts(X, Request(FileOptions(), y, roles, by_position=True)) as data:
             dtype = getattr(y, "dtype", None)
             yield self._labelled(
                 data.pieces.map(as_matrix), dtype if isinstance(dtype, np.dtype) else None, roles, classes

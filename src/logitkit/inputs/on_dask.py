@@ -17,7 +17,7 @@ from ..source.cluster import Boxed, ClusterParts, Session
 from ..source.spill import Cache, LocalParts
 from ..threads import Workers
 from .parts import PART_BYTES, Data, Request
-from .whole import is_on_dask, is_path, is_table, open_data
+from .whole import is_on_dask, is_path, is_table, open_data, require_paired
 
 
 @contextmanager
@@ -83,7 +83,8 @@ def _tasks(data: Any, request: Request) -> list[Any]:
     given = {"target": request.target, **request.roles.given()}
     arrays = {name: values for name, values in given.items() if is_on_dask(values) or np.ndim(values)}
     bare = request.roles._replace(**dict.fromkeys(arrays.keys() - {"target"}))
-    make = delayed(_Maker(None if "target" in arrays else request.target, bare), name="logitkit-piece", pure=False)
+    maker = _Maker(None if "target" in arrays else request.target, bare, request.by_position)
+    make = delayed(maker, name="logitkit-piece", pure=False)
     return [make(number, rows, **dict(zip(arrays, own))) for number, (rows, *own) in enumerate(_joined(data, arrays))]
 
 
@@ -128,10 +129,12 @@ def _as_tuple(*parts: Any) -> tuple[Any, ...]:
 
 
 class _Maker:
-    def __init__(self, target: Any, roles: Any) -> None:
-        self._target, self._roles = target, roles
+    def __init__(self, target: Any, roles: Any, by_position: bool) -> None:
+        self._target, self._roles, self._by_position = target, roles, by_position
 
     def __call__(self, number: int, rows: Any, **arrays: Any) -> Piece:
+        if not self._by_position:
+            require_paired(rows, arrays)
         opened, where = open_data(rows, FileOptions()), partial(_where, number)
         if opened.table:
             opened.table.where = where
@@ -175,7 +178,7 @@ def _alongside(data: Any, values: Any, name: str) -> list[Any]:
     stretches = [slice(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
     if is_on_dask(values):
         return partitions(values.rechunk({0: tuple(lengths)}))
-    values = np.asanyarray(values)
+    values = values.iloc if hasattr(values, "iloc") else np.asanyarray(values)
     return [values[stretch] for stretch in stretches]
 
 

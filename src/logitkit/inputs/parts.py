@@ -35,6 +35,8 @@ class Request(NamedTuple):
     verbatim: bool = False
     #: Called before any row is read, if the data will come in parts.
     check: Callable[[], None] = lambda: None
+    #: Whether pandas' indexes are ignored, as scikit-learn ignores them.
+    by_position: bool = False
 
     def piece(self, load: Callable[[], Any]) -> Piece:
         return Piece(as_opened(load()), self.target, self.roles)
