@@ -91,3 +91,8 @@ def _class_terms(scores: Array, labels: Array) -> tuple[Array, Array, Array]:
     scale = 1 / (own + others)
     shares *= scale
     return np.log1p(others + (own - 1)) - own_score, shares, own * scale
+
+
+def against_own_class(scores: Array, labels: Array) -> Array:
+    """Each row's score for every class, less that for its own."""
+    return np.asarray(scores - scores[np.arange(len(scores)), labels, None])

@@ -24,6 +24,7 @@ _OTHERS = {
     b"7z\xbc\xaf": "a 7-Zip archive",
     b"Rar!\x1a": "a RAR archive",
 }
+_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
 
 
 def format_of(path: Path) -> tuple[Literal["sheet", "parquet", "text"], str | None]:
@@ -32,16 +33,18 @@ def format_of(path: Path) -> tuple[Literal["sheet", "parquet", "text"], str | No
         head = file.read(32)
     for signature in filter(head.startswith, _OTHERS):
         raise DataError(f"{str(path)!r} is {_OTHERS[signature]}, which is not read. Save its table as Parquet or CSV.")
+    if head.startswith(b"PAR1"):
+        return "parquet", None
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        return "sheet", None
     if not head.startswith(b"PK\x03\x04"):
-        return "parquet" if head.startswith(b"PAR1") else "sheet" if head.startswith(
-            b"\xd0\xcf\x11\xe0"
-        ) else "text", None
+        return "text", None
     with zipfile.ZipFile(path) as archive:
         members = [own for own in archive.infolist() if not own.is_dir() and Path(own.filename).name[0] != "."]
     names = [own.filename for own in members]
     if {"[Content_Types].xml", "mimetype"}.intersection(names):
         return "sheet", None
-    is_plain = all(own.compress_type in (0, 8, 12, 14) and not own.flag_bits & 1 for own in members)
+    is_plain = all(own.compress_type in _METHODS and not own.flag_bits & 1 for own in members)
     if len(names) != 1 or not is_plain or Path(names[0]).suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
         raise DataError(
             f"{str(path)!r} holds {listing(names) or 'nothing'}, and not one plain text file. Unpack it first."

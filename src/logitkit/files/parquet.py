@@ -62,18 +62,7 @@ class Parquet:
 
     def _table(self, tables: dict[Path, pa.Table], where: Callable[[int], str]) -> Table:
         table = pa.concat_tables([self._completed(own, path) for path, own in tables.items()])
-        # Parquet stores a category of numbers as plain numbers. They are coded here in sorted order.
-        for note in (self._schema.pandas_metadata or {}).get("columns", ()):
-            name = note["field_name"]
-            if (
-                note["pandas_type"] == "categorical"
-                and name in table.column_names
-                and pa.types.is_primitive(table[name].type)
-            ):
-                levels = pc.unique(table[name]).drop_null().sort()
-                coded = pa.DictionaryArray.from_arrays(pc.index_in(table[name], levels).combine_chunks(), levels)
-                table = table.set_column(table.column_names.index(name), name, coded)
-        result = Table.of(table)
+        result = Table.of(_with_coded_numbers(table, self._schema))
         result.where = where
         return result
 
@@ -85,6 +74,17 @@ class Parquet:
             if name not in schema.names:
                 table = table.append_column(name, pa.repeat(value, table.num_rows))
         return table
+
+
+def _with_coded_numbers(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Parquet stores a pandas category of numbers as plain numbers. They are coded again, in sorted order."""
+    notes = (schema.pandas_metadata or {}).get("columns", ())
+    for name in (note["field_name"] for note in notes if note["pandas_type"] == "categorical"):
+        if name in table.column_names and pa.types.is_primitive(table[name].type):
+            levels = pc.unique(table[name]).drop_null().sort()
+            coded = pa.DictionaryArray.from_arrays(pc.index_in(table[name], levels).combine_chunks(), levels)
+            table = table.set_column(table.column_names.index(name), name, coded)
+    return table
 
 
 def _text_bytes(file: pyarrow.parquet.ParquetFile) -> int:

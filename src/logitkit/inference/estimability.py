@@ -25,9 +25,8 @@ def aliased_directions(found: Estimate, terms: Terms) -> tuple[csc_array, Array]
     whole, width = found.whole, found.whole.width
     is_dummy = terms.is_dummy(terms.positions(whole))
     is_open = np.array([own not in copies or is_dummy[own] or is_dummy[copies[own]] for own in dropped.tolist()])
-    return _scaled(
-        directions[:, is_open], root_mean_squares(without_swamping(whole))[::width], whole.center[::width]
-    ), dropped[is_open]
+    sizes = root_mean_squares(without_swamping(whole))[::width]
+    return _scaled(directions[:, is_open], sizes, whole.center[::width]), dropped[is_open]
 
 
 def separating_directions(found: Estimate) -> csc_array:

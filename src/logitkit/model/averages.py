@@ -11,7 +11,7 @@ from ..arrays import UNMOVED, Array
 from ..design.columns import Columns
 from ..design.encoder import TableEncoder, Term
 from ..design.frame import Frame
-from ..likelihood import class_probabilities, probability
+from ..likelihood import against_own_class, class_probabilities, probability
 from .estimability import aliased_probe, is_moved, separating_probe
 from .fitted import Fitted
 from .labelled import Labelled
@@ -132,7 +132,7 @@ class Averages:
             np.broadcast_to(step * rise(self._separating), self.rows.scores.shape),
         )
         if moves.ndim == 2:
-            moves = moves - moves[np.arange(len(moves)), self.rows.labels, None]
+            moves = against_own_class(moves, self.rows.labels)
         return SEPARATED if not self._spread.any() or (np.abs(moves[is_open]) > UNMOVED).any() else ""
 
     def _probability(self, scores: Array) -> tuple[Array, Array]:

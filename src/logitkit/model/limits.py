@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import UNMOVED, Array
 from ..design.columns import Columns
+from ..likelihood import against_own_class
 from .estimability import as_matrix, moves_along, separating_probe, without_noise
 from .fitted import Fitted
 from .labelled import Labelled
@@ -27,7 +28,7 @@ def training_limits(model: Fitted, rows: Labelled) -> Array:
     moves = linear_scores(rows.columns, probe)
     if moves.ndim == 1:
         return _FAR * (np.abs(moves) > UNMOVED) * (2 * rows.labels - 1)
-    return -_FAR * (np.abs(moves - moves[np.arange(len(moves)), rows.labels, None]) > UNMOVED)
+    return -_FAR * (np.abs(against_own_class(moves, rows.labels)) > UNMOVED)
 
 
 class Limits:

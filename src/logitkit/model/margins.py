@@ -167,8 +167,9 @@ class _Variable:
         is_fixed = is_missing.copy()
         for node in (node for factor in self._own.values() for node in factor.expression.walk()):
             if node.operation in TESTS and self._name in node.variables:
+                outcomes = frame.numbers(node)
                 for side in (0, 1):
-                    rows = (frame.numbers(node) == side) & ~is_missing
+                    rows = (outcomes == side) & ~is_missing
                     is_code = node.variables == [self._name] and rows.any() and not np.ptp(values[rows])
                     is_fixed |= rows & (is_code or node.operation == ("!=", "==")[side])
         if not all(np.isfinite(rate[~is_fixed]).all() for rate in rates.values()):

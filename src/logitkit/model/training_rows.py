@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -66,14 +67,15 @@ def _row_weight(model: Fitted, rows: Labelled) -> float:
     return float(rows.row_values["weights"].mean())
 
 
-class Refit(NamedTuple):
+@dataclass(frozen=True)
+class Refit:
     """The training rows in the engine again."""
 
     model: Fitted
     rows: Labelled
     workers: Workers
 
-    @property
+    @cached_property
     def training(self) -> Training:
         rows, model = self.rows, self.model
         is_shares = "trials" in rows.row_values or model.outcome.multinomial

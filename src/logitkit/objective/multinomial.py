@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import likelihood
 from ..arrays import EMPTY, Array
+from ..likelihood import against_own_class
 from ..source.base import Source
 from ..source.block import Block
 from . import class_terms
@@ -80,7 +81,7 @@ class MultinomialObjective(Objective):
 
     def moved(self, block: Block, direction: Array) -> Array:
         moves = block.times(direction.reshape(-1, self.width))
-        return np.abs(moves - moves[np.arange(len(moves)), block.labels, None])
+        return np.abs(against_own_class(moves, block.labels))
 
     def setting_aside(self, block: Block, aside: Array) -> Block:
         """A rival that is set aside gets so low a score that its probability is exactly 0."""
