@@ -1,5 +1,7 @@
 """No row is misread, mispaired or left out."""
 
+import io
+import tracemalloc
 import zipfile
 from decimal import Decimal
 
@@ -16,7 +18,8 @@ from numpy.testing import assert_allclose
 import logitkit as lk
 from logitkit.files.options import FileOptions
 from logitkit.inputs.holdout import Holdout
-from logitkit.inputs.parts import Request, open_parts
+from logitkit.inputs.parts import open_parts
+from logitkit.inputs.whole import Request
 
 from .support import T, simulate
 
@@ -70,7 +73,7 @@ def test_a_holdout_ignores_the_parts_and_threads(tmp_path):
     def side(is_test, memory=None, threads=None):
         request = Request(FileOptions(memory=memory), threads=threads)
         with open_parts(Holdout(path, 0.3, 1, is_test, "y ~ x"), request) as data:
-            return np.concatenate(list(data.pieces.each(lambda piece: piece.opened.table.numbers("row")))).tolist()
+            return np.concatenate(list(data.datasets.each(lambda part: part.table.numbers("row")))).tolist()
 
     held_out = side(True)
     assert held_out == side(True, "100kB", 1) == side(True, "300kB", 2)
@@ -108,7 +111,10 @@ def test_a_term_means_what_it_says(term, expected):
         ("y ~ z + x * x", r"Write I\(x\*\*2\)"),
         ("y ~ I(x & 4)", "not bits"),
         ("y ~ log(x", "not closed"),
-        ("cbind(y, z) ~ x", "trials"),
+        ("y + z ~ x", "cbind"),
+        ("cbind(y, z) ~ x", "whole number"),
+        ("y ~ cbind(x, z)", "whole target"),
+        ("y ~ I(floor(x) & floor(z))", "do not work on bits"),
         ("y + z ~ x", "trials"),
         ("y ~ C(x > 0, levels=[True])", "does not list False"),
     ],
@@ -201,10 +207,9 @@ def test_no_size_or_part_guesses_a_decimal_mark(tmp_path, monkeypatch):
     path, amounts = tmp_path / "rows.txt", [f"{1 + at % 9}.{at % 1000:03}" for at in range(11999)]
     pd.concat([ROWS] * 4).assign(x=np.arange(12000) % 7, z=[*amounts, "1.234,5"]).to_csv(path, sep="\t", index=False)
     model = lk.fit(ROWS, "y ~ z")
-    with pytest.raises(lk.DataError, match="--decimal"):
-        model.predict_proba(path, memory="100kB")
-    with pytest.raises(lk.DataError, match="--decimal"):
-        lk.fit(path, "y ~ x", weights="z", memory="100kB")
+    clean = np.array([*(amount.replace(".", "") for amount in amounts), 1234.5], float)
+    assert_allclose(model.decision_function(path, memory="100kB"), model.decision_function({"z": clean}))
+    assert sum(lk.fit(path, "y ~ x", weights="z", memory="100kB").outcome.counts) == pytest.approx(clean.sum())
     ROWS.assign(x=ROWS.index % 7, z=["580", "1.100"] * 1500).to_csv(path, index=False)
     monkeypatch.setattr("logitkit.files.delimited.LARGE_BYTES", 0)
     with pytest.raises(lk.DataError, match="--decimal"):
@@ -274,9 +279,52 @@ def test_a_zip_of_one_table(memory, tmp_path):
         lk.fit(path, "y")
 
 
-def test_long_repeated_text_counts_toward_memory(tmp_path):
-    ROWS.assign(agent="Mozilla " * 200).to_parquet(path := tmp_path / "rows.parquet")
-    assert [bool(lk.fit(path, "y ~ x", memory=memory).run.passes) for memory in ("3MB", "30MB")] == [True, False]
+@pytest.mark.parametrize("ending", ["parquet", "csv"])
+def test_only_the_columns_in_use_count_toward_memory(ending, tmp_path):
+    rows = ROWS.assign(agent=np.where(ROWS.index % 2, "Mozilla " * 200, "Safari " * 200))
+    getattr(rows, f"to_{ending}")(path := tmp_path / f"rows.{ending}", index=False)
+    models = [lk.fit(path, formula, memory="3MB") for formula in ("y ~ x", "y ~ . - agent", "y ~ x + agent")]
+    assert [bool(model.run.passes) for model in models] == [False, False, True]
+    assert len(models[0].margins(path, memory="3MB")) == 1
+
+
+def test_columns_that_are_not_used_are_not_read(tmp_path):
+    ROWS.assign(other=np.arange(3000) * 1.5).to_parquet(path := tmp_path / "rows.parquet")
+    chunk = pq.read_metadata(path).row_group(0).column(3)
+    with path.open("r+b") as file:
+        file.seek(chunk.dictionary_page_offset)
+        file.write(b"\xff" * chunk.total_compressed_size)
+    with pytest.raises(lk.DataError, match="cannot be read"):
+        lk.fit(path, "y")
+    expected = lk.fit(ROWS, "y")
+    for data, reading in (
+        (path, {}),
+        (path, {"memory": "50kB"}),
+        (dd.read_parquet(path), {}),
+        (pl.scan_parquet(path), {}),
+    ):
+        model = lk.fit(data, "y ~ . - other", **reading)
+        assert_allclose(model.predict_proba(data, **reading), expected.predict_proba(ROWS))
+        assert model.evaluate(data, **reading)["auc"] == pytest.approx(expected.evaluate(ROWS)["auc"])
+
+
+@pytest.mark.parametrize("form", ["table", "file", "file in parts"])
+def test_memory_holds_whatever_the_formula_expands_to(form, tmp_path):
+    rows, formula = pd.concat([ROWS] * 20, ignore_index=True), "y ~ poly(x, 9) * poly(z, 9)"
+    rows.to_parquet(path := tmp_path / "rows.parquet")
+    data, memory = rows if form == "table" else path, "4MB" if form == "file in parts" else "8MB"
+    expected = lk.fit(rows, formula, alpha=1e-3)
+    lk.fit(data, formula, alpha=1e-3, memory=memory)  # What is loaded once does not count.
+    tracemalloc.start()
+    try:
+        model = lk.fit(data, formula, alpha=1e-3, memory=memory)
+        scores = model.decision_function(path, memory=memory)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * len(rows) * model.encoder.n_columns / 4
+    assert_allclose(scores, model.decision_function(rows), atol=1e-9)
+    assert_allclose(scores, expected.decision_function(rows), rtol=1e-3, atol=1e-5)
 
 
 def test_dask_arrays_from_separate_runs_of_a_merge_are_refused():
@@ -320,3 +368,111 @@ def test_beside_dask_only_the_estimators_pair_by_position():
     assert_allclose(
         lk.LogisticRegression().fit(frame, relabelled).coef_, lk.LogisticRegression().fit(X.round(4), Y).coef_
     )
+
+
+@pytest.mark.parametrize("formula", ["cbind(k, f) ~ x", "cbind(k, n - k) ~ x", "cbind(`k`, f) ~ . - n"])
+def test_successes_and_failures(formula, tmp_path):
+    rows = pd.DataFrame({"x": [0, 1], "k": [10, 20], "f": [30, 10], "n": [40, 30]})
+    lk.fit(rows, formula).save(tmp_path / "model.json")
+    model, expected = lk.load(tmp_path / "model.json"), lk.fit(rows, "k ~ x", trials="n")
+    assert model.coef["x"] == pytest.approx(SLOPE)
+    assert model.se["x"] == pytest.approx(np.sqrt(1 / 10 + 1 / 30 + 1 / 20 + 1 / 10))
+    assert model.evaluate(rows)["log_loss"] == pytest.approx(expected.evaluate(rows)["log_loss"])
+    assert_allclose(model.lr_tests(rows).chisq, expected.lr_tests(rows).chisq)
+    assert "successes plus failures" in model.summary()
+    with pytest.raises(lk.DataError, match="Leave trials out"):
+        lk.fit(rows, formula, trials="n")
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["<5", "5-39", "40-79", "120+"],
+        ["$500", "$1,000 to $4,999", "$10,000 or more"],
+        ["week 2", "week 10", "week 11"],
+        ["(-10, -2]", "(-2, 5]", "(5, 20]", "(20, 100]"],
+        ["0.25 mg", "0.5 mg", "2 mg", "10 mg"],
+    ],
+)
+def test_text_is_shown_in_natural_order_and_keeps_its_sorted_reference(levels):
+    rows = ROWS.assign(g=np.resize(levels, 3000))
+    model, others = lk.fit(rows, "y ~ g"), [level for level in levels if level != min(levels)]
+    assert list(model.coef.index[1:]) == list(model.margins(rows).index) == [f"g[T.{level}]" for level in others]
+    assert list(pd.read_csv(io.StringIO(model.table("csv"))).level) == levels
+    assert_allclose(model.predict_proba(rows), rows.groupby("g").y.transform("mean"))
+    assert lk.fit(rows, "g ~ x").classes == [min(levels), *others]
+
+
+def test_a_target_keeps_its_declared_order():
+    rows = ROWS.assign(grade=pd.Categorical(np.resize(ORDER, 3000), ORDER))
+    assert lk.fit(rows, "grade ~ x").classes == lk.fit(rows[["x"]], rows.grade).classes == ORDER
+    assert lk.fit(rows, "grade ~ x", reference={"grade": "mid"}).classes == ["mid", "low", "high"]
+    assert list(lk.LogisticRegression().fit(rows[["x"]], rows.grade).classes_) == sorted(ORDER)
+
+
+def test_groups_are_called_by_their_name():
+    with pytest.raises(lk.DataError, match="the data and groups"):
+        lk.fit(ROWS, "y", alpha="cv", groups=ROWS.z.round()[::-1])
+    assert lk.fit(ROWS.assign(firm=ROWS.index % 9), "y", alpha="cv", alphas=3, groups="firm").roles == {
+        "groups": "firm"
+    }
+
+
+@pytest.mark.parametrize(
+    ("write", "unit", "delimiter"),
+    [
+        ("{:.2f}%".format, "%", ","),
+        (lambda value: f"{value:.2f} %".replace(".", ","), "%", ";"),
+        (lambda value: f"{'-' * (value < 0)}${abs(value):,.2f}", "$", ","),
+        (lambda value: f"(${-value:,.2f})" if value < 0 else f" ${value:,.2f} ", "$", ","),
+        (lambda value: f"{value:_.2f}\N{NO-BREAK SPACE}€".replace(".", ",").replace("_", "."), "€", ";"),
+    ],
+)
+def test_percentages_and_amounts_are_numbers(write, unit, delimiter, tmp_path):
+    clean = ROWS.assign(z=(900 * ROWS.z).round(2))
+    clean.assign(x=0, z=clean.z.map(write)).to_csv(path := tmp_path / "rows.csv", sep=delimiter, index=False)
+    expected = lk.fit(clean, "y ~ z")
+    for reading in {}, {"memory": "20kB"}:
+        lk.fit(path, "y ~ z", **reading).save(tmp_path / "model.json")
+        model = lk.load(tmp_path / "model.json")
+        assert_allclose(model.predict_proba(path, **reading), expected.predict_proba(clean))
+        assert_allclose(model.coef, expected.coef, rtol=1e-6)
+        assert f"Units       z in {unit}" in model.summary()
+
+
+def test_a_unit_is_never_guessed(tmp_path):
+    def fitted(form):
+        ROWS.assign(z=ROWS.z.map(form.format)).to_csv(tmp_path / "rows.csv", index=False)
+        return lk.fit(tmp_path / "rows.csv", "y ~ z")
+
+    plain, percent, dollars = map(fitted, ["{}", "{}%", "${}"])
+    expected = plain.predict_proba({"z": [1.5]})
+    for model, cell in (percent, "1.5%"), (dollars, "$1.50"), (dollars, 1.5), (plain, "$1.5"):
+        assert_allclose(model.predict_proba({"z": [cell]}), expected)
+    for model, cell in (percent, 0.015), (plain, "1.5%"), (dollars, "€1.5"), (dollars, "1.5%"):
+        with pytest.raises(lk.DataError, match="in the fit, and has"):
+            model.predict_proba({"z": [cell]})
+    ROWS.assign(z=ROWS.z.map("{}%".format).mask(ROWS.index == 7, "0.05")).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(lk.DataError, match=r"numbers in %, but line 9 has '0\.05'"):
+        lk.fit(tmp_path / "rows.csv", "y ~ z")
+
+
+def test_hidden_rows_are_named(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.row_dimensions[2].hidden = True
+    sheet = book.create_sheet("rows")
+    for row in [["y", "x", "z"], *ROWS[:60].to_numpy().tolist()]:
+        sheet.append(row)
+    sheet.row_dimensions[5].hidden = sheet.row_dimensions[9].hidden = True
+    book.save(tmp_path / "rows.xlsx")
+    with pytest.warns(lk.DataWarning, match="2 hidden rows, from row 5"):
+        assert lk.fit(tmp_path / "rows.xlsx", "y").n_rows == 60
+
+
+@pytest.mark.parametrize("reading", [{}, {"memory": "20kB"}])
+def test_hive_folders_give_text_files_their_columns(reading, tmp_path):
+    rows = ROWS.assign(year=2020 + ROWS.index % 3, site=np.where(ROWS.index % 2, "01", "02"))
+    for (year, site), own in rows.groupby(["year", "site"]):
+        (folder := tmp_path / f"year={year}" / f"site={site}").mkdir(parents=True)
+        own[["y", "x", "z"]].to_csv(folder / "part.csv", index=False)
+    pd.testing.assert_series_equal(lk.fit(tmp_path, "y", **reading).coef, lk.fit(rows, "y").coef, rtol=1e-6)

@@ -25,8 +25,8 @@ def test_numbers_are_rounded_as_python_rounds_them():
     cells = [form % value for value in values for form in ("%r", "%.3e", "%.18e", "%.8g") for value in [float(value)]]
     cells += ["9007199254740993", "0.000000000000000000000001", "-0.0", "1.", ".5", "+2E+2", "9999999999999999999"]
     text = np.frombuffer("\n".join([*cells, ""]).encode(), np.uint8).copy()
-    dialect = Dialect(",", ["x"], True, 0, ".", [True])
-    rows = plain_rows.parse(text, dialect, plain_rows.Slab(dialect, text.size).room_for(text))
+    dialect = Dialect(",", ["x"], True, 0, ".", [True], [1])
+    rows = plain_rows.parse(text, dialect, np.array([True]), plain_rows.Slab(1, text.size).room_for(text))
     assert_array_equal(rows.numbers[0], list(map(float, cells)))
 
 

@@ -28,7 +28,7 @@ from .parted import MODELS, PLAIN, assert_same_model, customers
 from .support import quiet_fit, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.DataWarning")
-DATA, SMALL = customers(), {"memory": 300_000, "threads": 2}
+DATA, SMALL = customers(), {"memory": 200_000, "threads": 2}
 
 
 @pytest.fixture(scope="module")
@@ -108,9 +108,7 @@ def test_predict_and_report_on_the_command_line(ending, folder, tmp_path):
     assert "held-out rows" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(
-    ("cell", "message"), [("old", r"line 2902 has 'old'.*type changes"), ("1,2", "Line 2902 .* has 11 fields")]
-)
+@pytest.mark.parametrize(("cell", "message"), [("old", "line 2902 has 'old'"), ("1,2", "Line 2902 .* has 11 fields")])
 def test_a_late_fault_is_located(cell, message, tmp_path):
     lines = DATA.to_csv(index=False).splitlines()
     lines[2901] = cell + lines[2901][lines[2901].index(",") :]
@@ -203,25 +201,46 @@ def test_order_statistics(rows):
 
 
 def with_column(tmp_path, *stretches):
-    rows = np.arange(5000)
+    rows = np.arange(600)
     for number, cells in enumerate(stretches):
-        part = pd.DataFrame({"x": rows % 7 / 4, "b": np.resize(cells, rows.size), "y": rows % 11 % 2})
+        part = pd.DataFrame({"x": rows % 7 / 4, "v": np.resize(cells, rows.size), "y": rows % 11 % 2})
         part.to_csv(tmp_path / f"{number}.tsv", sep="\t", index=False)
     return tmp_path / "*.tsv"
 
 
-@pytest.mark.parametrize(
-    ("early", "late", "message"),
-    [
-        (["1,5", "2"], ["1,811", "3,250"], "decimal commas in some rows"),
-        (["1,5", "2"], ["1.5", "2"], "decimal commas in some rows"),
-        (["01", "02"], ["1.5", "2"], "starts as codes"),
-        (["True", "False"], ["1", "5"], "true and false in some rows"),
-    ],
-)
-def test_parts_that_read_a_column_differently(early, late, message, tmp_path):
-    with pytest.raises(lk.DataError, match=message):
-        lk.fit(with_column(tmp_path, early, late), "y", **SMALL)
+CELLS = {
+    "empty": ["", "NA"],
+    "whole": ["1", "5", "580"],
+    "points": ["1.5", "2"],
+    "commas": ["1,5", "2"],
+    "unclear points": ["1.100", "3.257"],
+    "unclear commas": ["1,811", "3,250"],
+    "codes": ["01", "02"],
+    "booleans": ["True", "False"],
+    "words": ["north", "3+"],
+    "percentages": ["5%", "7.5%"],
+}
+
+
+@pytest.mark.parametrize("late", CELLS)
+@pytest.mark.parametrize("early", CELLS)
+def test_a_column_reads_the_same_whole_and_in_parts(early, late, tmp_path):
+    path = with_column(tmp_path, CELLS[early], CELLS[late])
+    numeric = lk.fit({"y": [0, 1, 0, 1], "v": [1, 2, 3, 4]}, "y")
+    jobs = [
+        lambda **reading: lk.fit(path, "y ~ v", alpha=0.01, missing="indicator", **reading).coef.to_dict(),
+        lambda **reading: lk.fit(path, "y ~ 1", weights="v", **reading).goodness.loglik,
+        lambda **reading: numeric.decision_function(path, **reading),
+        lambda **reading: numeric.evaluate(path, **reading)["log_loss"],
+    ]
+    for job in jobs:
+        try:
+            whole = job()
+        except lk.DataError:
+            with pytest.raises(lk.DataError):
+                job(memory=20_000)
+        else:
+            assert job(memory=20_000) == pytest.approx(whole, rel=1e-6, abs=1e-6, nan_ok=True)
 
 
 def test_a_text_column_that_starts_empty(tmp_path):

@@ -3,11 +3,16 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..design.dataset import Roles
 from ..errors import OptionError
+from ..files.options import FileOptions
 from ..fitting.fit import fit
+from ..fitting.request import sort_keywords
 from ..inputs.holdout import Holdout
+from ..model.labelled import MEASURED
 from ..model.model import Model
 from ..model.plots.canvas import picture_format
+from ..model.reading import request_for
 from .console import check_outputs
 from .sources import local_files, read_once
 
@@ -26,18 +31,14 @@ class FitJob(NamedTuple):
         """The model, and its evaluation on any held-out rows."""
         self._check(save, report, test, holdout)
         is_used_again, reading = report or holdout or "fit" in self.pictures, self.reading
-        rows = read_once(self.path, reading, self.keywords["threads"]) if is_used_again else self.path
+        draws = self.keywords["alpha"] == "cv" or self.keywords["solver"] == "sgd"
+        keywords = self.keywords | {"seed": 0} if holdout and not draws else self.keywords
+        rows = read_once(self.path, sort_keywords(self.target, keywords | reading)[0]) if is_used_again else self.path
         held_out, test_reading = None, reading
-        if test:
-            is_alike = Path(test).suffix.lower() == Path(self.path).suffix.lower()
-            test_reading = reading if is_alike else reading | {"sheet": None}
-            held_out = read_once(test, test_reading, self.keywords["threads"])
-        elif holdout:
+        if holdout:
             rows, held_out = (
                 Holdout(rows, holdout, self.keywords["seed"], side, self.target) for side in (False, True)
             )
-        draws = self.keywords["alpha"] == "cv" or self.keywords["solver"] == "sgd"
-        keywords = self.keywords | {"seed": 0} if holdout and not draws else self.keywords
         model = fit(rows, self.target, **keywords, **reading)
         for name, file in self.pictures.items():  # The fit is first, since it refuses most models.
             if name != "fit":
@@ -47,6 +48,10 @@ class FitJob(NamedTuple):
                 (model.plot_sigmoid if has_one else model.plot_boundary)(rows, path=file, **reading)
         if save:  # Before the held-out rows are looked at, so that a fault in them does not cost the fit.
             model.save(save)
+        if test:
+            is_alike = Path(test).suffix.lower() == Path(self.path).suffix.lower()
+            test_reading = reading if is_alike else reading | {"sheet": None}
+            held_out = read_once(test, request_for(model, FileOptions(**test_reading), Roles(), MEASURED))
         results = None if held_out is None else model.evaluate(held_out, **test_reading)
         if report:
             model.report(report, rows if held_out is None else held_out, held_out=held_out is not None, **test_reading)

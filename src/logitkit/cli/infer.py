@@ -38,9 +38,11 @@ def infer(
     """
     results: dict[str, Any] = {}
     with running(), as_file(data or "") as path:
+        from ..design.dataset import Roles
         from ..files.options import FileOptions
         from ..files.writing import holds_text, write_tables
         from ..inputs.whole import open_data
+        from ..model.reading import request_for
         from ..model.storage import load
 
         if not (profile or lr_tests or against or wald or margins or vif or influence):
@@ -49,7 +51,12 @@ def infer(
             raise OptionError("This needs the training rows. Name their file after the model's.")
         check_outputs([influence], [model, *filter(None, [against]), *local_files(path or None, reading)])
         fitted = load(model)
-        rows = None if data is None else open_data(path, FileOptions(**reading))
+        request = request_for(fitted, FileOptions(**reading), Roles(), Roles._fields)
+        rows = (
+            None
+            if data is None
+            else open_data(path, request if not (influence or against) else request._replace(select=None))
+        )
         if profile:
             results["profile_intervals"] = fitted.profile_intervals(rows, level=level)
         if lr_tests:

@@ -13,7 +13,7 @@ from .results import with_columns
 from .sources import as_file, local_files
 
 if TYPE_CHECKING:
-    from ..design.piece import Opened
+    from ..design.dataset import Dataset
     from ..model.model import Model
     from ..model.prediction import Scores
 
@@ -72,7 +72,9 @@ def predict(
             "as_text": with_input and holds_text(output),
         }
         finish = partial(_output, model=fitted, with_input=with_input, **settings)
-        tables = map(counted, scored_parts(fitted, path, offset, unseen, FileOptions(**reading), finish))
+        tables = map(
+            counted, scored_parts(fitted, path, offset, unseen, FileOptions(**reading), finish, reads_all=with_input)
+        )
         result: dict[str, Any] = {"output": str(output)}
         if output:
             write_tables(tables, output)
@@ -85,7 +87,7 @@ def predict(
 
 
 def _output(
-    opened: "Opened",
+    dataset: "Dataset",
     scores: "Scores",
     is_whole: bool,
     model: "Model",
@@ -111,7 +113,7 @@ def _output(
     added |= reasons(model, scores, n_reasons) if n_reasons else {}
     # A later part may need the column, and the header is written first.
     added |= {"note": _notes(scores)} if scores.problems or not is_whole else {}
-    table = with_columns(opened if with_input else None, added, as_text)
+    table = with_columns(dataset if with_input else None, added, as_text)
     return table, {"n_rows": len(shares), "n_unscored": scores.trouble.n_affected}
 
 

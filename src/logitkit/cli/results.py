@@ -6,7 +6,7 @@ from ..errors import warn
 from ..text import aligned, number, spreadsheet_text
 
 if TYPE_CHECKING:
-    from ..design.piece import Opened
+    from ..design.dataset import Dataset
     from ..model.model import Model
 
 
@@ -36,17 +36,17 @@ def as_data(result: Any) -> Any:
     return result.to_dict() if hasattr(result, "to_dict") else result
 
 
-def with_columns(opened: "Opened | None", added: dict[str, Any], as_text: bool) -> Any:
+def with_columns(dataset: "Dataset | None", added: dict[str, Any], as_text: bool) -> Any:
     """The input's cells stay as they are. With `as_text`, the added ones are made safe for a spreadsheet."""
     import pyarrow as pa
 
     names: list[str] = []
     columns = []
-    if opened and opened.table:
-        names = list(opened.table.names)
-        columns = [opened.table.column_at(position) for position in range(len(names))]
-    elif opened:
-        names, columns = ["label"], [pa.array(opened.labels)]
+    if dataset and dataset.table:
+        names = list(dataset.table.names)
+        columns = [dataset.table.column_at(position) for position in range(len(names))]
+    elif dataset:
+        names, columns = ["label"], [pa.array(dataset.labels)]
     for wanted, values in added.items():
         name = next(
             name for name in (wanted, *(f"{wanted}_{n}" for n in range(2, len(names) + 3))) if name not in names

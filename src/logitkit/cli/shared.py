@@ -10,7 +10,7 @@ import typer
 
 ModelFile = Annotated[Path, typer.Argument(help="A model that `logitkit fit --save` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-FILES = "A CSV, xlsx, Parquet or LIBSVM file; a quoted pattern for several; or - for standard input."
+FILES = "A CSV, xlsx, Parquet, Stata, SPSS, SAS or LIBSVM file; a quoted pattern for several; or - for standard input."
 
 
 def _option(kind: Any, text: str, *names: str) -> Any:

@@ -4,10 +4,14 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..errors import DataError
+
+if TYPE_CHECKING:
+    from ..inputs.whole import Request
 
 
 @contextmanager
@@ -54,14 +58,9 @@ def local_files(data: str | None, reading: dict[str, Any]) -> list[Path]:
         raise
 
 
-def read_once(data: str, reading: dict[str, Any], threads: int | None) -> Any:
+def read_once(data: str, request: "Request") -> Any:
     """The data for several uses: in memory if it fits, and otherwise still its path."""
-    from ..files.memory import exceeded_budget
-    from ..files.options import FileOptions
-    from ..files.reading import Files
-    from ..inputs.whole import as_opened
-
-    options = FileOptions(**reading)
-    if options.scheduler or exceeded_budget((files := Files(data, options)).needed_bytes, options.memory):
+    if request.options.scheduler:
         return data
-    return as_opened(files.read(threads))
+    files, budget = request.files(data)
+    return data if budget else request.loaded(partial(files.read, request.threads))

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 from msgspec import Struct
 
 from ..arrays import Array, stacked
-from ..tables.categories import Level
+from ..tables.categories import Level, positions_of
 from .columns import Columns, compressed
 from .expression import Expression
 from .frame import Frame
@@ -30,7 +31,7 @@ class ArrayEncoder(Struct, frozen=True, omit_defaults=True, tag="array", tag_fie
         return self.column_names()
 
 
-class Variable(Struct, frozen=True, omit_defaults=True):
+class Variable(Struct, frozen=True, omit_defaults=True, dict=True):
     """A column of the user's table."""
 
     name: str
@@ -44,8 +45,12 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     #: Whether it is read as the hashes of its cells.
     hashed: bool = False
 
+    @cached_property
+    def positions(self) -> dict[Level, int]:
+        return positions_of(self.levels or [])
 
-class Factor(Struct, frozen=True, omit_defaults=True):
+
+class Factor(Struct, frozen=True, omit_defaults=True, dict=True):
     """An expression in the formula: a category with `levels`, a basis with a `width`, or one column of numbers."""
 
     expression: Expression
@@ -55,6 +60,10 @@ class Factor(Struct, frozen=True, omit_defaults=True):
     #: The summed weight of each level's training rows.
     counts: list[float] = []
     width: int | None = None
+
+    @cached_property
+    def positions(self) -> dict[Level, int]:
+        return positions_of(self.levels or [])
 
     @property
     def n_buckets(self) -> int:
@@ -100,14 +109,23 @@ class Term(Struct, frozen=True):
         return ":".join(self.factors)
 
 
-class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
+class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_field="kind"):
     variables: list[Variable]
     factors: dict[str, Factor]
     terms: list[Term]
+    #: By column, where the training data had any: the percent or currency sign of its numbers, and its variable label.
+    units: dict[str, str] = {}
+    labels: dict[str, str] = {}
 
     @property
     def n_columns(self) -> int:
         return sum(self.size_of(coding) for term in self.terms for coding in term.products)
+
+    @property
+    def row_bytes(self) -> int:
+        """About what an encoded row takes. Of a product with a category, only one level's columns are stored."""
+        codings = (coding for term in self.terms for coding in term.products)
+        return 8 * sum(math.prod(self.factors[name].width or 1 for name in coding) for coding in codings)
 
     def column_names(self) -> list[str]:
         names = []
@@ -153,7 +171,9 @@ class TableEncoder(Struct, frozen=True, tag="table", tag_field="kind"):
             elif factor.levels is None:
                 values[name] = frame.numbers(factor.expression)
             else:
-                values[name] = frame.categories(factor.expression).among(factor.levels).codes
+                found = frame.categories(factor.expression)
+                is_coded = found.levels is factor.levels or found.levels == factor.levels
+                values[name] = (found if is_coded else found.looked_up(found.levels, [], factor.positions)).codes
         return values
 
     def encode(self, values: dict[str, Array], n_rows: int) -> Columns:

@@ -1,5 +1,6 @@
 """Which of the target's values is the event, or whether each is a class of its own."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,21 +25,25 @@ def same_value(given: Any, value: Level | None) -> bool:
     return bool(folded(str(given)) == folded(value) if isinstance(value, str) else given == value)
 
 
-def named_value(counts: dict[Any, float], wanted: Any, name: str) -> Level:
+def named_value(counts: dict[Any, float], wanted: Any, name: str, codes: Mapping[Any, Any]) -> Level:
+    """A value label may also be named by its code."""
     exact = [level for level in counts if type(level) is type(wanted) and level == wanted]
     matches: list[Level] = exact or [level for level in counts if same_value(wanted, level)]
+    matches = matches or [level for level in counts if level in codes and same_value(wanted, codes[level])]
     if not matches:
         advice = suggestion(str(wanted), [str(level) for level in sorted(counts)])
         raise DataError(f"The target {name!r} never has the value {wanted!r}. {advice}")
     return matches[0]
 
 
-def default_event(counts: dict[Any, float], name: str) -> Level:
+def default_event(counts: dict[Any, float], name: str, codes: Mapping[Any, Any]) -> Level:
     levels: list[Level] = sorted(counts)
     if len(levels) > 2:
         raise _too_many(counts, name, f"For two classes, {_NAME_IT}")
     if not isinstance(levels[0], str):
         return levels[1]
+    if set(map(codes.get, levels)) == {0, 1}:
+        return max(levels, key=codes.__getitem__)
     words = [folded(str(level)) for level in levels]
     for yes, no in _YES_AND_NO:
         if set(words) == {yes, no}:

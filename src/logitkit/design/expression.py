@@ -88,7 +88,7 @@ def column(name: str) -> Expression:
     return Expression("column", value=name)
 
 
-def parse_expression(text: str) -> Expression:
+def parse_expression(text: str, is_target: bool = False) -> Expression:
     quoted = re.sub(r"""('[^']*'|"[^"]*")|`([^`]*)`|([^\W\d]\w*)|(&&?|\|\|?)""", _as_python, text.strip())
     try:
         tree = ast.parse(quoted, mode="eval").body
@@ -98,6 +98,8 @@ def parse_expression(text: str) -> Expression:
         for node in list(expression.walk())[1:]:
             if node.operation in OUTERMOST:
                 raise _Unsupported(f"{node.operation}() cannot stand inside another operation")
+        if any(node.operation == "cbind" for node in list(expression.walk())[is_target:]):
+            raise _Unsupported("cbind() gives successes and failures, so it can only be the whole target")
         if not expression.variables:
             raise _Unsupported("it names no column")
     except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError, TypeError) as error:
@@ -152,8 +154,8 @@ def _chain(operation: str, parts: list[Expression]) -> Expression:
 
 def _convert_call(call: ast.Call) -> Expression:
     name = ast.unparse(call.func).removeprefix("np.").removeprefix("numpy.")
-    if name in ("I", "Q", *FUNCTIONS):
-        count = FUNCTIONS[name].nin if name in FUNCTIONS else 1
+    if name in ("I", "Q", "cbind", *FUNCTIONS):
+        count = FUNCTIONS[name].nin if name in FUNCTIONS else 1 + (name == "cbind")
         if len(call.args) != count or call.keywords:
             raise _Unsupported(f"{name}() takes {count} argument{'s' * (count > 1)}")
         arguments = [_convert(argument) for argument in call.args]

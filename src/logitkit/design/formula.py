@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -22,38 +23,48 @@ class Formula(NamedTuple):
     factors: dict[str, Expression]
     terms: list[tuple[str, ...]]
     intercept: bool
+    #: Where the target is successes and failures, their sum.
+    trials: Expression | None = None
 
 
 def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> Formula:
     """Read a formula, or a bare target. "All the others" leaves out the `reserved` columns, such as the weights."""
-    target, name, right_side = None, "y", "."
+    target, trials, name, right_side = None, None, "y", "."
     if text is not None:
-        if table.resolve(text) is None and (sides := _split(text)):
-            text, right_side = sides
-        name = table.resolve(text) or table.resolve(text.strip().strip("`")) or text.strip()
+        name, right_side = sides_of(text, table)
         is_expression = name not in table.names and re.search(r"[<>=(+]", plain_punctuation(name))
-        target = _target(plain_punctuation(name)) if is_expression else column(name)
-        for variable in target.variables:
-            table.require(variable)
-    used = {*reserved, *table.row_labels, *(target.variables if target else ())}
+        target, trials = _target(plain_punctuation(name)) if is_expression else (column(name), None)
+    in_target = (trials or target).variables if target else []
+    for variable in in_target:
+        table.require(variable)
+    used = {*reserved, *table.row_labels, *in_target}
     others = [other for other in table.names if other not in used and other]
     if right_side.strip() == ".":
         if any(not other and table.column_at(at).null_count < table.n_rows for at, other in enumerate(table.names)):
             warn("A column without a name was left out, as it usually numbers the rows. Name it to use it.")
-        return Formula(target, name, {other: column(other) for other in others}, [(other,) for other in others], True)
-    formula = Formula(target, name, *_parse_terms(right_side, others, table))
+        return Formula(
+            target, name, {other: column(other) for other in others}, [(other,) for other in others], True, trials
+        )
+    formula = Formula(target, name, *_parse_terms(right_side, others, table), trials)
     if target and target in formula.factors.values():
         raise DataError(f"The target {name!r} is on both sides of the formula. Remove it from the right.")
     return formula
 
 
-def _target(text: str) -> Expression:
-    if re.fullmatch(r"cbind\(.*\)|[^<>=(]*\+[^<>=(]*", text):
+def sides_of(text: str, table: Table) -> tuple[str, str]:
+    """The target, by its column's name if it is one, and the right side."""
+    left, right = (table.resolve(text) is None and _split(text)) or (text, ".")
+    return table.resolve(left) or table.resolve(left.strip().strip("`")) or left.strip(), right
+
+
+def _target(text: str) -> tuple[Expression, Expression | None]:
+    if re.fullmatch(r"[^<>=(]*\+[^<>=(]*", text):
         raise DataError(
-            f"There is no column {text!r}. For successes and failures, give the successes as the target, and a column "
-            "with their sum as trials= (--trials)."
+            f"There is no column {text!r}. For successes and failures, write cbind(successes, failures), or give the "
+            "successes as the target and their sum as trials= (--trials)."
         )
-    return parse_expression(text)
+    target = parse_expression(text, is_target=True)
+    return (target.arguments[0], Expression("+", target.arguments)) if target.operation == "cbind" else (target, None)
 
 
 def _split(text: str) -> tuple[str, str] | None:
@@ -102,12 +113,23 @@ def _expanded_size(text: str, n_others: int) -> float:
     return sizes[id(nodes[0])]
 
 
+@lru_cache(maxsize=16)  # A file's header is parsed to choose the columns, and then its rows.
+def _expanded(algebra: str, others: tuple[str, ...]) -> list[tuple[str, ...]] | None:
+    """The terms of a formula in symbols, or `None` if it has several parts."""
+    import formulaic
+
+    if re.search(r"[*:^]", algebra) and _expanded_size(algebra, len(others)) > max(MAX_TERMS, 2 * len(others)):
+        raise ValueError(f"it expands to over {MAX_TERMS:,} terms, so cross fewer columns")
+    parsed = formulaic.Formula.from_spec(algebra, context={"__formulaic_variables_available__": list(others)})
+    if not isinstance(parsed, formulaic.SimpleFormula):
+        return None
+    return [tuple(factor.expr for factor in term.factors) for term in parsed]
+
+
 def _parse_terms(
     text: str, others: list[str], table: Table
 ) -> tuple[dict[str, Expression], list[tuple[str, ...]], bool]:
     """Formulaic does the algebra of terms alone, on a symbol for each factor."""
-    import formulaic
-
     found = list(tokens(text))
     known = {name: column(name) for name in others} | {own.text: own.factor for own in found if own.factor}
     named = {own.text for own in found if own.factor == column(own.text)}.union(others if Token(".") in found else ())
@@ -117,21 +139,18 @@ def _parse_terms(
     names = {symbol: name for name, symbol in symbols.items()}
     algebra = " ".join(symbols[own.text] if own.factor else own.text for own in found)
     try:
-        if re.search(r"[*:^]", algebra) and _expanded_size(algebra, len(others)) > max(MAX_TERMS, 2 * len(others)):
-            raise ValueError(f"it expands to over {MAX_TERMS:,} terms, so cross fewer columns")
-        context = {"__formulaic_variables_available__": [symbols[name] for name in others]}
-        parsed = formulaic.Formula.from_spec(algebra, context=context)
+        parsed = _expanded(algebra, tuple(symbols[name] for name in others) if Token(".") in found else ())
     except Exception as error:  # Its parser raises many types, and it runs none of the user's text.
         reason = re.sub(r"f\d+_", lambda own: names.get(own[0], own[0]), str(error).partition("\n")[0].rstrip("."))
         raise DataError(
             f"The formula {text.strip()!r} cannot be read: {reason}. Put unusual names in `backticks`."
         ) from None
-    if not isinstance(parsed, formulaic.SimpleFormula):
+    if parsed is None:
         raise DataError(
             f"The formula {text.strip()!r} has several parts. Write one sum of terms, without | or a second ~."
         )
     _check_tokens(found, table)
-    terms = [tuple(names.get(factor.expr, "") for factor in term.factors) for term in parsed if str(term) != "1"]
+    terms = [tuple(names.get(factor, "") for factor in term) for term in parsed if term != ("1",)]
     for term in terms:
         if not all(term):
             raise DataError(f"The formula {text.strip()!r} has a number or text as a term. Put arithmetic inside I().")

@@ -86,6 +86,8 @@ def learnt(frames: Parts[tuple[Frame, Array | None]], expression: Expression, na
     """The expression with its constants learnt from these rows and their weights."""
     arguments = [learnt(frames, argument, name) for argument in expression.arguments]
     constants: list[float] = []
+    if expression.operation in ("and", "or", "not"):
+        _require_conditions(frames, arguments, name)
     if basis := BASES.get(expression.operation):
         try:
             constants = basis.learn(Sample(frames.map(partial(_finite, expression=arguments[0]))), expression.settings)
@@ -94,6 +96,20 @@ def learnt(frames: Parts[tuple[Frame, Array | None]], expression: Expression, na
         except (ValueError, TypeError, ZeroDivisionError) as error:
             raise DataError(f"The formula cannot use {name!r}: {error}.") from None
     return structs.replace(expression, arguments=arguments, learnt=constants)
+
+
+def _require_conditions(frames: Parts[tuple[Frame, Array | None]], sides: list[Expression], name: str) -> None:
+    """In NumPy and pandas these operators work on the bits of whole numbers, and in R they do not."""
+
+    def first_other(part: tuple[Frame, Array | None]) -> float | None:
+        values = np.concatenate([_finite(part, side)[0] for side in sides if side.operation not in TESTS])
+        return next(iter(values[(values != 0) & (values != 1)].tolist()), None)
+
+    if any(side.operation not in TESTS for side in sides) and (value := frames.first(first_other)) is not None:
+        raise DataError(
+            f"In {name!r}, &, | and ~ take conditions, or columns of 0 and 1, but one side is {value:g}. They do not "
+            "work on bits. Write a comparison, such as x != 0; or for the bit of value 4, x // 4 % 2."
+        )
 
 
 def _finite(part: tuple[Frame, Array | None], expression: Expression) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import DataError, counted
 from . import checks
-from .table_rows import Rows
+from .rows import Rows
 
 
 class Gaps(NamedTuple):

@@ -6,38 +6,40 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from ..arrays import Array
 from ..errors import DataError, listing, suggestion, warn
 from ..source.parts import Extent, Parts
-from ..tables.categories import Categories, Level, as_level_of, comparable, folded
+from ..tables.categories import Categories, Level, as_level_of, comparable, folded, in_order, positions_of
 from ..tables.table import left_out
 from . import checks
 from .encoder import MISSING_LEVEL, Factor, TableEncoder, Variable
 from .expression import Expression
 from .frame import Frame, learnt
 from .labels import check_labels
+from .rows import Rows
 from .schema import Schema
-from .table_rows import Rows
 from .variables import hash_of
 
 Reference = Mapping[str, Any] | str | None
 _ROW_NUMBER = re.compile(r"(?i)id|.*[_ .]id|row_?names?|index|unnamed: \d+")
 
 
-def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> list[Variable]:
-    """Each variable's levels, and its rule for missing values."""
-    census = parts.fold(lambda rows: {name: _census(name, rows) for name in rows.frame.values})
-    to_fill = [name for name, (n_missing, _) in census.items() if n_missing and "number" in schema.kinds[name]]
+def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> tuple[list[Variable], Parts[Rows]]:
+    """Each variable's levels and its rule for missing values, and the rows with both applied."""
+    summaries = parts.fold(lambda rows: {name: _summary(name, rows) for name in rows.frame.values})
+    levels = parts.first(lambda rows: _levels(rows.frame)) or {}
+    to_fill = [name for name, (n_missing, _) in summaries.items() if n_missing and "number" in schema.kinds[name]]
     sums = parts.fold(lambda rows: {name: _known_sums(name, rows) for name in to_fill}) if to_fill else {}
-    variables = []
-    for name, (n_missing, seen) in census.items():
+    variables, recodings = [], {}
+    for name, (n_missing, seen) in summaries.items():
         if schema.kinds[name] == "category":
-            variable = _category(name, seen, MISSING_LEVEL if n_missing else None, fold_case)
-            if order := schema.orders.get(name):
-                variable = structs.replace(variable, levels=_in_order(variable.levels or [], order))
+            counts = {level: count for level, count in zip(levels[name], seen.tolist()) if count}
+            variable = _category(
+                name, counts, MISSING_LEVEL if n_missing else None, fold_case, schema.orders.get(name, [])
+            )
             variables.append(variable)
+            recodings[name] = _recoding(variable, levels[name])
         elif schema.kinds[name] == "hashed":
             variables.append(Variable(name, filler=hash_of(MISSING_LEVEL) if n_missing else None, hashed=True))
         else:
@@ -47,17 +49,21 @@ def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> list
                     f"Leave it out with {left_out(name)}."
                 )
             variables.append(Variable(name, filler=sums[name][0] / (sums[name][1] or 1) if n_missing else None))
-    return variables
+    fillers = {own.name: own.filler for own in variables if isinstance(own.filler, float)}
+    return variables, parts.map(partial(_settled, recodings=recodings, fillers=fillers))
 
 
-def _census(name: str, rows: Rows) -> tuple[int, Any]:
+def _levels(frame: Frame) -> dict[str, list[Any]]:
+    """Every part has the same."""
+    return {name: own.levels for name, own in frame.values.items() if isinstance(own, Categories)}
+
+
+def _summary(name: str, rows: Rows) -> tuple[int, Any]:
     """How many values are missing; and a category's rows by level, or how often a number is unlike a row number."""
     values = rows.frame.values[name]
     if isinstance(values, Categories):
         totals = values.totals()
-        return int(values.codes.size - totals.sum()), {
-            values.levels[code]: int(totals[code]) for code in totals.nonzero()[0]
-        }
+        return int(values.codes.size - totals.sum()), totals
     n_falls = int(np.count_nonzero(~(np.diff(values) > 0))) if _ROW_NUMBER.fullmatch(name) else 1
     if np.isfinite(values).all():
         return 0, n_falls
@@ -71,22 +77,26 @@ def _known_sums(name: str, rows: Rows) -> tuple[float, float]:
     return float((np.where(known, values, 0) * weights).sum()), float(weights.sum())
 
 
-def _category(name: str, counts: dict[Any, int], filler: str | None, fold_case: bool) -> Variable:
+def _category(name: str, counts: dict[Any, int], filler: str | None, fold_case: bool, order: list[Any]) -> Variable:
     if any(isinstance(level, float) and np.isinf(level) for level in counts):
         raise DataError(f"Column {name!r} holds infinity. Correct it, or leave the cell empty.")
     if not all(isinstance(level, str) for level in counts):
-        return Variable(name, sorted(counts), filler)
+        return Variable(name, in_order(counts, order), filler)
     commonest = {
         folded(level, fold_case): level for level in sorted(sorted(counts, reverse=True), key=counts.__getitem__)
     }
     spellings = {level: commonest[folded(level, fold_case)] for level in sorted(counts.keys() - commonest.values())}
-    return Variable(name, sorted(commonest.values()), filler, spellings, bool(fold_case))
+    return Variable(name, in_order(commonest.values(), order), filler, spellings, bool(fold_case))
 
 
-def _in_order(levels: list[Any], order: list[Any]) -> list[Any]:
-    """Levels that the order lacks come last."""
-    places = {level: place for place, level in enumerate(order)}
-    return sorted(levels, key=lambda level: places.get(level, len(places)))
+def _recoding(variable: Variable, read: list[Any]) -> Categories:
+    """The variable's code for each level as it was read, and last for a missing value."""
+    levels = variable.levels or []
+    levels = levels if variable.filler is None or variable.filler in levels else [*levels, variable.filler]
+    names = [variable.spellings.get(level, level) for level in read] if variable.spellings else read
+    return Categories(np.arange(len(read) + 1), [*read, None]).looked_up(
+        [*names, variable.filler], levels, positions_of(levels)
+    )
 
 
 def _in_written_order(name: str, levels: list[Any], written: Any) -> list[Any]:
@@ -97,21 +107,14 @@ def _in_written_order(name: str, levels: list[Any], written: Any) -> list[Any]:
         raise DataError(f"In {name!r}, a level is named twice. Name each once.")
     if lacking := set(levels) - {*order, MISSING_LEVEL}:
         raise DataError(f"{name!r} does not list {listing(sorted(lacking))}. Add them, or leave their rows out.")
-    return _in_order(levels, order)
+    return sorted(levels, key=[*order, MISSING_LEVEL].index)
 
 
-def settled(rows: Rows, variables: list[Variable]) -> Rows:
-    """With each category's own levels, and missing values filled."""
-    changed, categories = {}, rows.categories
-    for variable in (variable for variable in variables if variable.levels is not None):
-        own = categories[variable.name]
-        changed[variable.name] = own.recoded(
-            [variable.spellings.get(level, level) for level in own.levels], variable.levels or []
-        )
-    rows = rows.with_categories(changed)
-    for variable in variables:
-        if variable.filler is not None:
-            rows.frame.fill(variable.name, variable.filler)
+def _settled(rows: Rows, recodings: dict[str, Categories], fillers: dict[str, float]) -> Rows:
+    read = rows.categories
+    rows = rows.with_categories({name: own.take(read[name].codes) for name, own in recodings.items()})
+    for name, filler in fillers.items():
+        rows.frame.fill(name, filler)
     return rows
 
 
@@ -120,6 +123,7 @@ def learn_factors(
     frames: Parts[tuple[Frame, Array | None]],
     expressions: dict[str, Expression],
     schema: Schema,
+    categorical: list[str],
     reference: Reference,
     n_observations: float,
 ) -> dict[str, Factor]:
@@ -130,6 +134,7 @@ def learn_factors(
         if own.operation in ("C", "poly", "bs", "cr") or _is_bare_category(own, schema)
     }
     found = frames.fold(lambda part: {name: _shape(own, *part) for name, own in shaped.items()}) if shaped else {}
+    known = frames.first(lambda part: _levels(part[0])) or {}
     factors = {}
     for name, expression in expressions.items():
         if expression.operation != "C" and not _is_bare_category(expression, schema):
@@ -138,19 +143,30 @@ def learn_factors(
                 expression, None, width - 1 if width and expression.operation == "cr" else 0, [], width
             )
             continue
-        inner, by_level = expression.arguments[0] if expression.operation == "C" else expression, found[name]
-        levels = list(by_level) if _is_bare_category(inner, schema) else sorted(comparable(list(by_level), name))
+        inner, counts, first = expression.arguments[0] if expression.operation == "C" else expression, found[name], 0
+        if _is_bare_category(inner, schema):
+            levels, counts = known[str(inner.value)], counts.tolist()
+            first = 0 if schema.orders.get(str(inner.value)) else _first_sorted(levels)
+        else:
+            levels = sorted(comparable(list(counts), name))
+            counts = [counts[level] for level in levels]
         if (written := expression.settings.get("levels")) is not None:
-            levels = _in_written_order(name, levels, written)
-        counts = [by_level[level] for level in levels]
-        position = _reference_position(name, _wanted_reference(name, expression, reference), levels, np.array(counts))
+            by_level, levels, first = dict(zip(levels, counts)), _in_written_order(name, levels, written), 0
+            counts = [by_level[level] for level in levels]
+        wanted = _wanted_reference(name, expression, reference)
+        position = first if wanted is None else _reference_position(name, wanted, levels, np.array(counts))
         factors[name] = Factor(expression, levels, position, counts)
     _check_references(reference, factors)
     for name, factor in factors.items():
         if factor.levels is not None and factor.expression.operation == "column":
-            size = np.inf if name in schema.named_categories else n_observations
+            size = np.inf if name in categorical else n_observations
             check_labels(name, factor.levels, name in schema.declared, size, partial(_locate, parts, name))
     return factors
+
+
+def _first_sorted(levels: list[Any]) -> int:
+    """The reference where no order is declared. Plain sorting picks it, whatever order the levels are shown in."""
+    return levels.index(min(levels[:-1] if levels[1:] and levels[-1] == MISSING_LEVEL else levels))
 
 
 def _is_bare_category(expression: Expression, schema: Schema) -> bool:
@@ -161,7 +177,10 @@ def _shape(expression: Expression, frame: Frame, weights: Array | None) -> Any:
     """A category's summed weight by level, or a basis's width."""
     if expression.operation in ("C", "column"):
         categories = frame.categories(expression)
-        return dict(zip(categories.levels, categories.totals(weights).astype(float).tolist()))
+        totals = categories.totals(weights).astype(float)
+        # A variable's levels are the same in every part.
+        is_variable = any(categories is own for own in frame.values.values())
+        return totals if is_variable else dict(zip(categories.levels, totals.tolist()))
     width = frame.take(np.arange(min(frame.n_rows, 1))).numbers(expression).shape[1]
     return Extent(width, width)
 
@@ -199,8 +218,6 @@ def _reference_keys(name: str, expression: Expression) -> list[str]:
 
 
 def _reference_position(name: str, wanted: Any, levels: list[Level], counts: Array) -> int:
-    if wanted is None:
-        return 0
     for candidate in (wanted, as_level_of(wanted, levels[0])):
         if candidate in levels:
             return levels.index(candidate)

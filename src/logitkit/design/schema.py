@@ -1,4 +1,4 @@
-"""What a table's first rows settle: the formula, and which variables are numbers."""
+"""Read a table's rows for a fit, each column by the one type that it has in the whole data."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,55 +6,156 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import DataError, listing, warn
 from ..source.parts import Parts
+from ..tables.categories import Categories, comparable
 from ..tables.table import Table
-from .formula import Formula
-from .piece import Piece
-from .variables import Kind, variable_kinds
+from .bases import BASES
+from .dataset import Dataset, Roles, with_settled_types
+from .expression import Expression
+from .formula import Formula, parse_formula
+from .levels import with_common_levels
+from .rows import CLUSTER, TARGET, Rows, read_roles
+from .table_options import TableOptions
+from .target import merge_spellings
+from .variables import Kind, read_variables, variable_kinds
+
+
+class Plan(NamedTuple):
+    """What the user's words settle, given only the names of the columns."""
+
+    formula: Formula
+    #: With the formula's expressions for the target and any trials.
+    roles: Roles
+    #: The columns that the user named as categories.
+    categorical: list[str]
+
+    @classmethod
+    def of(cls, table: Table, roles: Roles, options: TableOptions) -> "Plan":
+        target = str(roles.target) if isinstance(roles.target, int) else roles.target
+        if target is None:
+            raise DataError(f"Name the target column, or give a formula. The columns are {listing(table.names, 12)}.")
+        reserved = roles._replace(target=None).columns()
+        dropped, categorical = (table.columns_named(names) for names in (options.dropped, options.declared))
+        formula = parse_formula(target if isinstance(target, str) else None, table, reserved + dropped)
+        if formula.trials and roles.trials is not None:
+            raise DataError(f"{formula.target_name} gives the trials already. Leave trials out.")
+        plan = cls(
+            formula, roles._replace(target=formula.target or target, trials=formula.trials or roles.trials), categorical
+        )
+        for name in (
+            (name for factor in formula.factors.values() for name in factor.variables if name in dropped)
+            if dropped
+            else ()
+        ):
+            raise DataError(f"Column {name!r} is both dropped and in the formula. Remove it from one of them.")
+        for name in set(categorical) - set(plan.columns if categorical else ()):
+            raise DataError(
+                f"Column {name!r} is named as categorical, but the model does not use it. Leave it out there."
+            )
+        return plan
+
+    @property
+    def columns(self) -> list[str]:
+        return [*(name for factor in self.formula.factors.values() for name in factor.variables), *self.roles.columns()]
+
+
+def columns_to_fit(table: Table, roles: Roles, options: TableOptions) -> list[str]:
+    """A column without a name is read too, since leaving it out draws a warning if it holds anything."""
+    return [*Plan.of(table, roles, options).columns, ""]
 
 
 class Schema(NamedTuple):
-    """What the table's first rows settle."""
+    """What the columns' types settle."""
 
-    formula: Formula
     kinds: dict[str, Kind]
     #: The columns that are categories by their own type or by the user's word.
     declared: set[str]
-    named_categories: list[str]
-    #: The order of the levels, for the categories that declare one.
-    orders: dict[str, list[Any]]
-    #: The columns that count as numbers only because they have no value yet.
-    blank: list[str]
+    #: The declared order of the levels, by column and for the target; and the numbers behind the target's labels.
+    orders: dict[Any, list[Any]]
+    target_codes: dict[Any, Any]
+    labels: dict[str, str]
+    cautions: list[str]
     #: Given a column's name and all its distinct cells, gives the level that each stands for.
-    type_cells: Callable[[str, list[Any], bool], list[Any]]
+    type_cells: Callable[[str, list[Any]], list[Any]]
 
     @classmethod
-    def of(cls, table: Table, formula: Formula, categorical: list[str], is_part: bool) -> "Schema":
-        kinds = variable_kinds(table, formula.factors.values(), categorical)
+    def of(cls, table: Table, plan: Plan) -> "Schema":
+        kinds = variable_kinds(table, plan.formula.factors.values(), plan.categorical)
         declared = {name for name, kind in kinds.items() if kind == "category" and table.is_declared_category(name)}
-        blank = [name for name, kind in kinds.items() if is_part and kind == "plain number" and _is_blank(table, name)]
-        orders = {name: table.declared_order(name) for name in declared}
-        return cls(formula, kinds, declared.union(categorical), categorical, orders, blank, table.type_cells)
+        orders: dict[Any, list[Any]] = {name: table.declared_order(name) for name in declared}
+        target, codes = plan.roles.target, {}
+        if (name := _column_name(target)) is not None:
+            orders[TARGET], codes = table.declared_order(name), table.value_codes(name)
+        elif hasattr(target, "cat"):
+            orders[TARGET] = Table.of({"y": target}).declared_order("y")
+        cautions = [
+            said for name, kind in kinds.items() if kind == "plain number" and (said := table.caution_on_numbers(name))
+        ]
+        labels = {name: table.labels[name] for name in plan.columns if name in table.labels} if table.labels else {}
+        return cls(kinds, declared.union(plan.categorical), orders, codes, labels, cautions, table.type_cells)
 
 
-def with_late_kinds(pieces: Parts[Piece], schema: Schema) -> Schema:
-    """A column that starts without values takes its type from the first part that has some."""
+def read_table(datasets: Parts[Dataset], options: TableOptions) -> tuple[Plan, Schema, Parts[Rows], dict[str, str]]:
+    """The rows come with their columns' units, and every part's categories have the same levels."""
+    plan = datasets.first(partial(_plan, options=options, is_whole=datasets.is_whole))
+    if plan is None:
+        raise DataError("The data has no rows.")
+    schema, parts, units = with_settled_types(datasets, plan.columns, partial(_read_parts, plan=plan))
+    datasets.release()
+    for caution in schema.cautions:
+        warn(caution)
+    if not parts.is_whole:
+        parts = with_common_levels(
+            parts, {*schema.kinds, TARGET, CLUSTER}, partial(_named_levels, plan=plan, schema=schema)
+        )
+    return plan, schema, parts, units
 
-    def kinds_of(piece: Piece, names: list[str]) -> dict[str, Kind] | None:
-        table = piece.opened.table
-        assert table is not None
-        return {
-            name: "plain number" if table.is_numeric(name) else "category"
-            for name in names
-            if not _is_blank(table, name)
-        } or None
 
-    while not pieces.is_whole and schema.blank and (found := pieces.first(partial(kinds_of, names=schema.blank))):
-        schema = schema._replace(kinds=schema.kinds | found, blank=[name for name in schema.blank if name not in found])
-    return schema
+def _plan(dataset: Dataset, options: TableOptions, is_whole: bool) -> Plan | None:
+    assert dataset.table is not None
+    plan = Plan.of(dataset.table, dataset.roles, options)
+    if not is_whole and plan.formula.target and any(node.operation in BASES for node in plan.formula.target.walk()):
+        raise DataError("For data in parts, the target cannot be centred or scaled. Write the number into the formula.")
+    return plan if dataset.n_rows else None
 
 
-def _is_blank(table: Table, name: str) -> bool:
-    return table.is_numeric(name) and bool(
-        np.isnan(table.numbers(name)[:9]).all() and np.isnan(table.numbers(name)).all()
+def _read_parts(datasets: Parts[Dataset], plan: Plan) -> tuple[Schema, Parts[Rows], dict[str, str]]:
+    schema = datasets.first(
+        lambda dataset: Schema.of(dataset.table, plan) if dataset.table and dataset.n_rows else None
     )
+    assert schema is not None
+    parts = datasets.map(
+        partial(
+            _read, formula=plan.formula, kinds=schema.kinds, is_part=not datasets.is_whole, categorical=plan.categorical
+        )
+    ).kept()
+    units = parts.fold(lambda rows: rows.units)
+    return schema, parts, units
+
+
+def _read(dataset: Dataset, formula: Formula, kinds: dict[str, Kind], categorical: list[str], is_part: bool) -> Rows:
+    table, roles = dataset.table, dataset.roles
+    assert table is not None
+    if is_part:  # Asking for the types checks them against the survey.
+        variable_kinds(table, formula.factors.values(), categorical)
+    dataset = dataset.with_roles(target=formula.target or roles.target, trials=formula.trials or roles.trials)
+    rows = read_roles(dataset, as_written=is_part)
+    return rows._replace(frame=read_variables(table, kinds, is_part), units=dict(table.units))
+
+
+def _named_levels(key: Any, cells: list[Any], plan: Plan, schema: Schema) -> Categories:
+    sources = {
+        TARGET: plan.roles.target,
+        CLUSTER: plan.roles.groups if plan.roles.cluster is None else plan.roles.cluster,
+    }
+    name = _column_name(sources.get(key, key))
+    levels = comparable(cells if name is None else schema.type_cells(name, cells), str(name))
+    named = Categories(np.arange(len(levels)), levels).renamed(levels)
+    return merge_spellings(named) if key == TARGET else named
+
+
+def _column_name(source: Any) -> str | None:
+    if isinstance(source, Expression) and source.operation == "column":
+        return str(source.value)
+    return source if isinstance(source, str) else None

@@ -1,11 +1,13 @@
 """Encode new rows. None is dropped, reordered or guessed at: one that cannot be scored gets a reason."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Array
+from ..errors import DataError
 from ..tables.categories import Categories, as_level_of, folded
 from .encoder import TableEncoder, Variable
 from .frame import Frame
@@ -18,19 +20,31 @@ if TYPE_CHECKING:
 
 def read_frame(encoder: TableEncoder, table: "Table") -> Frame:
     """The model's variables, read as they were in training, with its rules for missing values applied."""
-    table.prepare([variable.name for variable in encoder.variables if variable.levels is None and not variable.hashed])
+    numbers = [variable.name for variable in encoder.variables if variable.levels is None and not variable.hashed]
+    table.prepare(numbers)
     frame = Frame(table.n_rows, {variable.name: _read_variable(variable, table) for variable in encoder.variables})
+    require_units(table, encoder.units, numbers)
     for variable in encoder.variables:
         if variable.filler is not None:
             frame.fill(variable.name, variable.filler)
     return frame
 
 
+def require_units(table: "Table", trained: Mapping[str, str], names: Iterable[str]) -> None:
+    """Check the columns that were read as numbers. Only a currency sign may be left out, since 12% is also 0.12."""
+    for name in names if trained or table.units else ():
+        then, now = trained.get(name, ""), table.units.get(name, "")
+        if then != now and ("%" in (then, now) or (then and now)) and not np.isnan(table.numbers(name)).all():
+            was, has = (f"numbers in {unit}" if unit else "plain numbers" for unit in (then, now))
+            example = "as text such as '12.5%'" if then == "%" else "in the unit that the fit had"
+            raise DataError(f"Column {name!r} had {was} in the fit, and has {has} here. Write them {example}.")
+
+
 def _read_variable(variable: Variable, table: "Table") -> Array | Categories:
     if variable.levels is None:
         return hashes(table, variable.name) if variable.hashed else table.numbers(variable.name)
-    found, known = table.categories(variable.name, variable.levels), set(variable.levels)
-    if not known or known.issuperset(found.levels):
+    found, known = table.categories(variable.name, variable.levels), variable.positions
+    if not known or all(level in known for level in found.levels):
         return found
     spelled = {folded(str(level), variable.fold_case): level for level in variable.levels}
     found = found.renamed(

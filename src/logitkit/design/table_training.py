@@ -1,6 +1,7 @@
 """From a table, whole or in parts, to training rows. All that is learnt comes from all the rows."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from msgspec import structs
@@ -8,59 +9,63 @@ from msgspec import structs
 from ..arrays import Array
 from ..errors import DataError, listing, warn
 from ..source.parts import Parts
+from .dataset import Dataset
 from .encoder import TableEncoder, Term
 from .expression import Expression
-from .formula import Formula, code_terms, parse_formula
+from .formula import Formula, code_terms
 from .frame import Frame
 from .gaps import Gaps, check_gaps, count_gaps, usable_rows
-from .learning import checked_factor_values, learn_factors, learn_variables, settled
-from .piece import Piece
-from .row_values import Roles, Tally, labels_of
-from .schema import Schema, with_late_kinds
+from .learning import checked_factor_values, learn_factors, learn_variables
+from .rows import TARGET, Rows
+from .schema import read_table
 from .table_options import TableOptions
-from .table_rows import Rows, read_rows
-from .target import Outcome
+from .tally import Tally, labels_of
+from .target import Outcome, TargetOptions
 from .training import Dropped, Training, TrainingRows, require_size
 
 MAX_COLUMNS = 10_000_000
 
 
-def table_training(pieces: Parts[Piece], roles: Roles, options: TableOptions) -> Training:
-    schema = pieces.first(partial(_schema, options=options, is_part=not pieces.is_whole))
-    if schema is None:
-        raise DataError("The data has no rows.")
-    formula, schema = schema.formula, with_late_kinds(pieces, schema)
-    roles, reference = roles.with_reference_class(formula.target_name, options.reference)
-    names = {role: name or role for role, name in roles.names().items()} | {"successes": formula.target_name}
-    parts = read_rows(pieces, schema, roles.names().get("cluster"))
+def table_training(
+    datasets: Parts[Dataset],
+    target: TargetOptions,
+    options: TableOptions,
+    within_memory: Callable[[Parts[Rows], TableEncoder], Parts[Rows]],
+) -> Training:
+    """`within_memory` cuts the rows into parts whose columns, as the encoder makes them, fit in memory."""
+    plan, schema, parts, units = read_table(datasets, options)
+    formula, roles = plan.formula, plan.roles.names()
+    target, reference = target.with_reference(formula.target_name, options.reference)
+    target = target._replace(order=schema.orders.get(TARGET, ()), codes=schema.target_codes)
+    names = {"cluster" if role == "groups" else role: name or role for role, name in roles.items()}
+    names |= dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
     gaps = parts.fold(partial(count_gaps, names=names, missing=options.missing))
     check_gaps(gaps, options.missing)
     parts = parts.map(partial(usable_rows, names=names, missing=options.missing if gaps.by_column else None))
-    tally = parts.fold(
-        lambda rows: Tally.of(rows.classes, rows.all_values, len(rows.clusters.levels) if rows.clusters else 0)
-    )
-    outcome = _outcome(tally, roles, formula, gaps)
+    tally = parts.fold(Tally.of)
+    outcome, row_weight = _outcome(tally, target, roles, formula, gaps), tally.row_weight(target.weight_type)
     dropped = _dropped(gaps, outcome, tally)
-    variables = learn_variables(parts, schema, options.fold_case)
-    parts = parts.map(partial(settled, variables=variables))
+    variables, parts = learn_variables(parts, schema, options.fold_case)
     flagged = [each.name for each in variables if isinstance(each.filler, float) and not each.hashed]
     flags = {f"{name}[missing]": Expression("missing", value=name) for name in flagged}
-    frames = parts.map(partial(_weighted_frame, row_weight=tally.row_weight(roles)))
-    size = max(tally.total_weight / tally.row_weight(roles), tally.n_rows)
-    factors = learn_factors(parts, frames, formula.factors | flags, schema, reference, size)
+    frames = parts.map(partial(_weighted_frame, row_weight=row_weight))
+    size = max(tally.total_weight / row_weight, tally.n_rows)
+    factors = learn_factors(parts, frames, formula.factors | flags, schema, plan.categorical, reference, size)
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     codings = code_terms(terms, {name for name, factor in factors.items() if factor.spans_constant}, intercept)
-    encoder = TableEncoder(variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)])
+    encoder = TableEncoder(
+        variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)], units, schema.labels
+    )
     require_size(encoder, outcome)
     _check_columns(encoder, intercept)
     is_plain = all(len(term) == 1 for term in terms) and all(
         each.operation == "column" for each in formula.factors.values()
     )
     rows = Training.rows_of(
-        parts.map(partial(_encoded, encoder=encoder, outcome=outcome)),
+        within_memory(parts, encoder).map(partial(_encoded, encoder=encoder, outcome=outcome)),
         is_cheap=is_plain and not flags and tally.n_rows == gaps.n_rows,
     )
-    training = Training(rows, encoder, outcome, tally, gaps.n_complete, roles.names(), intercept, dropped)
+    training = Training(rows, encoder, outcome, tally, gaps.n_complete, roles, intercept, dropped)
     crossed = {name for term in terms if len(term) > 1 for name in term if not factors[name].is_coded}
     return training._replace(crossed=(frames, sorted(crossed))) if crossed else training
 
@@ -70,25 +75,12 @@ def _weighted_frame(rows: Rows, row_weight: float) -> tuple[Frame, Array | None]
     return rows.frame, weights if weights is None or row_weight == 1 else weights / row_weight
 
 
-def _schema(piece: Piece, options: TableOptions, is_part: bool) -> Schema | None:
-    table, target = piece.opened.table, str(piece.target) if isinstance(piece.target, int) else piece.target
-    assert table is not None
-    if target is None:
-        raise DataError(f"Name the target column, or give a formula. The columns are {listing(table.names, 12)}.")
-    reserved = [given for given in piece.roles.given().values() if isinstance(given, str)]
-    dropped, declared = (table.columns_named(names) for names in (options.dropped, options.declared))
-    formula = parse_formula(target if isinstance(target, str) else None, table, reserved + dropped)
-    for name in (name for factor in formula.factors.values() for name in factor.variables if name in dropped):
-        raise DataError(f"Column {name!r} is both dropped and in the formula. Remove it from one of them.")
-    used = [name for own in (formula.target, *formula.factors.values()) if own for name in own.variables] + reserved
-    for name in set(declared) - set(used):
-        raise DataError(f"Column {name!r} is named as categorical, but the model does not use it. Leave it out there.")
-    return Schema.of(table, formula, declared, is_part) if table.n_rows else None
-
-
-def _outcome(tally: Tally, roles: Roles, formula: Formula, gaps: Gaps) -> Outcome:
+def _outcome(
+    tally: Tally, options: TargetOptions, roles: dict[str, str | None], formula: Formula, gaps: Gaps
+) -> Outcome:
     try:
-        return structs.replace(tally.outcome(roles, formula.target_name), expression=formula.target)
+        outcome = tally.outcome(formula.target_name, options, roles)
+        return structs.replace(outcome, expression=formula.target, trials=formula.trials)
     except DataError as error:
         cause = f" Rows with missing values in {listing(gaps.by_column)} were left out first." * bool(gaps.by_column)
         raise type(error)(f"{error}{cause}") from None
@@ -119,4 +111,4 @@ def _check_columns(encoder: TableEncoder, intercept: bool) -> None:
 
 def _encoded(rows: Rows, encoder: TableEncoder, outcome: Outcome) -> TrainingRows:
     columns = encoder.encode(checked_factor_values(encoder, rows.frame, rows.where), rows.frame.n_rows)
-    return TrainingRows(columns, labels_of(outcome, rows.classes, rows.values), rows.all_values)
+    return TrainingRows(columns, labels_of(outcome, rows), rows.all_values)

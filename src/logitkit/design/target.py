@@ -1,6 +1,7 @@
 """The target: which value is the event, and each row's share of events."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from ..arrays import Array, on_host
 from ..errors import DataError, listing
-from ..tables.categories import Categories, Level, folded, tidy
+from ..tables.categories import Categories, Level, folded, in_order, tidy
 from .event import check_classes, default_event, named_value
 from .expression import Expression
 
@@ -28,6 +29,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     complete: bool = True
     #: Whether each value is a class of its own. The first is then the reference, and there is no event.
     multinomial: bool = False
+    #: How a table gives the trials, where the formula has successes and failures.
+    trials: Expression | None = None
 
     def labels_of(self, target: Categories) -> Array:
         """Each row's class number, or 1 for the event. A weightless row of another value gets 0."""
@@ -81,17 +84,30 @@ def merge_spellings(target: Categories) -> Categories:
     return target.renamed([spelling.get(folded(level)) for level in target.levels])
 
 
-class Choice(NamedTuple):
-    """What the user said about the target's values."""
+class TargetOptions(NamedTuple):
+    """What the user, or the data's source, said about the target's values and their weights."""
 
     event: Any = None
     multinomial: bool | None = None
+    weight_type: str | None = None
     reference: Any = None
-    #: The weight that stands for one row.
-    row_weight: float = 1.0
+    #: The declared order of the values, and the number behind each that is a value label.
+    order: Sequence[Any] = ()
+    codes: Mapping[Any, Any] = {}
+    #: All the classes, where the rows are one batch among many and need not show each.
+    batch_classes: list[Any] | None = None
+
+    def with_reference(self, target_name: str, reference: Any) -> tuple["TargetOptions", Any]:
+        """Take the target's entry out of `{column: level}`."""
+        if not isinstance(reference, Mapping):
+            return self, reference
+        others = {name: level for name, level in reference.items() if name != target_name}
+        return self._replace(reference=reference.get(target_name)), others
 
 
-def choose_outcome(counts: dict[Any, float], choice: Choice, name: str, is_weighted: bool) -> Outcome:
+def choose_outcome(
+    counts: dict[Any, float], choice: TargetOptions, name: str, row_weight: float, is_weighted: bool
+) -> Outcome:
     if any(isinstance(level, float) and np.isinf(level) for level in counts):
         raise DataError(f"The target {name!r} holds infinity. Correct or remove those rows.")
     if len(counts) < 2:
@@ -100,21 +116,28 @@ def choose_outcome(counts: dict[Any, float], choice: Choice, name: str, is_weigh
             f"{listing(counts)}. A fit needs rows with the event and rows without."
         )
     is_share = all(isinstance(level, int | float) and 0 <= level <= 1 for level in counts)
-    if is_weighted and is_share and any(level % 1 for level in counts) and choice[:2] == (None, None):
+    if is_weighted and is_share and any(level % 1 for level in counts) and choice.event is choice.multinomial is None:
         raise DataError(
             f"The target {name!r} holds proportions. Give the number of successes as the target, and the number of "
             "tries as trials= (--trials) in place of weights."
         )
     if choice.multinomial or (choice.multinomial is None and choice.event is None and len(counts) > 2):
-        check_classes(
-            {level: count / choice.row_weight for level, count in counts.items()}, name, bool(choice.multinomial)
+        check_classes({level: count / row_weight for level, count in counts.items()}, name, bool(choice.multinomial))
+        ordered = in_order(counts, choice.order)
+        first = (
+            (ordered[0] if choice.order else min(counts))
+            if choice.reference is None
+            else named_value(counts, choice.reference, name, choice.codes)
         )
-        first = None if choice.reference is None else named_value(counts, choice.reference, name)
-        classes = sorted(counts, key=lambda level: (level != first, level))
+        classes = sorted(ordered, key=lambda level: level != first)
         return Outcome(name, None, classes, [counts[level] for level in classes], multinomial=True)
     if choice.reference is not None:
         raise DataError(f"The target {name!r} is modelled as two classes, so name its event and not its reference.")
-    chosen = default_event(counts, name) if choice.event is None else named_value(counts, choice.event, name)
+    chosen = (
+        default_event(counts, name, choice.codes)
+        if choice.event is None
+        else named_value(counts, choice.event, name, choice.codes)
+    )
     listed = sorted(sorted(counts, key=lambda level: (level != chosen, -counts[level]))[:_LISTED_VALUES])
     return Outcome(name, chosen, listed, [counts[level] for level in listed], complete=len(listed) == len(counts))
 

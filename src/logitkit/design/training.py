@@ -12,7 +12,8 @@ from . import checks
 from .columns import Columns
 from .encoder import ArrayEncoder, TableEncoder
 from .frame import Frame
-from .row_values import Tally, weights_with_trials
+from .rows import weights_with_trials
+from .tally import Tally
 from .target import Outcome
 
 MAX_COEFFICIENTS = 100_000_000
@@ -117,7 +118,7 @@ class Training(NamedTuple):
     @property
     def n_clusters(self) -> int:
         """Those with any weight."""
-        return int(np.count_nonzero(self.tally.cluster_weights)) if "cluster" in self.roles else 0
+        return int(np.count_nonzero(self.tally.cluster_weights)) if self.tally.cluster_weights is not None else 0
 
     def not_finite_error(self) -> DataError | None:
         rows, names = self.rows, self.encoder.column_names()

@@ -2,18 +2,16 @@
 
 import re
 import zlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError
-from ..tables.categories import Categories, as_level_of
+from ..tables.categories import as_level_of
 from .expression import Expression
 from .frame import Frame, text_comparison
-from .row_values import read_separate_target
-from .target import merge_spellings
 
 if TYPE_CHECKING:
     from ..tables.table import Table
@@ -73,20 +71,3 @@ def hash_of(level: Any) -> float:
     if text.endswith("0") and (whole := _WHOLE.fullmatch(text)):
         text = whole[1]
     return float(zlib.crc32(text.encode()))
-
-
-def read_target(
-    table: "Table", target: Any, values: dict[str, Array], known: Sequence[Any] = (), as_written: bool = False
-) -> Categories | None:
-    """As `read_separate_target`, but the target may be an expression in the table's columns."""
-    if isinstance(target, Expression):
-        if "trials" in values:
-            target = read_variables(table, variable_kinds(table, [Expression("negative", [target])])).numbers(target)
-        elif target.operation == "column":
-            name = str(target.value)
-            target = table.cells(name) if as_written else table.categories(name, known)
-        else:
-            frame = read_variables(table, variable_kinds(table, [Expression("C", [target])]))
-            target = frame.categories(frame.learnt_here(target, "the target"))
-    categories = read_separate_target(target, table.n_rows, values)
-    return categories if categories is None or as_written else merge_spellings(categories)

@@ -18,16 +18,15 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from ..arrays import Array, float_values, is_on_gpu, on_host
 from ..design import checks
 from ..design.columns import Columns
+from ..design.dataset import Dataset, Roles
 from ..design.encoder import ArrayEncoder
-from ..design.matrix_rows import matrix_training
-from ..design.piece import Opened, Piece
-from ..design.row_values import Roles
+from ..design.matrix_training import matrix_training
+from ..design.target import TargetOptions
 from ..design.training import Training
 from ..design.trouble import Trouble
 from ..errors import DataError, listing
-from ..files.options import FileOptions
-from ..inputs.parts import Request, open_parts
-from ..inputs.whole import is_on_dask, is_table
+from ..inputs.parts import open_parts
+from ..inputs.whole import Request, is_on_dask, is_table
 from ..likelihood import class_probabilities
 from ..model.prediction import linear_scores, matrix_cautions
 from ..source.parts import Parts, Whole
@@ -137,7 +136,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None, groups: Any = None, reset: bool = True
     ) -> Iterator[tuple[Training, Array]]:
         """The training rows, and the classes. If those are given, the rows need not show all."""
-        roles = Roles(sample_weight, cluster=groups)
+        roles = Roles(y, sample_weight, groups=groups)
         columns = None if is_on_dask(X) else self._columns(X, reset)
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -145,21 +144,21 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             raise DataError("y has masked values, which count as missing. Leave those rows out.")
         if columns is not None:
             y = np.asarray(on_host(y))
-            piece = Piece(Opened(None, columns), classes_of(y if y.ndim == 1 else column_or_1d(y, warn=True)), roles)
-            yield self._labelled(Whole(piece), y.dtype, roles, classes)
+            roles = roles._replace(target=classes_of(y if y.ndim == 1 else column_or_1d(y, warn=True)))
+            yield self._labelled(Whole(Dataset(None, columns, roles=roles)), y.dtype, roles.names(), classes)
             return
         validate_data(self, X._meta if is_table(X) else np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
-        with open_parts(X, Request(FileOptions(), y, roles, by_position=True)) as data:
+        with open_parts(X, Request(roles=roles, by_position=True)) as data:
             dtype = getattr(y, "dtype", None)
             yield self._labelled(
-                data.pieces.map(as_matrix), dtype if isinstance(dtype, np.dtype) else None, roles, classes
+                data.datasets.map(as_matrix), dtype if isinstance(dtype, np.dtype) else None, roles.names(), classes
             )
 
     def _labelled(
-        self, pieces: Parts[Piece], dtype: Any, roles: Roles, classes: Array | None
+        self, datasets: Parts[Dataset], dtype: Any, roles: dict[str, str | None], classes: Array | None
     ) -> tuple[Training, Array]:
         known = None if classes is None else classes.tolist()
-        counts = pieces.fold(partial(class_counts, self.class_weight))
+        counts = datasets.fold(partial(class_counts, self.class_weight))
         if classes is None:
             # Of several classes, one whose rows all have weight zero is as unknown as one that no row has.
             weighty = [level for level, count in counts.items() if count]
@@ -176,11 +175,11 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
                 raise DataError(str(error)) from None
             if not by_class.all():
                 raise DataError("class_weight gives a class no weight. Give it some, or remove its rows.")
-            pieces = pieces.map(partial(class_weighted, by_class=dict(zip(classes.tolist(), by_class))))
-            roles, self._class_factors = roles._replace(weights=by_class), by_class
+            datasets = datasets.map(partial(class_weighted, by_class=dict(zip(classes.tolist(), by_class))))
+            roles, self._class_factors = roles | {"weights": None}, by_class
         event = classes[-1:].tolist()[0] if 0 < len(classes) <= 2 else None
-        roles = roles._replace(event=event, multinomial=len(classes) > 2, batch_classes=known)
-        training = matrix_training(pieces, roles, self._encoder())
+        options = TargetOptions(event, len(classes) > 2, order=classes.tolist(), batch_classes=known)
+        training = matrix_training(datasets, roles, options, self._encoder())
         return training._replace(intercept=bool(self.fit_intercept), weights_are_counts=True), classes
 
 

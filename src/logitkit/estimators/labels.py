@@ -5,39 +5,36 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..design import checks
 from ..design.columns import Columns
-from ..design.piece import Opened, Piece
-from ..design.row_values import read_separate_target
+from ..design.dataset import Dataset
+from ..design.rows import read_roles
 from ..design.target import target_categories
 from ..errors import DataError
 from ..tables.categories import Categories
 
 
-def as_matrix(piece: Piece) -> Piece:
-    opened, table = piece.opened, piece.opened.table
-    if table:
-        opened = Opened(None, Columns(table.matrix(table.names), None), None, table.where)
-    return Piece(opened, classes_of(np.ravel(piece.target)), piece.roles)
+def as_matrix(dataset: Dataset) -> Dataset:
+    if table := dataset.table:
+        dataset = Dataset(None, Columns(table.matrix(table.names), None), None, table.where, dataset.roles)
+    return dataset.with_roles(target=classes_of(np.ravel(dataset.roles.target)))
 
 
-def _row_weights(piece: Piece) -> Array | None:
-    given, n_rows = piece.roles.weights, piece.opened.n_rows
-    read_separate_target(piece.target, n_rows, {})
-    return None if given is None else checks.as_vector(given, n_rows, "sample_weight")
+def _row_weights(dataset: Dataset) -> Array | None:
+    return read_roles(dataset.with_roles(groups=None)).weights
 
 
-def class_counts(class_weight: Any, piece: Piece) -> dict[Any, float]:
+def class_counts(class_weight: Any, dataset: Dataset) -> dict[Any, float]:
     """The summed weight of each class, where it matters."""
-    if class_weight is None and piece.roles.weights is None:
-        return dict.fromkeys(piece.target.levels, 1.0)
-    return dict(zip(piece.target.levels, piece.target.totals(_row_weights(piece)).tolist()))
+    target = dataset.roles.target
+    if class_weight is None and dataset.roles.weights is None:
+        return dict.fromkeys(target.levels, 1.0)
+    return dict(zip(target.levels, target.totals(_row_weights(dataset)).tolist()))
 
 
-def class_weighted(piece: Piece, by_class: dict[Any, float]) -> Piece:
-    weights = np.array([*(by_class.get(level, 0) for level in piece.target.levels), 0])[piece.target.codes]
-    given = _row_weights(piece)
-    return piece._replace(roles=piece.roles._replace(weights=weights if given is None else weights * given))
+def class_weighted(dataset: Dataset, by_class: dict[Any, float]) -> Dataset:
+    target, given = dataset.roles.target, _row_weights(dataset)
+    weights = np.array([*(by_class.get(level, 0) for level in target.levels), 0])[target.codes]
+    return dataset.with_roles(weights=weights if given is None else weights * given)
 
 
 def classes_of(y: Array) -> Categories:

@@ -28,6 +28,8 @@ class Dialect(NamedTuple):
     decimal: str | None
     #: Whether each column starts with nothing but numbers and gaps, spelled in the plainest way.
     numeric: list[bool]
+    #: About how many characters each column takes.
+    widths: list[int]
 
 
 class Record(NamedTuple):
@@ -70,14 +72,15 @@ def lay_out(top_rows: list[Record], delimiter: str, header: bool | None) -> Dial
     numeric = [
         all(_PLAIN.fullmatch("".join(cells[at : at + 1])) for cells in body[:20]) for at in range(len(first.cells))
     ]
+    widths = [1 + sum(len(cells[at]) + 1 for cells in body[:20] if at < len(cells)) for at in range(len(numeric))]
     if header:
         is_quoted = all(re.fullmatch("('.*')?", cell) for cell in first.cells)
         names = [str(tidy(cell[1:-1] if is_quoted else cell) or "") for cell in first.cells]
-        return Dialect(delimiter, names, True, first.last_line, decimal, numeric)
+        return Dialect(delimiter, names, True, first.last_line, decimal, numeric, widths)
     names = [f"c{position + 1}" for position in range(len(first.cells))]
     if not any(cells[-1] for cells in [first.cells, *body]):  # Each line ends with a delimiter.
         names[-1] = ""
-    return Dialect(delimiter, names, False, first.first_line - 1, decimal, numeric)
+    return Dialect(delimiter, names, False, first.first_line - 1, decimal, numeric, widths)
 
 
 def _usual_width(rows: list[Record]) -> tuple[int, int]:

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -10,6 +9,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from ..errors import DataError, suggestion
+
+#: The columns that Hive's folders stand for, such as `year=2020`, with each file's value.
+Keys = dict[str, dict[Path, str | None]]
 
 
 def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
@@ -49,8 +51,7 @@ def _is_hidden(path: Path, root: Path) -> bool:
     return any(part[0] in "._" for part in path.parts[len(root.parts) :])
 
 
-def partition_keys(paths: Sequence[Path], pattern: str) -> dict[Path, dict[str, pa.Scalar]]:
-    """By file, the values that Hive's folders give, such as `year=2020`. It is empty if there are none."""
+def partition_keys(paths: Sequence[Path], pattern: str) -> Keys:
     depth = len(_root(pattern).parts)
     folders = [path.parent.parts[depth:] for path in paths]
     names = list(dict.fromkeys(part.partition("=")[0] for own in folders for part in own if "=" in part))
@@ -60,14 +61,4 @@ def partition_keys(paths: Sequence[Path], pattern: str) -> dict[Path, dict[str, 
 
     hive = pyarrow.dataset.partitioning(pa.schema(dict.fromkeys(names, pa.string())), flavor="hive")
     keys = [pyarrow.dataset.get_partition_keys(hive.parse("/".join([*own, ""]))) for own in folders]
-    columns = {name: _typed([own.get(name) for own in keys]) for name in names}
-    return {path: {name: column[at] for name, column in columns.items()} for at, path in enumerate(paths)}
-
-
-def _typed(cells: list[str | None]) -> pa.Array:
-    """Codes such as 01 stay text."""
-    column = pa.array(cells, pa.string())
-    for pattern, kind in (r"-?(0|[1-9][0-9]{0,17})", pa.int64()), (r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", pa.float64()):
-        if all(re.fullmatch(pattern, cell) for cell in cells if cell is not None):
-            return column.cast(kind)
-    return column
+    return {name: {path: own.get(name) for path, own in zip(paths, keys)} for name in names}

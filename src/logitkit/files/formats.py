@@ -6,13 +6,20 @@ from typing import Literal
 
 from ..errors import DataError, listing
 
+Package = Literal["Stata", "SPSS", "SAS", "SAS transport"]
+#: Stata's formats before version 13 start with their number, byte order and type.
+_PACKAGES: dict[bytes, Package] = {
+    b"<stata_dta>": "Stata",
+    **{bytes([number, order, 1, 0]): "Stata" for number in range(104, 116) for order in (1, 2)},
+    b"$FL2": "SPSS",
+    b"$FL3": "SPSS",
+    bytes(12) + b"\xc2\xea\x81\x60": "SAS",
+    b"HEADER RECORD*******": "SAS transport",
+}
 #: The first bytes of the formats that are not read.
 _OTHERS = {
-    b"<stata_dta>": "a Stata file",
-    b"$FL2": "an SPSS file",
-    b"$FL3": "an SPSS file",
-    bytes(12) + b"\xc2\xea\x81\x60": "a SAS file",
-    b"HEADER RECORD*******": "a SAS transport file",
+    b"RDX2\n": "an R data file",
+    b"RDX3\n": "an R data file",
     b"ARROW1\0": "an Arrow or Feather file",
     b"SQLite format 3": "an SQLite database",
     b"\x89HDF": "an HDF5 file",
@@ -27,12 +34,14 @@ _OTHERS = {
 _METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
 
 
-def format_of(path: Path) -> tuple[Literal["sheet", "parquet", "text"], str | None]:
+def format_of(path: Path) -> tuple[Literal["sheet", "parquet", "text"] | Package, str | None]:
     """The format, and for zipped text its name in the archive."""
     with path.open("rb") as file:
         head = file.read(32)
     for signature in filter(head.startswith, _OTHERS):
         raise DataError(f"{str(path)!r} is {_OTHERS[signature]}, which is not read. Save its table as Parquet or CSV.")
+    for signature in filter(head.startswith, _PACKAGES):
+        return _PACKAGES[signature], None
     if head.startswith(b"PAR1"):
         return "parquet", None
     if head.startswith(b"\xd0\xcf\x11\xe0"):
@@ -45,7 +54,11 @@ def format_of(path: Path) -> tuple[Literal["sheet", "parquet", "text"], str | No
     if {"[Content_Types].xml", "mimetype"}.intersection(names):
         return "sheet", None
     is_plain = all(own.compress_type in _METHODS and not own.flag_bits & 1 for own in members)
-    if len(names) != 1 or not is_plain or Path(names[0]).suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
+    if (
+        len(names) != 1
+        or not is_plain
+        or Path(names[0]).suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".dta", ".sav", ".sas7bdat", ".xpt")
+    ):
         raise DataError(
             f"{str(path)!r} holds {listing(names) or 'nothing'}, and not one plain text file. Unpack it first."
         )

@@ -1,5 +1,6 @@
 """Parquet files."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,39 +10,42 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from ..errors import DataError, row_number
-from ..tables.table import Table
+from ..tables.table import Selection, Table
+from .finding import Keys
 from .options import require_same_columns
 
 
 class Parquet:
     """One or more files of one table."""
 
-    def __init__(self, paths: Sequence[Path], keys: dict[Path, dict[str, pa.Scalar]]) -> None:
-        """`keys` are the columns that each file's folders stand for."""
-        self._paths, self._group_rows, self._keys = paths, [], keys
-        schemas, self.n_bytes, row_bytes = [], 0, 0
-        for path in paths:
-            with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-                groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
-                schemas.append(file.schema_arrow)
-                row_bytes = row_bytes or _text_bytes(file)
-            self._group_rows.append([group.num_rows for group in groups])
-            self.n_bytes += sum(
-                max(own.total_byte_size, own.num_rows * (8 * own.num_columns + row_bytes)) for own in groups
-            )
+    def __init__(self, paths: Sequence[Path], keys: Keys, select: Selection | None) -> None:
+        self._paths, self._group_rows = paths, []
+        metadata = [pyarrow.parquet.read_metadata(path) for path in paths]
+        schemas = [own.schema.to_arrow_schema() for own in metadata]
         require_same_columns(paths, [schema.names for schema in schemas])
-        self._schema = _unified(paths, schemas)
+        names = schemas[0].names
+        self._keys = {name: dict(zip(own, _typed([*own.values()]))) for name, own in keys.items() if name not in names}
+        self._names, self._schema = names, schemas[0]
+        header = self._table(
+            {paths[0]: pa.table([pa.nulls(0, own.type) for own in self._schema], schema=self._schema)}, str
+        )
+        self._read = [names[position] for position in header.selected(select) if position < len(names)] or names[:1]
+        self._read = list(dict.fromkeys(self._read))
+        self._schema = _unified(paths, [_only(schema, self._read) for schema in schemas])
+        self._group_rows = [[own.row_group(at).num_rows for at in range(own.num_row_groups)] for own in metadata]
+        self.n_bytes = sum(map(sum, self._group_rows)) * (8 * len(self._read) + _text_bytes(paths, self._schema))
 
     def read(self) -> Table:
-        return self._table({path: pyarrow.parquet.ParquetFile(path).read() for path in self._paths}, row_number)
+        return self._table(
+            {path: pyarrow.parquet.ParquetFile(path).read(self._read) for path in self._paths}, row_number
+        )
 
     def loaders(self, size: int) -> Iterator[Callable[[], Table]]:
         n_rows = max(size * sum(map(sum, self._group_rows)) // max(self.n_bytes, 1), 64)
         for path in self._paths:
-            # Without a buffer size, a whole row group would be read at once.
-            with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+            with _streamed(path) as file:
                 first = 0
-                for batch in file.iter_batches(n_rows):
+                for batch in file.iter_batches(n_rows, columns=self._read):
                     yield partial(self._table, {path: pa.table(batch)}, partial(_where, path, first))
                     first += batch.num_rows
 
@@ -57,7 +61,7 @@ class Parquet:
 
     def _read_groups(self, path: Path, groups: range, first: int) -> Table:
         return self._table(
-            {path: pyarrow.parquet.ParquetFile(path).read_row_groups(groups)}, partial(_where, path, first)
+            {path: pyarrow.parquet.ParquetFile(path).read_row_groups(groups, self._read)}, partial(_where, path, first)
         )
 
     def _table(self, tables: dict[Path, pa.Table], where: Callable[[int], str]) -> Table:
@@ -67,31 +71,59 @@ class Parquet:
         return result
 
     def _completed(self, table: pa.Table, path: Path) -> pa.Table:
-        """With the types of all the files, and the columns that its folders name."""
+        """With the types of all the files, the columns that were not read, and those that its folders name."""
         schema = self._schema
         table = table if table.schema.equals(schema) else table.select(schema.names).cast(schema, safe=False)
-        for name, value in self._keys.get(path, {}).items():
-            if name not in schema.names:
-                table = table.append_column(name, pa.repeat(value, table.num_rows))
+        if schema.names != self._names:
+            places, empty = {name: at for at, name in enumerate(schema.names)}, pa.nulls(table.num_rows)
+            columns = [table.column(places[name]) if name in places else empty for name in self._names]
+            fields = [schema.field(places[name]) if name in places else (name, pa.null()) for name in self._names]
+            table = pa.table(columns, schema=pa.schema(fields, schema.metadata))
+        for name, values in self._keys.items():
+            table = table.append_column(name, pa.repeat(values[path], table.num_rows))
         return table
+
+
+def _only(schema: pa.Schema, names: list[str]) -> pa.Schema:
+    wanted = set(names)
+    return pa.schema([field for field in schema if field.name in wanted], schema.metadata)
+
+
+def _streamed(path: Path) -> pyarrow.parquet.ParquetFile:
+    """Without a buffer size, a whole row group would be read at once."""
+    return pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
+
+
+def _typed(cells: list[str | None]) -> pa.Array:
+    """A folder's key as a number, unless it is a code such as 01."""
+    column = pa.array(cells, pa.string())
+    for pattern, kind in (r"-?(0|[1-9][0-9]{0,17})", pa.int64()), (r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", pa.float64()):
+        if all(re.fullmatch(pattern, cell) for cell in cells if cell is not None):
+            return column.cast(kind)
+    return column
 
 
 def _with_coded_numbers(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Parquet stores a pandas category of numbers as plain numbers. They are coded again, in sorted order."""
     notes = (schema.pandas_metadata or {}).get("columns", ())
     for name in (note["field_name"] for note in notes if note["pandas_type"] == "categorical"):
-        if name in table.column_names and pa.types.is_primitive(table[name].type):
+        if name in schema.names and pa.types.is_primitive(table[name].type):
             levels = pc.unique(table[name]).drop_null().sort()
             coded = pa.DictionaryArray.from_arrays(pc.index_in(table[name], levels).combine_chunks(), levels)
             table = table.set_column(table.column_names.index(name), name, coded)
     return table
 
 
-def _text_bytes(file: pyarrow.parquet.ParquetFile) -> int:
+def _text_bytes(paths: Sequence[Path], schema: pa.Schema) -> int:
     """What a row's text takes once it is read. The file stores each distinct text once, so its sizes do not tell."""
-    names = [field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string(), pa.binary())]
-    top = next(file.iter_batches(256, columns=names, use_threads=False), None) if names else None
-    return top.nbytes // top.num_rows if top else 0
+    names = [
+        field.name for field in schema if not (pa.types.is_primitive(field.type) or pa.types.is_dictionary(field.type))
+    ]
+    for path in paths if names else ():
+        with _streamed(path) as file:
+            for top in file.iter_batches(256, columns=names, use_threads=False):
+                return top.nbytes // top.num_rows
+    return 0
 
 
 def _where(path: Path, first: int, row: int) -> str:

@@ -9,9 +9,14 @@ import pyarrow as pa
 
 from ..arrays import Array, read_only
 from ..kernels import parsing
+from ..tables.column_type import Marks
+from ..tables.text_column import PlainNumbers
 from ..tables.text_table import Cells
 from ..threads import Workers
 from .dialect import Dialect
+from .text import count_lines
+
+_MARKS: dict[int, Marks] = {parsing.UNCLEAR: "unclear point", parsing.POINT: "point"}
 
 
 class PlainRows(NamedTuple):
@@ -25,12 +30,12 @@ class PlainRows(NamedTuple):
 class Slab:
     """Room for the numbers of consecutive segments. If the guess at their rows holds, they need never be moved."""
 
-    def __init__(self, dialect: Dialect, n_bytes: int) -> None:
-        self._n_columns, self._bytes_left = sum(dialect.numeric), n_bytes
+    def __init__(self, n_columns: int, n_bytes: int) -> None:
+        self._n_columns, self._bytes_left = n_columns, n_bytes
         self.values, self.used = np.empty((self._n_columns, 0)), 0
 
     def room_for(self, text: Array) -> Array:
-        n_rows = int(np.count_nonzero(text == ord("\n"))) - bool(text.size > 1 and text[-2] == ord("\n"))
+        n_rows = count_lines(text)
         if self.used + n_rows > self.values.shape[1]:
             # Memory that is never touched costs nothing, and columns an odd number of cache lines apart share none.
             guess = n_rows + int(1.1 * n_rows * max(self._bytes_left - text.size, 0) / text.size)
@@ -39,11 +44,12 @@ class Slab:
         return self.values[:, self.used - n_rows : self.used]
 
 
-def parse(text: Array, dialect: Dialect, numbers: Array) -> PlainRows | None:
+def parse(text: Array, dialect: Dialect, is_read: Array, numbers: Array) -> PlainRows | None:
     """`None` if the text has any row that is not of the plainest form."""
-    is_numeric = np.array(dialect.numeric)
-    slots = np.where(is_numeric, is_numeric.cumsum() - 1, -(~is_numeric).cumsum())
-    spans, whole = np.empty((slots.size - len(numbers), numbers.shape[1], 2), np.int32), np.asarray(numbers.base)
+    is_numeric, is_text = np.array(dialect.numeric) & is_read, ~np.array(dialect.numeric) & is_read
+    # The columns that are not read share the last line of spans.
+    slots = np.select([is_numeric, is_text], [is_numeric.cumsum() - 1, -is_text.cumsum()], -is_text.sum() - 1)
+    spans, whole = np.empty((is_text.sum() + 1, numbers.shape[1], 2), np.int32), np.asarray(numbers.base)
     first = (numbers.ctypes.data - whole.ctypes.data) // 8 if numbers.size else 0
     kinds = np.zeros(len(numbers), np.int64)
     n_rows = (
@@ -53,7 +59,7 @@ def parse(text: Array, dialect: Dialect, numbers: Array) -> PlainRows | None:
         return (
             None
             if n_rows < 0
-            else PlainRows(numbers[:, :n_rows], kinds, [_strings(text, own[:n_rows]) for own in spans])
+            else PlainRows(numbers[:, :n_rows], kinds, [_strings(text, own[:n_rows]) for own in spans[:-1]])
         )
     except pa.ArrowInvalid:
         return None
@@ -67,22 +73,28 @@ def _strings(text: Array, spans: Array) -> Any:
     return pa.Array.from_buffers(pa.binary(), len(spans), buffers).cast(pa.string())
 
 
-def as_cells(parts: list[PlainRows], dialect: Dialect, as_text: Callable[[], pa.Table], workers: Workers) -> Cells:
+def as_cells(
+    parts: list[PlainRows], dialect: Dialect, is_read: Array, as_text: Callable[[], Cells], workers: Workers
+) -> Cells:
     """Empties `parts`. `as_text` reads the same rows the general way, for a column whose spelling matters."""
-    kinds, numeric = np.max([part.kinds for part in parts], axis=0), np.flatnonzero(dialect.numeric).tolist()
-    others = (position for position, is_numeric in enumerate(dialect.numeric) if not is_numeric)
+    kinds, is_numeric = np.max([part.kinds for part in parts], axis=0), np.array(dialect.numeric)
+    numeric, others = (np.flatnonzero(own & is_read).tolist() for own in (is_numeric, ~is_numeric))
     texts = {position: pa.chunked_array([part.texts[slot] for part in parts]) for slot, position in enumerate(others)}
     numbers, as_text = read_only(_joined([parts.pop(0).numbers for _ in range(len(parts))], workers)), cache(as_text)
 
     def text(position: int) -> Any:
-        if position in texts:
-            return texts[position]
+        if position not in numeric:
+            return texts.get(position) or pa.chunked_array([pa.nulls(numbers.shape[1], pa.string())])
         if kinds[slot := numeric.index(position)] != parsing.WHOLE:
-            return as_text().column(position)
+            return as_text().text(position)
         return pa.chunked_array([pa.array(numbers[slot], from_pandas=True).cast(pa.int64()).cast(pa.string())])
 
+    # Unless the file's top proves the point, only their text can settle unclear ones.
+    unread = (parsing.OTHER,) if dialect.decimal == "." else (parsing.OTHER, parsing.UNCLEAR)
     plain = {
-        dialect.names[position]: numbers[slot] for slot, position in enumerate(numeric) if kinds[slot] != parsing.OTHER
+        dialect.names[position]: PlainNumbers(numbers[slot], _MARKS.get(kinds[slot], "none"))
+        for slot, position in enumerate(numeric)
+        if kinds[slot] not in unread
     }
     return Cells(dialect.names, numbers.shape[1], text, plain)
 

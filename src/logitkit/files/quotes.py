@@ -13,8 +13,6 @@ from .dialect import Dialect
 
 def first_runaway_quote(text: Array, table: pa.Table, dialect: Dialect) -> int | None:
     """A row of `table`, as parsed from `text`, with a cell of several lines that is badly quoted or holds rows."""
-    if np.count_nonzero(text == ord("\n")) - (text[-2:-1] == ord("\n")).sum() == table.num_rows > 1:
-        return None
     spanning = sorted(
         (row, position)
         for position, column in enumerate(table.columns)

@@ -13,17 +13,18 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from .. import progress
-from ..errors import DataError, OptionError, listing, warn
-from ..tables.table import Table
+from ..errors import DataError, OptionError
+from ..tables.table import Selection, Table
 from ..threads import Workers
 from .delimited import Delimited
-from .finding import find_files, partition_keys
+from .finding import Keys, find_files, partition_keys
 from .formats import format_of
 from .libsvm import Libsvm, LibsvmData, looks_like_libsvm
 from .options import FileOptions
 from .text import TextFile
 
 if TYPE_CHECKING:
+    from .packages import PackageFile
     from .parquet import Parquet
 
 Loader = Callable[[], Table | LibsvmData]
@@ -34,39 +35,54 @@ _COPIES, _COMPRESSION = 3, 5
 class Files:
     """One file, or several parts of one table. The first one's content shows the format."""
 
-    def __init__(self, pattern: str | os.PathLike[str], options: FileOptions, verbatim: bool = False) -> None:
-        """With `verbatim`, empty rows are kept."""
+    def __init__(
+        self,
+        pattern: str | os.PathLike[str],
+        options: FileOptions,
+        verbatim: bool = False,
+        select: Selection | None = None,
+    ) -> None:
+        """With `verbatim`, empty rows are kept. The columns that are not selected are left empty."""
         self._pattern, self._options, self._verbatim = os.fspath(pattern), options, verbatim
         self._paths = find_files(pattern)
-        self._reader: Parquet | Delimited | Libsvm | None = None
+        self._reader: Parquet | PackageFile | Delimited | Libsvm | None = None
         with self._reading(check=False):
             self._stamps = self._stamps_now()
-            self.needed_bytes = _COPIES * self._choose_reader()
+            self._n_bytes = 0
+            self.needed_bytes = _COPIES * self._choose_reader(select)
         if options.sheet is not None and self._reader:
             raise OptionError(f"{self._pattern!r} is no spreadsheet, so it has no sheets. Leave sheet out.")
 
-    def _choose_reader(self) -> int:
-        """Returns about how many bytes the data has. A spreadsheet is always read whole."""
+    def _choose_reader(self, select: Selection | None) -> int:
+        """Returns about how many bytes the selected columns have. A spreadsheet is always read whole."""
         kind, keys = format_of(self._paths[0])[0], partition_keys(self._paths, self._pattern)
-        if kind == "sheet":
-            if len(self._paths) > 1:
-                raise DataError(f"{self._pattern!r} matches several spreadsheets. Name one, or save them as CSV.")
-            return 0
         if kind == "parquet":
             from .parquet import Parquet
 
-            self._reader = Parquet(self._paths, keys)
+            self._reader = Parquet(self._paths, keys, select)
             return self._reader.n_bytes
-        if keys:
-            warn(f"The folders name {listing(keys[self._paths[0]])}, but only Parquet files get columns from them.")
+        if kind == "text":
+            return self._choose_text_reader(keys, select)
+        if len(self._paths) > 1:
+            several = "spreadsheets" if kind == "sheet" else f"{kind} files"
+            raise DataError(f"{self._pattern!r} matches several {several}. Name one, or save them as CSV.")
+        if kind == "sheet":
+            return 0
+        from .packages import PackageFile
+
+        self._reader = PackageFile(self._paths[0], kind, self._options.encoding, select)
+        return self._reader.n_bytes
+
+    def _choose_text_reader(self, keys: Keys, select: Selection | None) -> int:
         files = [TextFile(path, self._options.encoding, format_of(path)[1]) for path in self._paths]
         with files[0].open() as text:
             is_libsvm = not self._options.delimiter and looks_like_libsvm(list(islice(text, 200)))
-        self._reader = Libsvm(files) if is_libsvm else Delimited(files, self._options, self._verbatim)
-        # Short cells such as 0 and 1 take more room as numbers.
-        return 2 * sum(
+        self._reader = Libsvm(files) if is_libsvm else Delimited(files, keys, self._options, self._verbatim, select)
+        self._n_bytes = sum(
             size * (_COMPRESSION if file.is_compressed else 1) for file, (size, _) in zip(files, self._stamps)
         )
+        # Short cells such as 0 and 1 take more room as numbers.
+        return int(2 * self._n_bytes * getattr(self._reader, "share", 1))
 
     @property
     def is_table(self) -> bool:
@@ -88,12 +104,12 @@ class Files:
         assert self._reader is not None
         with self._reading(), _arrow_threads(threads):
             for count, load in enumerate(self._reader.loaders(size)):
-                progress.report("Reading", min(count * size * _COPIES * 2 / self.needed_bytes, 1))
+                progress.report("Reading", min(count * size / (self._n_bytes or self.needed_bytes / _COPIES or 1), 1))
                 yield partial(self._load, load)
 
     def shares(self, size: int) -> list[Loader]:
         """For parts that other processes can read by themselves: whole text files, or runs of Parquet's row groups."""
-        if self._reader is None or isinstance(self._reader, Delimited | Libsvm):
+        if self._reader is None or not hasattr(self._reader, "shares"):
             return [partial(self.read, 1, only) for only in range(len(self._paths))]
         return [partial(self._load, load, check=True) for load in self._reader.shares(size)]
 

@@ -109,6 +109,11 @@ class TextFile:
         return count
 
 
+def count_lines(text: Array) -> int:
+    """Of a segment, whose last line feed may be a spare one."""
+    return int(np.count_nonzero(text == ord("\n"))) - bool(text.size > 1 and text[-2] == ord("\n"))
+
+
 def _cut(text: Array) -> int:
     """Where the last whole row ends, or 0."""
     tail, near = text[-_LONGEST_QUOTE:], text[-1 << 14 :]

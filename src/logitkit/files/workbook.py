@@ -1,17 +1,20 @@
 """A sheet of a spreadsheet, read by the same rules as delimited text."""
 
 import math
+import posixpath
 import re
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import fromstring
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from ..errors import DataError, listing, suggestion, warn
+from ..errors import DataError, counted, listing, suggestion, warn
 from ..tables import number_text
-from ..tables.column_reading import Style
+from ..tables.column_type import Style
 from ..tables.text_table import Cells, TextTable
 from .dialect import Dialect, Record, lay_out
 from .options import FileOptions
@@ -36,7 +39,14 @@ def read_sheet(path: Path, options: FileOptions, verbatim: bool) -> TextTable:
     body = [row for row in rows if row.first_line > dialect.skipped_lines and (verbatim or any(row.cells))]
     if not options.decimal:
         _require_one_mark([cell for row in cells for cell in row if isinstance(cell, str)])
-    if not all(all(row.cells) for row in body) and _may_have_merged(path):
+    markup = _markup(path, name)
+    if hidden := _hidden_rows(markup or b"") & {row.first_line for row in body}:
+        warn(
+            f"The sheet has {counted(len(hidden), 'hidden row')}, from row {min(hidden)} on, as a filter leaves them. "
+            "They were read like any other. To leave them out, delete them."
+        )
+    # Asking for the merged cells parses the sheet again.
+    if (markup is None or b"mergeCell" in markup) and not all(all(row.cells) for row in body):
         _fill_merged(book.get_sheet_by_name(name, load_merged_cells=True), body)
     if not verbatim and body and _is_total([cells[row.first_line - top] for row in body]):
         warn(f"Row {body.pop().first_line} of the sheet holds the totals of the rows above it, so it was left out.")
@@ -55,12 +65,20 @@ def _require_one_mark(texts: list[str]) -> None:
         )
 
 
-def _may_have_merged(path: Path) -> bool:
-    """Asking for the merged cells parses the sheet again, which takes far longer than this search."""
-    if not zipfile.is_zipfile(path):
-        return True
-    with zipfile.ZipFile(path) as archive:
-        return any(b"mergeCell" in archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+def _markup(path: Path, name: str) -> bytes | None:
+    """The sheet's XML, for what Calamine does not tell; `None` if the file is no xlsx."""
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:
+        book, links = (fromstring(archive.read(f"xl/{own}")) for own in ("workbook.xml", "_rels/workbook.xml.rels"))
+        targets = {link.get("Id"): link.attrib["Target"] for link in links}
+        for sheet in (own for own in book.iterfind(".//{*}sheet") if own.get("name") == name):
+            link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+            return archive.read(posixpath.join("/xl", targets[link])[1:])
+    return None
+
+
+def _hidden_rows(markup: bytes) -> set[int]:
+    tags = re.findall(rb'<(?:\w+:)?row [^>]*hidden="[1t][^>]*>', markup) if b'hidden="' in markup else ()
+    return {int(found[1]) for tag in tags if (found := re.search(rb' r="(\d+)"', tag))}
 
 
 def _fill_merged(sheet: Any, body: list[Record]) -> None:

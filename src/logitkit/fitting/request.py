@@ -1,24 +1,28 @@
 """Sort the keywords of `fit` and `path`, and turn any kind of data into training rows."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
+from functools import partial
 from numbers import Integral
 from typing import Any
 
-from ..design.matrix_rows import matrix_training
-from ..design.row_values import Roles
+from ..design.dataset import Roles
+from ..design.matrix_training import matrix_training
 from ..design.table_options import TableOptions
+from ..design.target import TargetOptions
 from ..design.training import Training
 from ..errors import DataError, OptionError, suggestion
 from ..files.options import FileOptions
-from ..inputs.parts import Data, Request, open_parts
+from ..inputs.parts import Data, open_parts, within_memory
+from ..inputs.whole import Request
 from ..model.records import UNSTATED_WEIGHTS
 from .options import Options, choose
 
 _GROUPS: list[tuple[Any, list[str]]] = [
     (Options, [part.name for part in fields(Options)]),
-    (Roles, list(Roles._fields[:7])),
+    (Roles, [role for role in Roles._fields if role != "target"]),
+    (TargetOptions, ["event", "multinomial", "weight_type"]),
     (TableOptions, list(TableOptions._fields)),
     (FileOptions, [part.name for part in fields(FileOptions)]),
 ]
@@ -30,34 +34,47 @@ def read_request(
     data: Any, target: Any, keywords: dict[str, Any], is_path: bool = False
 ) -> Iterator[tuple[Training, Options]]:
     """The options are checked before any data is read."""
-    if (groups := keywords.pop("groups", None)) is not None:
-        if keywords.get("alpha") != "cv" or keywords.get("cluster") is not None:
-            raise OptionError(
-                "groups keeps rows together in the folds of alpha='cv'. Give it with that, without cluster."
-            )
-        keywords["cluster"] = groups
+    request, options, about_target, shaping = sort_keywords(target, keywords, is_path)
+    with ExitStack() as held:
+        opened = held.enter_context(open_parts(data, request))
+        yield options.settled_for(_training(opened, request, about_target, shaping, held))
+
+
+def sort_keywords(
+    target: Any, keywords: dict[str, Any], is_path: bool = False
+) -> tuple[Request, Options, TargetOptions, TableOptions]:
+    if keywords.get("groups") is not None and (keywords.get("alpha") != "cv" or keywords.get("cluster") is not None):
+        raise OptionError("groups keeps rows together in the folds of alpha='cv'. Give it with that, without cluster.")
     for name in keywords.keys() - _KNOWN:
         raise OptionError(f"There is no option {name!r}. {suggestion(name, _KNOWN)}")
     has_alpha = keywords.get("alpha") is not None
-    keywords["alpha"] = keywords["alpha"] if has_alpha else 0.0
-    options, roles, shaping, reading = (
+    keywords = keywords if has_alpha else keywords | {"alpha": 0.0}
+    options, roles, about_target, shaping, reading = (
         kind(**{name: keywords[name] for name in names if name in keywords}) for kind, names in _GROUPS
     )
     choose("intercept", shaping.intercept, True, False)
     choose("missing", shaping.missing, "drop", "indicator", "raise")
     choose("fold_case", shaping.fold_case, True, False)
-    choose("multinomial", roles.multinomial, None, True, False)
+    choose("multinomial", about_target.multinomial, None, True, False)
     if not isinstance(shaping.reference, Mapping) and shaping.reference not in (None, "most_frequent"):
         raise OptionError(f"reference must be {{column: level}} or 'most_frequent', not {shaping.reference!r}.")
     _refuse_idle(options, roles, has_alpha)
     if (
         roles.weights is not None
-        and not roles.weight_type
+        and not options.weight_type
         and (options.firth or (options.alpha == "cv" and not is_path))
     ):
         raise OptionError(UNSTATED_WEIGHTS.replace("This", "Firth's estimate" if options.firth else "Cross-validation"))
-    with open_parts(data, Request(reading, target, roles, options.threads, check=options.check_for_parts)) as opened:
-        yield options.settled_for(training_of(opened, roles, shaping))
+    roles = roles._replace(target=target)
+    select = partial(_columns_to_fit, roles=roles, options=shaping)
+    request = Request(reading, roles, select, threads=options.threads, check=options.check_for_parts)
+    return request, options, about_target, shaping
+
+
+def _columns_to_fit(table: Any, roles: Roles, options: TableOptions) -> list[str]:
+    from ..design.schema import columns_to_fit
+
+    return columns_to_fit(table, roles, options)
 
 
 def _refuse_idle(options: Options, roles: Roles, has_alpha: bool) -> None:
@@ -76,7 +93,7 @@ def _refuse_idle(options: Options, roles: Roles, has_alpha: bool) -> None:
             options.seed and is_exact and not (has_folds and counts_folds)
         ),
         "weight_type says what weights mean, and there are none. Give weights too.": (
-            roles.weight_type and roles.weights is None
+            options.weight_type and roles.weights is None
         ),
         "A penalised fit has no standard errors, so leave cov out, or alpha.": (
             options.alpha and options.cov not in ("model", None)
@@ -89,15 +106,15 @@ def _refuse_idle(options: Options, roles: Roles, has_alpha: bool) -> None:
         raise OptionError(message)
 
 
-def training_of(data: Data, roles: Roles, shaping: TableOptions) -> Training:
+def _training(data: Data, request: Request, target: TargetOptions, shaping: TableOptions, held: ExitStack) -> Training:
     if data.is_table:
         from ..design.table_training import table_training
 
-        return table_training(data.pieces, roles, shaping)
-    roles, reference = roles.with_reference_class("y", shaping.reference)
+        return table_training(data.datasets, target, shaping, partial(within_memory, request=request, held=held))
+    target, reference = target.with_reference("y", shaping.reference)
     if reference or shaping.dropped or shaping.declared or shaping.fold_case or shaping.missing == "indicator":
         raise DataError(
             "reference, drop, categorical, fold_case and missing='indicator' are for a table's columns, and this is a "
             "matrix. Pass a table."
         )
-    return matrix_training(data.pieces, roles)._replace(intercept=bool(shaping.intercept))
+    return matrix_training(data.datasets, request.roles.names(), target)._replace(intercept=bool(shaping.intercept))

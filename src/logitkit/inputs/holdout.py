@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import random_by_key
-from ..design.piece import Opened, Piece
+from ..design.dataset import Dataset
+from ..design.formula import sides_of
 from ..source.parts import Parts
 from ..tables.categories import Categories
 
@@ -27,8 +28,8 @@ class Holdout(NamedTuple):
     #: The target or formula. If the target is a column, each of its values is split in the same proportion.
     target: str | None
 
-    def side(self, pieces: Parts[Piece]) -> Parts[Piece]:
-        by_part, totals = list(pieces.each(self._class_sizes)), Counter[str]()
+    def side(self, datasets: Parts[Dataset]) -> Parts[Dataset]:
+        by_part, totals = list(datasets.each(self._class_sizes)), Counter[str]()
         for sizes in by_part:
             totals.update(sizes)
         names = sorted(totals)
@@ -36,30 +37,30 @@ class Holdout(NamedTuple):
         for sizes in by_part:
             firsts.append([next_places[name] for name in sizes])
             next_places.update(sizes)
-        return pieces.zipped(partial(self._side_of, n_rows=totals.total()), firsts)
+        return datasets.zipped(partial(self._side_of, n_rows=totals.total()), firsts)
 
-    def _class_sizes(self, piece: Piece) -> dict[str, int]:
-        classes = self._classes(piece.opened)
+    def _class_sizes(self, dataset: Dataset) -> dict[str, int]:
+        classes = self._classes(dataset)
         return dict(zip(map(repr, classes.levels), classes.totals().tolist()))
 
-    def _side_of(self, piece: Piece, firsts: list[int], n_rows: int) -> Piece:
+    def _side_of(self, dataset: Dataset, firsts: list[int], n_rows: int) -> Dataset:
         """`firsts` are the places in the line of the part's first row of each class."""
-        classes = self._classes(piece.opened)
+        classes = self._classes(dataset)
         order, sizes = np.argsort(classes.codes, kind="stable"), classes.totals()
         places = np.arange(order.size) + np.repeat(firsts - (sizes.cumsum() - sizes), sizes)
         n_runs = max(round(n_rows * self.share), 1)
         runs = places * n_runs // max(n_rows, 1)
         starts, ends = (-(-own * n_rows // n_runs) for own in (runs, runs + 1))
         is_held_out = places == starts + random_by_key(runs, self.seed) % (ends - starts)
-        return piece._replace(opened=piece.opened.take(np.sort(order[is_held_out == self.is_test])))
+        return dataset.take(np.sort(order[is_held_out == self.is_test]))
 
-    def _classes(self, opened: Opened) -> Categories:
+    def _classes(self, dataset: Dataset) -> Categories:
         """A missing target is a class too."""
-        table, target = opened.table, self.target or ""
-        if opened.labels is not None:
-            levels, codes = np.unique(opened.labels, return_inverse=True)
+        table, target = dataset.table, self.target or ""
+        if dataset.labels is not None:
+            levels, codes = np.unique(dataset.labels, return_inverse=True)
             return Categories(codes, levels.tolist())
-        if table and (name := table.resolve(target) or table.resolve(target.partition("~")[0].strip(" `"))):
+        if table and table.has(name := sides_of(target, table)[0]):
             cells = table.cells(name)
             return Categories(cells.codes + 1, [None, *cells.levels])
-        return Categories(np.zeros(opened.n_rows, np.int8), [None])
+        return Categories(np.zeros(dataset.n_rows, np.int8), [None])

@@ -1,23 +1,26 @@
 """Open Dask collections, and files that a cluster's workers read."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..design.piece import Piece
+from ..design.dataset import Dataset, Roles
 from ..errors import DataError, OptionError, row_number
 from ..files.memory import exceeded_budget
-from ..files.options import FileOptions
 from ..source.cluster import Boxed, ClusterParts, Session
 from ..source.spill import Cache, LocalParts
 from ..threads import Workers
-from .parts import PART_BYTES, Data, Request
-from .whole import is_on_dask, is_path, is_table, open_data, require_paired
+from .parts import PART_BYTES, Data
+from .whole import Request, is_on_dask, is_path, is_table, open_data
+
+if TYPE_CHECKING:
+    from ..tables.table import Selection
 
 
 @contextmanager
@@ -31,7 +34,8 @@ def open_on_dask(data: Any, request: Request) -> Iterator[Data]:
                 Workers(request.threads) as workers,
                 Cache(exceeded_budget(1 << 62, request.options.memory) or 0) as cache,
             ):
-                loaders = [partial(task.compute, scheduler="synchronous") for task in _tasks(data, request)]
+                loaders: list[Any] = [partial(task.compute, scheduler="synchronous") for task in _tasks(data, request)]
+                loaders[0] = functools.cache(loaders[0])  # The first part is looked at several times.
                 yield Data(LocalParts(lambda: loaders, workers, cache), is_table(data))
             return
         with Session(client) as session:
@@ -66,26 +70,33 @@ def _on_cluster(data: Any, request: Request, session: Session) -> Data:
     if is_on_dask(data):
         return Data(ClusterParts(session, session.hold(session.client.compute(_tasks(data, request)))), is_table(data))
     loaders, has_names = session.submit(_list_shares, [Boxed(data)], [Boxed(request)])[0].result()
-    return Data(ClusterParts(session, session.submit(request.piece, [Boxed(load) for load in loaders])), has_names)
+    return Data(ClusterParts(session, session.submit(request.loaded, [Boxed(load) for load in loaders])), has_names)
 
 
 def _list_shares(pattern: Any, request: Request) -> tuple[list[Any], bool]:
-    from ..files.reading import Files
-
-    files = Files(pattern, request.options, request.verbatim)
+    files = request.files(pattern)[0]
     return files.shares(2 * PART_BYTES), files.is_table
 
 
 def _tasks(data: Any, request: Request) -> list[Any]:
-    """For each partition, a task that makes its piece."""
+    """For each partition, a task that makes its dataset."""
     from dask import delayed
 
-    given = {"target": request.target, **request.roles.given()}
-    arrays = {name: values for name, values in given.items() if is_on_dask(values) or np.ndim(values)}
-    bare = request.roles._replace(**dict.fromkeys(arrays.keys() - {"target"}))
-    maker = _Maker(None if "target" in arrays else request.target, bare, request.by_position)
-    make = delayed(maker, name="logitkit-piece", pure=False)
-    return [make(number, rows, **dict(zip(arrays, own))) for number, (rows, *own) in enumerate(_joined(data, arrays))]
+    arrays = {role: own for role, own in request.roles.given().items() if is_on_dask(own) or np.ndim(own)}
+    names = list(map(str, data.columns)) if is_table(data) else []
+    maker = _Maker(request.roles._replace(**dict.fromkeys(arrays)), request.by_position, names)
+    make = delayed(maker, name="logitkit-dataset", pure=False)
+    joined = _joined(data if arrays else selected(data, request.select), arrays)
+    return [make(number, rows, **dict(zip(arrays, own))) for number, (rows, *own) in enumerate(joined)]
+
+
+def selected(data: Any, select: "Selection | None") -> Any:
+    """Dask reads only the columns that are taken from a frame."""
+    if not (select and is_table(data) and data.columns.is_unique):
+        return data
+    from ..tables.table import Table
+
+    return data[list(data.columns[Table.header(list(map(str, data.columns))).selected(select)])]
 
 
 def _joined(data: Any, arrays: dict[str, Any]) -> list[list[Any]]:
@@ -129,17 +140,15 @@ def _as_tuple(*parts: Any) -> tuple[Any, ...]:
 
 
 class _Maker:
-    def __init__(self, target: Any, roles: Any, by_position: bool) -> None:
-        self._target, self._roles, self._by_position = target, roles, by_position
+    def __init__(self, roles: Roles, by_position: bool, names: list[str]) -> None:
+        self._roles, self._by_position, self._names = roles, by_position, names
 
-    def __call__(self, number: int, rows: Any, **arrays: Any) -> Piece:
-        if not self._by_position:
-            require_paired(rows, arrays)
-        opened, where = open_data(rows, FileOptions()), partial(_where, number)
-        if opened.table:
-            opened.table.where = where
-        target = arrays.pop("target", self._target)
-        return Piece(opened._replace(locate=where), target, self._roles._replace(**arrays))
+    def __call__(self, number: int, rows: Any, **arrays: Any) -> Dataset:
+        dataset = open_data(rows, Request(roles=self._roles._replace(**arrays), by_position=self._by_position))
+        table, where = dataset.table and dataset.table.among(self._names), partial(_where, number)
+        if table:
+            table.where = where
+        return dataset._replace(table=table, locate=where)
 
 
 def _where(partition: int, row: int) -> str:

@@ -1,96 +1,100 @@
 """Open any data: whole if it is at hand or fits in memory, and otherwise in parts."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from ..design.piece import Piece
-from ..design.row_values import Roles
-from ..errors import OptionError
+import numpy as np
+
+from ..design.dataset import Dataset
+from ..design.encoder import TableEncoder
+from ..design.rows import Rows
 from ..files.memory import exceeded_budget
-from ..files.options import FileOptions
 from ..source.parts import Parts, Whole
 from ..threads import Workers
 from .holdout import Holdout
-from .whole import as_opened, is_on_dask, is_path, open_data, require_paired
+from .whole import Request, is_on_dask, is_path, open_data
 
 #: A part's bytes, at most. Smaller ones would spend more of a pass in Python.
 PART_BYTES = 1 << 25
 
 
 class Data(NamedTuple):
-    pieces: Parts[Piece]
+    datasets: Parts[Dataset]
     is_table: bool
-
-
-class Request(NamedTuple):
-    """How to open some data."""
-
-    options: FileOptions
-    target: Any = None
-    roles: Roles = Roles()
-    threads: int | None = None
-    #: Whether a file's empty rows are kept.
-    verbatim: bool = False
-    #: Called before any row is read, if the data will come in parts.
-    check: Callable[[], None] = lambda: None
-    #: Whether pandas' indexes are ignored, as scikit-learn ignores them.
-    by_position: bool = False
-
-    def piece(self, load: Callable[[], Any]) -> Piece:
-        return Piece(as_opened(load()), self.target, self.roles)
-
-    def whole(self, data: Any) -> Piece:
-        require_paired(data, {"the target": self.target, **self.roles.given()})
-        return Piece(open_data(data, self.options), self.target, self.roles)
-
-    def check_for_files(self) -> None:
-        self.check()
-        for role, given in {"The target": self.target, **self.roles.given()}.items():
-            if not isinstance(given, str | int | None):
-                raise OptionError(f"{role} is an array, but these files are read in parts. Name a column for it.")
 
 
 @contextmanager
 def open_parts(data: Any, request: Request) -> Iterator[Data]:
-    options = request.options
     if isinstance(data, Holdout):
         with open_parts(data.data, request) as whole:
-            yield whole._replace(pieces=data.side(whole.pieces))
-    elif is_on_dask(data) or options.scheduler is not None:
+            yield whole._replace(datasets=data.side(whole.datasets))
+    elif is_on_dask(data) or request.options.scheduler is not None:
         from .on_dask import open_on_dask
 
         if not is_path(data):
-            options.require_unused()
+            request.options.require_unused()
         with open_on_dask(data, request) as found:
             yield found
     elif is_path(data):
         with _open_files(data, request) as found:
             yield found
     else:
-        piece = request.whole(data)
-        yield Data(Whole(piece), piece.opened.table is not None)
+        dataset = open_data(data, request)
+        yield Data(Whole(dataset), dataset.table is not None)
 
 
 @contextmanager
 def _open_files(pattern: Any, request: Request) -> Iterator[Data]:
-    from ..files.reading import Files
-
-    files = Files(pattern, request.options, request.verbatim)
-    budget = exceeded_budget(files.needed_bytes, request.options.memory)
+    files, budget = request.files(pattern)
     if not budget:
-        yield Data(Whole(request.piece(partial(files.read, request.threads))), files.is_table)
+        yield Data(Whole(request.loaded(partial(files.read, request.threads))), files.is_table)
         return
     from ..source.spill import Cache, LocalParts
 
     request.check_for_files()
-    with Workers(request.threads) as workers, Cache(budget) as cache:
-        # Each thread, and the reader, holds a part in several forms.
-        size = max(min(budget // (8 * (workers.count + 1)), PART_BYTES), 1 << 12)
+    with Workers(request.threads) as workers, Cache(budget) as spill:
+        size, firsts = (
+            max(int(_part_bytes(budget, workers) / request.expansion), 1 << 12),
+            list[Callable[[], Dataset]](),
+        )
 
-        def loaders() -> Iterator[Callable[[], Piece]]:
-            return (partial(request.piece, load) for load in files.loaders(size, request.threads))
+        def loaders() -> Iterator[Callable[[], Dataset]]:
+            for number, load in enumerate(files.loaders(size, request.threads)):
+                if not firsts:  # The first part is looked at several times.
+                    firsts.append(cache(partial(request.loaded, load)))
+                yield partial(request.loaded, load) if number else firsts[0]
 
-        yield Data(LocalParts(loaders, workers, cache), files.is_table)
+        yield Data(LocalParts(loaders, workers, spill), files.is_table)
     files.require_unchanged()
+
+
+def _part_bytes(budget: int, workers: Workers) -> int:
+    """Each thread, and the reader, holds a part in several forms."""
+    return min(budget // (8 * (workers.count + 1)), PART_BYTES)
+
+
+def within_memory(parts: Parts[Rows], encoder: TableEncoder, request: Request, held: ExitStack) -> Parts[Rows]:
+    """Cut the rows into parts that fit the budget once they are encoded, which a formula can make far larger."""
+    memory, row_bytes = request.options.memory, encoder.row_bytes
+    if row_bytes <= 16 * len(encoder.variables) and (memory is None or not parts.is_whole):
+        return parts
+    from ..source.spill import Cache, LocalParts
+
+    if parts.is_whole:
+        rows = parts.fold(lambda rows: rows)
+        if not (budget := exceeded_budget(3 * rows.n_rows * row_bytes, memory)):
+            return parts
+        request.check()
+        parts = LocalParts(
+            lambda: [lambda: rows], held.enter_context(Workers(request.threads)), held.enter_context(Cache(budget))
+        )
+    if not isinstance(parts, LocalParts):  # A cluster's memory is its own affair.
+        return parts
+    step = max(_part_bytes(parts.cache.memory, parts.workers) // row_bytes, 64)
+    return parts.cut(
+        lambda rows: (
+            rows.take(np.arange(start, min(start + step, rows.n_rows))) for start in range(0, rows.n_rows, step)
+        )
+    )

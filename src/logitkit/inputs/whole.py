@@ -2,50 +2,91 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..design.checks import as_columns
 from ..design.columns import Columns
-from ..design.piece import Opened
-from ..errors import DataError
+from ..design.dataset import NO_ROLES, Dataset, Roles
+from ..errors import DataError, OptionError
 from ..files.memory import exceeded_budget
 from ..files.options import NO_OPTIONS, FileOptions
 
+if TYPE_CHECKING:
+    from ..files.reading import Files
+    from ..tables.table import Selection
 
-def open_data(data: Any, options: FileOptions, threads: int | None = None, verbatim: bool = False) -> Opened:
-    """With `verbatim`, a file's empty rows are kept."""
-    if isinstance(data, Opened):
-        return data
+
+class Request(NamedTuple):
+    """How to open some data."""
+
+    options: FileOptions = NO_OPTIONS
+    roles: Roles = NO_ROLES
+    #: The columns to read, or `None` for all; and how many times larger a model's encoding makes them.
+    select: "Selection | None" = None
+    expansion: float = 1
+    threads: int | None = None
+    #: Whether a file's empty rows are kept.
+    verbatim: bool = False
+    #: Called before the data is cut into parts.
+    check: Callable[[], None] = lambda: None
+    #: Whether pandas' indexes are ignored, as scikit-learn ignores them.
+    by_position: bool = False
+
+    def files(self, pattern: Any) -> tuple["Files", int | None]:
+        """The files, and the budget if they do not fit in it."""
+        from ..files.reading import Files
+
+        files = Files(pattern, self.options, self.verbatim, self.select)
+        return files, exceeded_budget(int(files.needed_bytes * self.expansion), self.options.memory)
+
+    def loaded(self, load: Callable[[], Any]) -> Dataset:
+        """From a file reader."""
+        if isinstance(found := load(), tuple):
+            return Dataset(None, Columns(None, found.matrix), found.labels, roles=self.roles)  # type: ignore[attr-defined]
+        return Dataset(found, roles=self.roles)
+
+    def check_for_files(self) -> None:
+        self.check()
+        for role, source in self.roles.given().items():
+            if not isinstance(source, str | int):
+                raise OptionError(f"{role} is an array, but these files are read in parts. Name a column for it.")
+
+
+def open_data(data: Any, request: Request) -> Dataset:
+    options, roles = request.options, request.roles
+    if isinstance(data, Dataset):
+        return data._replace(roles=roles)
     if options is not NO_OPTIONS and not is_path(data):
         options.require_unused()
+    if not request.by_position and (isinstance(data, Mapping) or roles is not NO_ROLES):
+        require_paired(data, roles)
     if isinstance(data, np.ndarray):
-        return Opened(columns=as_columns(data))
+        return Dataset(columns=as_columns(data), roles=roles)
     if is_on_dask(data) or options.scheduler is not None:
         raise DataError("This needs all the rows in this process, and they are on Dask. Compute them first.")
     if is_path(data):
-        from ..files.reading import Files
-
-        files = Files(data, options, verbatim)
-        if budget := exceeded_budget(files.needed_bytes, options.memory):
+        files, budget = request.files(data)
+        if budget:
             raise DataError(
-                f"This needs all the rows in memory: about {files.needed_bytes / 1e6:,.1f} MB, and it may use "
-                f"{budget / 1e6:,.1f} MB. Allow more with memory= (--memory)."
+                f"This needs all the rows in memory: about {files.needed_bytes * request.expansion / 1e6:,.1f} MB, and "
+                f"it may use {budget / 1e6:,.1f} MB. Allow more with memory= (--memory)."
             )
-        return as_opened(files.read(threads))
+        return request.loaded(partial(files.read, request.threads))
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         data = {name: [row.get(name) for row in data] for name in dict.fromkeys(name for row in data for name in row)}
     if not is_table(data):
-        return Opened(columns=as_columns(data))
+        return Dataset(columns=as_columns(data), roles=roles)
     from ..tables.table import Table
 
-    return Opened(Table.of(data))
+    return Dataset(Table.of(data, request.select), roles=roles)
 
 
-def require_paired(data: Any, beside: Mapping[str, Any]) -> None:
+def require_paired(data: Any, roles: Roles) -> None:
     """Refuse pandas objects whose indexes differ, since they could be meant to pair by label or by position."""
     if (pandas := sys.modules.get("pandas")) is None:
         return
@@ -54,7 +95,7 @@ def require_paired(data: Any, beside: Mapping[str, Any]) -> None:
         given = [(f"column {name!r}", own) for name, own in data.items() if hasattr(own, "iloc")]
     indexed = [
         (name, own.index)
-        for name, own in [*given, *beside.items()]
+        for name, own in [*given, *roles.given().items()]
         if isinstance(own, pandas.Series | pandas.DataFrame)
     ]
     for (name, index), (other, own) in pairwise(indexed):
@@ -63,11 +104,6 @@ def require_paired(data: Any, beside: Mapping[str, Any]) -> None:
                 f"The indexes of {name} and {other} differ, so it is unclear which rows belong together. To pair them "
                 "by label, use .loc[] with one index. To pair them by position, pass values with .to_numpy()."
             )
-
-
-def as_opened(found: Any) -> Opened:
-    """From what a file reader gives."""
-    return Opened(None, Columns(None, found.matrix), found.labels) if isinstance(found, tuple) else Opened(found)  # type: ignore[attr-defined]
 
 
 def is_path(data: Any) -> bool:

@@ -14,8 +14,9 @@ from numpy import uint64
 from ..arrays import Array
 from .compiler import helper, kernel
 
-#: What a column turned out to hold: whole numbers as Python prints them, any plain numbers, or something else.
-WHOLE, PLAIN, OTHER = 0, 1, 2
+#: What a column turned out to hold: whole numbers as Python prints them, other numbers without a point, points that
+#: might group thousands, a point that cannot, or something else.
+WHOLE, PLAIN, UNCLEAR, POINT, OTHER = range(5)
 _LF, _CR, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _SPACE, _TAB, _E, _N, _A = b'\n\r"+-.0: \teNA'
 _MOST_POWER = 250
 # Each power of ten as the sum of two floats, so that a product with it is rounded once.
@@ -48,7 +49,8 @@ def _number(text: Array, at: uint64) -> tuple[uint64, float, int]:
     kind = max(kind, OTHER * (has_zero & (count > 1)), PLAIN * (has_zero & is_negative))
     if text[at] == _POINT:
         end, digits = _digits(text, at + _ONE, digits)
-        power, at, kind = np.int64(at + _ONE) - np.int64(end), end, max(kind, PLAIN)  # type: ignore[assignment]
+        power, at = np.int64(at + _ONE) - np.int64(end), end  # type: ignore[assignment]
+        kind = max(kind, UNCLEAR if (power == -3) & (0 < count <= 3) & (not has_zero) else POINT)
         count -= power
     if 0 < count <= 15 and text[at] | 32 != _E:  # Both floats are exact, so their quotient is rounded once.
         return at, sign * np.int64(digits) / _POWERS[uint64(_MOST_POWER - power), 0], kind

@@ -1,21 +1,24 @@
 """Score data of any size: at once if it is in memory, part by part if not, and lazily on Dask."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from .. import progress
 from ..arrays import Array
-from ..design.piece import Opened, Piece
-from ..design.row_values import Roles
+from ..design.dataset import NO_ROLES, Dataset, Roles, surveyed
 from ..design.trouble import Trouble
 from ..files.options import NO_OPTIONS, FileOptions
-from ..inputs.parts import Request, open_parts
-from ..inputs.whole import is_on_dask, is_path, open_data, require_paired
+from ..inputs.parts import open_parts
+from ..inputs.whole import Request, is_on_dask, is_path, open_data
+from ..tables.column_type import UnsettledTypeError
 from .fitted import Fitted
 from .prediction import Scores, score
+from .reading import columns_read, request_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,26 +33,32 @@ def scored_parts(
     offset: Any,
     unseen: str,
     options: FileOptions,
-    finish: Callable[[Opened, Scores, bool], Result],
+    finish: Callable[[Dataset, Scores, bool], Result],
+    reads_all: bool = False,
 ) -> Iterator[Result]:
     """`finish` of each part's rows and scores, and of whether they are all the data. One warning covers all parts."""
-    total = Trouble(0, [])
-    with open_parts(data, Request(options, roles=Roles(offset=offset), verbatim=True)) as (pieces, _):
-        work = partial(_finished, model=model, unseen=unseen, finish=finish, is_whole=pieces.is_whole)
+    request = request_for(model, options, Roles(offset=offset), ["offset"])._replace(verbatim=True)
+    request, total, n_done = request._replace(select=None) if reads_all else request, Trouble(0, []), 0
+    with open_parts(data, request) as (datasets, _):
+        work = partial(_finished, model=model, unseen=unseen, finish=finish, is_whole=datasets.is_whole)
         progress.report("Scoring")
-        for result, trouble in pieces.few_at_a_time(work):
-            total += trouble
-            yield result
-        if not total.n_rows and not pieces.is_whole:
-            yield work(Piece(open_data(data, options.unlimited()), None, Roles(offset=offset)))[0]
+        for attempt in surveyed(datasets, columns_read(model, request.roles, ["offset"])):
+            # The parts that are out already were beyond doubt, but reading them again shows any clash with the rest.
+            with suppress(UnsettledTypeError):
+                for result, trouble in islice(attempt.few_at_a_time(work), n_done, None):
+                    total, n_done = total + trouble, n_done + 1
+                    yield result
+                break
+        if not total.n_rows and not datasets.is_whole:
+            yield work(open_data(data, request._replace(options=options.unlimited())))[0]
     total.warn(_UNSCORED)
 
 
 def _finished(
-    piece: Piece, model: Fitted, unseen: str, finish: Callable[[Opened, Scores, bool], Result], is_whole: bool
+    dataset: Dataset, model: Fitted, unseen: str, finish: Callable[[Dataset, Scores, bool], Result], is_whole: bool
 ) -> tuple[Result, Trouble]:
-    scores = score(model, piece.opened, piece.roles.offset, unseen)
-    return finish(piece.opened, scores, is_whole), scores.trouble
+    scores = score(model, dataset, unseen)
+    return finish(dataset, scores, is_whole), scores.trouble
 
 
 def by_row(
@@ -57,18 +66,21 @@ def by_row(
 ) -> Any:
     """An array of what `convert` makes of the log odds."""
     if is_on_dask(data):
-        from ..inputs.on_dask import map_rows
+        from ..inputs.on_dask import map_rows, selected
 
         arrays = [offset] if np.ndim(offset) else []
         example = convert(np.zeros((1, *model.estimates.shape[1:])))
+        data = (
+            data if arrays else selected(data, request_for(model, NO_OPTIONS, Roles(offset=offset), ["offset"]).select)
+        )
         return map_rows(data, lambda rows, own=offset: by_row(model, rows, own, unseen, {}, convert), example, *arrays)
     options = FileOptions(**reading) if reading else NO_OPTIONS
-    if is_path(data):
+    if is_path(data) or hasattr(type(data), "collect"):  # A Polars LazyFrame reads files too.
         parts = scored_parts(model, data, offset, unseen, options, lambda _, scores, __: scores.values)
         return convert(np.concatenate(list(parts)))
-    if offset is not None or isinstance(data, Mapping):
-        require_paired(data, {"offset": offset})
-    scores = score(model, open_data(data, options), offset, unseen)
+    scores = score(
+        model, open_data(data, Request(options, NO_ROLES if offset is None else Roles(offset=offset))), unseen
+    )
     if scores.problems or scores.cautions:
         scores.trouble.warn(_UNSCORED)
     return convert(scores.values)

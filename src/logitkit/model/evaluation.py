@@ -12,7 +12,7 @@ from ..inference.metrics import Ranking, ScoreGroups, calibration
 from ..likelihood import fitted, probability, row_losses
 from ..threads import Workers
 from .fitted import Fitted
-from .labelled import Labelled, labelled_parts, no_rows
+from .labelled import Labelled, no_rows, on_labelled_parts
 
 
 class _Sums(NamedTuple):
@@ -37,8 +37,9 @@ def evaluate(
         )
     if model.outcome.multinomial and (threshold, n_groups) != (0.5, 10):
         raise OptionError("A model of several classes has no threshold, and no table of gains. Leave them out.")
-    with labelled_parts(model, data, y, given) as parts:
-        sums = parts.fold(partial(_sums, threshold=threshold, is_whole=parts.is_whole))
+    sums = on_labelled_parts(
+        model, data, y, given, lambda parts: parts.fold(partial(_sums, threshold=threshold, is_whole=parts.is_whole))
+    )
     if not sums.n_rows:
         raise no_rows(sums.trouble)
     sums.trouble.warn("{} could not be evaluated: {}.")

@@ -1,30 +1,35 @@
 """Rows with a known target, encoded as a model encodes them: for evaluation, plots, and a return to the fit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..arrays import Array
 from ..design import checks
 from ..design.columns import Columns
+from ..design.dataset import Dataset, Roles, with_settled_types
 from ..design.event import same_value
 from ..design.frame import Frame
-from ..design.piece import Opened, Piece
-from ..design.row_values import Roles, read_row_value, read_separate_target, shares_of_events
+from ..design.rows import Rows, read_roles
+from ..design.tally import shares_of_events
 from ..design.target import Outcome
 from ..design.trouble import Problem, Trouble
-from ..design.variables import read_target
 from ..errors import DataError, listing
 from ..files.options import FileOptions
-from ..inputs.parts import Request, open_parts
+from ..inputs.parts import open_parts
+from ..inputs.whole import Request, open_data
 from ..source.parts import Parts
 from ..tables.categories import Categories
 from .fitted import Fitted
 from .prediction import plain_scores
+from .reading import columns_read, completed_roles, request_for, require_role_units
+
+Result = TypeVar("Result")
+#: The roles that count in measuring a model.
+MEASURED = "target", "weights", "trials", "offset"
 
 
 @dataclass(frozen=True)
@@ -75,15 +80,23 @@ class Labelled:
 
 def labelled_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Labelled:
     """All the rows in memory, with the roles that they had in training."""
-    data, request = _request(data, y, given, with_clusters=True)
-    return required(_labelled(request.whole(data), model, as_in_training=True)).on_host()
+    data, request = _request(model, data, y, given, Roles._fields)
+    dataset = open_data(data, request)
+    return required(
+        _labelled(dataset, model, needed=("weights", "trials", "offset"), optional=("cluster", "groups"))
+    ).on_host()
 
 
-@contextmanager
-def labelled_parts(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[Parts[Labelled]]:
+def on_labelled_parts(
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], work: Callable[[Parts[Labelled]], Result]
+) -> Result:
     """Here weights are used only where the data has them."""
-    with open_parts(*_request(data, y, given)) as opened:
-        yield opened.pieces.map(partial(_labelled, model=model, as_in_training=False))
+    data, request = _request(model, data, y, given, MEASURED)
+    label = partial(_labelled, model=model, needed=("trials", "offset"), optional=("weights",))
+    with open_parts(data, request) as (datasets, _):
+        return with_settled_types(
+            datasets, columns_read(model, request.roles, MEASURED), lambda own: work(own.map(label))
+        )
 
 
 def required(rows: Labelled) -> Labelled:
@@ -96,65 +109,43 @@ def no_rows(trouble: Trouble) -> DataError:
     return DataError(f"No row can be used: {trouble.causes or 'there is none, or none has any weight'}.")
 
 
-def _request(data: Any, y: Any, given: dict[str, Any], with_clusters: bool = False) -> tuple[Any, Request]:
-    """`given` may hold `weights`, `trials` and `offset`, as names or arrays, and the options for reading a file."""
+def _request(model: Fitted, data: Any, y: Any, given: dict[str, Any], used: tuple[str, ...]) -> tuple[Any, Request]:
+    """`given` may hold the roles that are `used`, as names or arrays, and the options for reading a file."""
     if y is None and type(data) is tuple and len(data) == 2:
         data, y = data
-    names = Roles._fields[: 3 + with_clusters]
-    options = FileOptions(**{name: value for name, value in given.items() if name not in names})
-    return data, Request(options, y, Roles(*map(given.get, names)))
+    roles = {role: source for role, source in given.items() if role in used and role != "target"}
+    options = FileOptions(**{name: value for name, value in given.items() if name not in roles})
+    return data, request_for(model, options, Roles(y, **roles), used)
 
 
-def _labelled(piece: Piece, model: Fitted, as_in_training: bool) -> Labelled:
-    opened, roles = piece.opened, dict(zip(Roles._fields[: 3 + as_in_training], piece.roles))
-    scores, problems, columns, frame, cautions = plain_scores(model, opened)
-    values = _row_values(model, opened, roles, len(scores), as_in_training)
-    labels = _labels(model.outcome, opened, piece.target, values, len(scores))
+def _labelled(dataset: Dataset, model: Fitted, needed: tuple[str, ...], optional: tuple[str, ...]) -> Labelled:
+    scores, problems, columns, frame, cautions = plain_scores(model, dataset)
+    roles = completed_roles(model, dataset, needed, optional)
+    target = next((own for own in (roles.target, dataset.labels, model.outcome.expression) if own is not None), None)
+    if target is None:
+        raise DataError("The model's target was given as an array, so give it here too, after the data.")
+    rows = read_roles(dataset._replace(roles=(roles := roles._replace(target=target))), model.outcome.values)
+    require_role_units(model, dataset.table, roles)
+    values, labels = rows.all_values, _labels(model.outcome, rows)
     for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():
-        if (rows := np.flatnonzero(np.isnan(column))).size:
-            problems.append(Problem(name, "is missing", rows))
+        if (lacking := np.flatnonzero(np.isnan(column))).size:
+            problems.append(Problem(name, "is missing", lacking))
     scores = scores + values["offset"] if "offset" in values else scores
     trouble = Trouble(len(scores), problems, cautions)
     found = Labelled(columns, frame, values, labels, scores, np.arange(len(scores)), trouble)
     if problems:
         found = found.take(np.delete(found.positions, np.concatenate([problem.rows for problem in problems])))
     names, positions = {role: role for role in values} | {"successes": "The target"}, found.positions
-    checks.check_row_values(found.row_values, names, lambda row: opened.where(int(positions[row])))
+    checks.check_row_values(found.row_values, names, lambda row: dataset.where(int(positions[row])))
     if values.keys() & {"weights", "trials"}:
         found = found.take(np.flatnonzero(found.weights))
     return replace(found, labels=found.labels.astype(np.int32)) if model.outcome.multinomial else found
 
 
-def _row_values(
-    model: Fitted, opened: Opened, roles: dict[str, Any], n_rows: int, as_in_training: bool
-) -> dict[str, Array]:
-    values = {}
-    for role, source in roles.items():
-        if source is None and role in model.roles:
-            source = model.roles[role]
-            if opened.table is None or source not in opened.table.names:
-                if role == "cluster" or (role == "weights" and not as_in_training):
-                    continue
-                column = "" if source is None else f"the column {source!r}, or "
-                raise DataError(f"The model was fitted with {role}, so give {column}{role}= here too.")
-        if source is not None and role != "weights" and role not in model.roles:
-            raise DataError(f"The model was fitted without {role}, so it takes none.")
-        if source is not None:
-            values[role] = read_row_value(role, source, n_rows, opened.table)
-    return values
-
-
-def _labels(outcome: Outcome, opened: Opened, y: Any, values: dict[str, Array], n_rows: int) -> Array:
+def _labels(outcome: Outcome, rows: Rows) -> Array:
     """Each row's share of events or class number, or NaN."""
-    target = next((source for source in (y, opened.labels, outcome.expression) if source is not None), None)
-    if target is None:
-        raise DataError("The model's target was given as an array, so give it here too, after the data.")
-    if opened.table is None:
-        classes = read_separate_target(target, n_rows, values)
-    else:
-        classes = read_target(opened.table, target, values, outcome.values)
-    if classes is None:
-        return shares_of_events(values)
+    if (classes := rows.classes) is None:
+        return shares_of_events(rows.values)
     _require_known_values(outcome, classes)
     if outcome.multinomial:
         return np.append([_class_number(level, outcome.values) for level in classes.levels], np.nan)[classes.codes]

@@ -67,26 +67,30 @@ def table_rows(model: Coefficients, level: float, per: Mapping[str, float]) -> I
     table = model.odds_ratios(level, per).reindex(columns=["odds_ratio", "lower", "upper"])
     table["p"] = np.nan if isinstance(model.errors, str) else model.named_part(model.all_pvalues())
     names, numbers, units = model.names, table.to_numpy(), model.units(per)
-    notes = model.notes()
+    notes, labels = model.notes(), model.encoder.labels if isinstance(model.encoder, TableEncoder) else {}
     for factors, columns in model.terms:
         own = [column - (not model.intercept) for column in columns]
         factor = (
             model.encoder.factors[factors[0]] if isinstance(model.encoder, TableEncoder) and len(factors) == 1 else None
         )
+        rows = [
+            Row(
+                names[at],
+                "" if units[at] == 1 else f"per {units[at]:,.10g}",
+                tuple(numbers[at]),
+                notes.get(names[at], ""),
+            )
+            for at in own
+        ]
         if factor and factor.levels:
             if len(own) < len(factor.levels):
-                yield Row(factors[0], str(factor.levels[factor.reference]), (1, np.nan, np.nan, np.nan), "reference")
-            others = [
-                each
-                for at, each in enumerate(factor.levels)
-                if at != factor.reference or len(own) == len(factor.levels)
-            ]
-            labels = [(factors[0], str(each)) for each in others]
-        else:
-            labels = [(names[at], "" if units[at] == 1 else f"per {units[at]:,.10g}") for at in own]
-        for at, label in zip(own, labels):
-            note = notes.get(names[at], "")
-            yield Row(*label, (np.nan,) * 4 if note == "redundant" else tuple(numbers[at]), note)
+                rows.insert(factor.reference, Row("", "", (1, np.nan, np.nan, np.nan), "reference"))
+            rows = [row._replace(variable=factors[0], level=str(each)) for row, each in zip(rows, factor.levels)]
+        for row in rows:
+            yield row._replace(
+                variable=labels.get(row.variable, row.variable),
+                numbers=(np.nan,) * 4 if row.note == "redundant" else row.numbers,
+            )
 
 
 def shown_cells(row: Row, digits: int) -> list[str]:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, is_on_gpu, on_host
-from ..design import checks, scoring
+from ..design import scoring
 from ..design.columns import Columns
+from ..design.dataset import Dataset
 from ..design.encoder import ArrayEncoder, TableEncoder
 from ..design.frame import Frame
-from ..design.matrix_rows import libsvm_columns
-from ..design.piece import Opened
+from ..design.matrix_training import libsvm_columns
+from ..design.rows import read_numbers
 from ..design.target import Outcome
 from ..design.trouble import SCORED_ANYWAY, UNDETERMINED, UNSEEN, Problem, Trouble
 from ..errors import DataError, OptionError, counted, warn
@@ -22,6 +23,7 @@ from ..threads import Workers
 from .estimability import aliased_probe, as_matrix, is_moved, moves_along
 from .fitted import Fitted
 from .products import averaged_over
+from .reading import completed_roles, require_role_units
 
 if TYPE_CHECKING:
     from ..tables.table import Table
@@ -48,19 +50,21 @@ class Scores(NamedTuple):
         return Trouble(len(self.values), self.problems, self.cautions)
 
 
-def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan") -> Scores:
+def score(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores:
     """Score every row, with NaN for those that cannot be, unless `unseen` says to raise."""
     if unseen not in ("nan", "raise", "average"):
         raise OptionError(f"unseen cannot be {unseen!r}. Choose from 'nan', 'raise' and 'average'.")
-    scores = plain_scores(model, opened, average=unseen == "average")
-    if "offset" in model.roles or offset is not None:
-        _add_offset(scores, offset_of(model, opened, offset, len(scores.values)))
+    scores = plain_scores(model, dataset, average=unseen == "average")
+    if "offset" in model.roles or dataset.roles.offset is not None:
+        roles = completed_roles(model, dataset, needed=["offset"])
+        _add_offset(scores, read_numbers(dataset, "offset", roles.offset))
+        require_role_units(model, dataset.table, roles)
     if scores.problems:
         for problem in scores.problems:
             scores.values[problem.rows] = np.nan
         if unseen == "raise":
             first = min(int(problem.rows[0]) for problem in scores.problems)
-            trouble, where = scores.trouble, opened.where(first)
+            trouble, where = scores.trouble, dataset.where(first)
             raise DataError(
                 f"{trouble.share} cannot be scored: {trouble.causes}. The first is {where}. Correct them, or pass "
                 "unseen='nan'."
@@ -68,12 +72,12 @@ def score(model: Fitted, opened: Opened, offset: Any = None, unseen: str = "nan"
     return scores
 
 
-def plain_scores(model: Fitted, opened: Opened, average: bool = False) -> Scores:
+def plain_scores(model: Fitted, dataset: Dataset, average: bool = False) -> Scores:
     """Encode and score the rows, without the offset, and without acting on their problems."""
     encoder = model.encoder
     if isinstance(encoder, TableEncoder):
-        return _score_table(model, encoder, _require_table(encoder, opened), average)
-    columns = _matrix_columns(encoder, opened)
+        return _score_table(model, encoder, _require_table(encoder, dataset), average)
+    columns = _matrix_columns(encoder, dataset)
     values = linear_scores(columns, model.estimates)
     return Scores(values, _matrix_problems(encoder, columns, values), columns, None, matrix_cautions(model, columns))
 
@@ -137,22 +141,24 @@ def _dense_scores(dense: Array, coefficients: Array, intercept: Array) -> Array:
         return np.add(dense @ coefficients, intercept, dtype=float)
 
 
-def _require_table(encoder: TableEncoder, opened: Opened) -> "Table":
-    if opened.table is None:
+def _require_table(encoder: TableEncoder, dataset: Dataset) -> "Table":
+    if dataset.table is None:
         names = [variable.name for variable in encoder.variables]
         raise DataError(f"This model was fitted on a table, so it needs one, with the columns {names}.")
-    return opened.table
+    return dataset.table
 
 
-def _matrix_columns(encoder: ArrayEncoder, opened: Opened) -> Columns:
+def _matrix_columns(encoder: ArrayEncoder, dataset: Dataset) -> Columns:
     """The rows of any kind of data as the matrix that the model expects."""
-    columns, width = opened.columns, encoder.n_columns
-    if (table := opened.table) is not None:
+    columns, width = dataset.columns, encoder.n_columns
+    if (table := dataset.table) is not None:
         names = encoder.column_names()
         if encoder.names is None and len(table.names) == width and set(table.names).isdisjoint(names):
             names = table.names
-        return Columns(table.matrix(names), None)
-    if opened.labels is not None:
+        matrix = table.matrix(names)
+        scoring.require_units(table, {}, names)
+        return Columns(matrix, None)
+    if dataset.labels is not None:
         return _libsvm_matrix(encoder, columns.sparse)
     if columns.shape[1] != width:
         raise DataError(
@@ -197,6 +203,7 @@ def _score_table(model: Fitted, encoder: TableEncoder, table: "Table", average: 
     if encoder.is_plain and probe is None:  # Any fault in a cell then shows in the score, which is check enough.
         table.prepare(names := encoder.variable_names())
         matrix = table.matrix(names)
+        scoring.require_units(table, encoder.units, names)
         columns = Columns(matrix, None, np.arange(len(names)))
         if np.isfinite(values := linear_scores(columns, model.estimates)).all():
             return Scores(values, [], columns, Frame(table.n_rows, dict(zip(names, matrix.T))))
@@ -246,18 +253,6 @@ def _undetermined(model: Fitted, encoder: TableEncoder, columns: Columns, rows: 
     ends = [own.stop for _, own in encoder.term_columns()]
     terms = np.searchsorted(ends, np.take(directions.pivots, broken))
     return [Problem(encoder.terms[term].name, UNDETERMINED, rows[terms == term]) for term in np.unique(terms)]
-
-
-def offset_of(model: Fitted, opened: Opened, given: Any, n_rows: int) -> Array:
-    if "offset" not in model.roles:
-        raise DataError("This model was fitted without an offset, so it takes none.")
-    given = model.roles["offset"] if given is None else given
-    if isinstance(given, str) and opened.table is not None and given in opened.table.names:
-        return opened.table.numbers(given)
-    if given is None or isinstance(given, str):
-        source = "an array as offset=" if given is None else f"the column {given!r}, or an array as offset="
-        raise DataError(f"This model was fitted with an offset, so scoring needs one too. Give {source}.")
-    return checks.as_vector(given, n_rows, "offset")
 
 
 def _add_offset(scores: Scores, offset: Array) -> None:

@@ -8,20 +8,24 @@ import numpy as np
 from ..arrays import Array
 from ..design.columns import Columns
 from ..design.frame import Frame
+from ..source.parts import Parts
 from ..tables.categories import Categories
 from .fitted import Fitted
-from .labelled import Labelled, labelled_parts, required
+from .labelled import Labelled, on_labelled_parts, required
 
 _MOST_ROWS, _MOST_BYTES = 200_000, 1 << 25
 
 
 def rows_or_sample(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Labelled:
     """All the rows if they fit in memory."""
-    with labelled_parts(model, data, y, given) as parts:
-        if parts.is_whole:
-            return required(parts.fold(lambda rows: rows)).on_host()
-        rows = parts.fold(lambda rows: _thinned(rows, _draws(rows)), _merged)[0]
-        return replace(required(rows), is_sample=rows.labels.size < rows.trouble.n_rows - rows.trouble.n_affected)
+    return on_labelled_parts(model, data, y, given, _rows_or_sample)
+
+
+def _rows_or_sample(parts: Parts[Labelled]) -> Labelled:
+    if parts.is_whole:
+        return required(parts.fold(lambda rows: rows)).on_host()
+    rows = parts.fold(lambda rows: _thinned(rows, _draws(rows)), _merged)[0]
+    return replace(required(rows), is_sample=rows.labels.size < rows.trouble.n_rows - rows.trouble.n_affected)
 
 
 def _draws(rows: Labelled) -> Array:
@@ -60,7 +64,7 @@ def _joined(one: Any, other: Any) -> Any:
             )
         case Categories():
             levels = list(dict.fromkeys(one.levels + other.levels))
-            return Categories(np.concatenate([one.among(levels).codes, other.among(levels).codes]), levels)
+            return Categories(np.concatenate([own.recoded(own.levels, levels).codes for own in (one, other)]), levels)
         case dict():
             return {key: _joined(value, other[key]) for key, value in one.items()}
     return sparse.vstack([one, other], "csr") if sparse.issparse(one) else np.concatenate([one, other])

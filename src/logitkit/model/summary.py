@@ -64,12 +64,15 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     yield "Rows", f"{model.n_rows:,} used. {findings.dropped.describe(model.n_rows, rate) if findings.dropped else ''}"
     for role, column in model.roles.items():
         kind = f" ({model.weight_type})" if role == "weights" and model.weight_type else ""
-        yield role.capitalize(), ("given as an array" if column is None else f"column {column!r}") + kind
+        other = "successes plus failures" if role == "trials" and outcome.trials else "given as an array"
+        yield role.capitalize(), (other if column is None else f"column {column!r}") + kind
     if isinstance(model.encoder, TableEncoder) and (references := _references(model.encoder)):
         yield "Reference", references
     variables = model.encoder.variables if isinstance(model.encoder, TableEncoder) else []
     if merged := [f"{raw!r} as {level!r}" for own in variables for raw, level in own.spellings.items()]:
         yield "Merged", ", ".join(merged[:8]) + ", ..." * (len(merged) > 8)
+    if isinstance(model.encoder, TableEncoder):
+        yield from _column_facts(model.encoder)
     yield from _penalty_facts(model)
     if findings.separated_rows:
         perfect, rest, partly = (counted(count, "row") for count in findings.separated_rows)
@@ -152,6 +155,14 @@ def _penalty_facts(model: Coefficients) -> Iterator[tuple[str, str]]:
         yield "Selected", f"{kept:,} of {counted(model.encoder.n_columns, 'column')}"
     if model.bounds:
         yield "Bounds", f"on {listing(model.bounds)}; reached by {listing(model.findings.at_bound) or 'none'}"
+
+
+def _column_facts(encoder: TableEncoder) -> Iterator[tuple[str, str]]:
+    if encoder.units:
+        example = ". 12.5% counts as 12.5" * ("%" in encoder.units.values())
+        yield "Units", ", ".join(f"{name} in {unit}" for name, unit in encoder.units.items()) + example
+    if labels := [f"{name} is {label!r}" for name, label in encoder.labels.items()]:
+        yield "Labels", ", ".join(labels[:30]) + ", ..." * (len(labels) > 30)
 
 
 def _references(encoder: TableEncoder) -> str:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..design.row_values import Tally
+from ..design.frame import Frame
+from ..design.rows import Rows
+from ..design.tally import Tally
 from ..design.target import grouped_constants
 from ..design.training import Training, TrainingRows
 from ..errors import DataError, warn
@@ -80,7 +82,8 @@ class Refit:
         rows, model = self.rows, self.model
         is_shares = "trials" in rows.row_values or model.outcome.multinomial
         part = TrainingRows(rows.columns, rows.labels if is_shares else rows.labels.astype(np.uint8), rows.row_values)
-        tally = Tally.of(Categories(np.zeros(rows.labels.size, np.int8), [0]), {"weights": rows.weights})
+        one_class = Categories(np.zeros(rows.labels.size, np.int8), [0])
+        tally = Tally.of(Rows(Frame(rows.labels.size, {}), one_class, {"weights": rows.weights}, None, part.where))
         described = model.encoder, model.outcome, tally, model.n_rows, model.roles, model.intercept
         return Training(part, *described, weights_are_counts=True)
 

@@ -71,11 +71,11 @@ def _load(file: IO[bytes], start: int, places: list[slice]) -> Any:
 
 class LocalParts(Parts[Item]):
     def __init__(self, loaders: Callable[[], Iterable[Loader[Item]]], workers: Workers, cache: Cache) -> None:
-        self._loaders, self._workers, self._cache = loaders, workers, cache
+        self._loaders, self.workers, self.cache = loaders, workers, cache
         self.sample_bytes = max(min(cache.memory // 16, Parts.sample_bytes), 1 << 20)
 
     def _with(self, loaders: Callable[[], Iterable[Loader[Other]]]) -> "LocalParts[Other]":
-        return LocalParts(loaders, self._workers, self._cache)
+        return LocalParts(loaders, self.workers, self.cache)
 
     def map(self, function: Callable[[Item], Other]) -> "LocalParts[Other]":
         return self._with(lambda: (partial(_applied, function, load) for load in self._loaders()))
@@ -85,6 +85,10 @@ class LocalParts(Parts[Item]):
             lambda: (partial(_applied, function, *pair) for pair in zip(self._loaders(), values) if pair[1] is not None)
         )
 
+    def cut(self, function: Callable[[Item], Iterable[Other]]) -> "LocalParts[Other]":
+        """The several parts that the function makes of each."""
+        return self._with(lambda: (partial(_same, own) for load in self._loaders() for own in function(load())))
+
     def fold(self, function: Callable[[Item], Other], combine: Callable[[Other, Other], Other] = added) -> Other:
         values = self.each(function)
         for first in values:
@@ -92,7 +96,7 @@ class LocalParts(Parts[Item]):
         raise DataError("The data has no rows.")
 
     def each(self, function: Callable[[Item], Other]) -> Iterator[Other]:
-        return self._workers.stream(partial(_applied, function), self._loaders())
+        return self.workers.stream(partial(_applied, function), self._loaders())
 
     def first(self, function: Callable[[Item], Other | None]) -> Other | None:
         return next((value for load in self._loaders() if (value := function(load())) is not None), None)
@@ -104,9 +108,13 @@ class LocalParts(Parts[Item]):
     def kept(self, is_cheap: bool = False) -> "LocalParts[Item]":
         if is_cheap:
             return self
-        loaders = list(self.each(self._cache.put))
+        loaders = list(self.each(self.cache.put))
         return self._with(lambda: loaders)
 
 
 def _applied(function: Callable[..., Other], load: Loader[Any], *more: Any) -> Other:
     return function(load(), *more)
+
+
+def _same(item: Item) -> Item:
+    return item

@@ -1,7 +1,8 @@
 """A column as integer codes."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +11,10 @@ from ..arrays import Array
 from ..errors import DataError
 
 Level: TypeAlias = bool | int | float | str
+#: Nobody reads a longer list of levels, and plain sorting is many times quicker.
+_MOST_SHOWN = 1000
+_NUMBER = re.compile(r"((?:(?<![^\s(\[,])-)?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?)")
+_BOUND = re.compile(r"(?:([<≤])|[>≥])=? ?(?=\D?[0-9])")
 
 
 class Categories(NamedTuple):
@@ -45,20 +50,41 @@ class Categories(NamedTuple):
 
     def recoded(self, names: Sequence[Any], levels: Sequence[Any]) -> "Categories":
         """The same rows as codes into `levels`, given our levels' `names`. Other names become missing."""
-        positions = {level: position for position, level in enumerate(levels)}
+        return self.looked_up(names, levels, positions_of(levels))
+
+    def looked_up(self, names: Sequence[Any], levels: Sequence[Any], positions: Mapping[Any, int]) -> "Categories":
+        """As `recoded`, in a time that does not grow with `levels`, whose `positions` are at hand."""
         lookup = np.array([*(positions.get(name, -1) for name in names), -1], np.int32)
-        return Categories(lookup[self.codes], list(levels))
+        return Categories(lookup[self.codes], levels if isinstance(levels, list) else list(levels))
 
     def take(self, rows: Array) -> "Categories":
         return Categories(self.codes[rows], self.levels)
 
-    def among(self, levels: list[Any]) -> "Categories":
-        """The same rows as codes into `levels`. Any other level becomes missing."""
-        return self if self.levels is levels or self.levels == levels else self.recoded(self.levels, levels)
-
     def totals(self, weights: Array | None = None) -> Array:
         """The summed weight of each level's rows."""
         return np.bincount(self.codes + 1, weights, minlength=len(self.levels) + 1)[1:]
+
+
+def positions_of(levels: Sequence[Any]) -> dict[Any, int]:
+    return dict(zip(levels, range(len(levels))))
+
+
+def in_order(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[Any]:
+    """In their declared order; and any others after those in natural order, where 40-79 comes before 120+."""
+    ordered = sorted(levels)
+    if declared:
+        places = positions_of(declared)
+        return sorted(ordered, key=lambda level: places.get(level, len(places)))
+    if 0 < len(ordered) <= _MOST_SHOWN and isinstance(ordered[0], str) and re.search("[0-9]", "".join(ordered)):
+        ordered.sort(key=_natural_key)
+    return ordered
+
+
+def _natural_key(level: str) -> tuple[Any, ...]:
+    bound = _BOUND.match(level)
+    parts: list[Any] = _NUMBER.split(level[bound.end() :] if bound else level)
+    parts[1::2] = [float(number.replace(",", "")) for number in parts[1::2]]
+    return parts[:2], 0 if not bound else -1 if bound[1] else 1, parts[2:]
 
 
 def tidy(value: Any) -> Level | None:

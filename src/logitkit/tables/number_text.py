@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from ..arrays import Array
 
 #: Compared in lower case, and only in columns of numbers.
 MISSING: tuple[str, ...] = ("", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "null", "none", "<na>", "\\n")
 MISSING += ("?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
 _GAPS = " '\u00a0\u202f\u2019"
+_CURRENCIES, _SPACE = "$€£¥₹", r"[ \x{A0}\x{202F}]*"
 
 
 def pattern(decimal: str) -> str:
@@ -49,5 +53,16 @@ def with_plain_digits(cells: Any) -> Any:
     """Arrow strings, where those typed as full-width numbers have their plain form."""
     if pc.all(pc.string_is_ascii(cells)).as_py() is not False:
         return cells
-    is_wide = pc.match_substring_regex(cells, r"^[-+.,0-9\x{FF0B}-\x{FF19}]+$")
+    is_wide = pc.match_substring_regex(cells, r"^[-+.,0-9%\x{FF04}\x{FF05}\x{FF0B}-\x{FF19}\x{FFE5}]+$")
     return pc.if_else(is_wide, pc.utf8_normalize(cells, "NFKC"), cells)
+
+
+def split_units(cells: Any) -> tuple[Any, Array]:
+    """Arrow strings without a percent or currency sign, and that sign. Accounts write a negative amount as ($800)."""
+    unit = f"[%{_CURRENCIES}]"
+    if not pc.any(pc.match_substring_regex(cells, unit)).as_py():
+        return cells, np.zeros(len(cells), "U1")
+    signed = pc.replace_substring_regex(cells, rf"^\((.*{unit}.*)\)$", r"-\1")
+    around = rf"^([-+−]?)[{_CURRENCIES}]{_SPACE}(.+)$|^(.+?){_SPACE}{unit}$"  # noqa: RUF001
+    units = pc.replace_substring_regex(cells, f"[^%{_CURRENCIES}]+", "")
+    return pc.replace_substring_regex(signed, around, r"\1\2\3"), np.asarray(units).astype("U1")

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..arrays import Array
 from .categories import Categories
+from .column_type import Evidence, Survey
 from .table import Table
 
 
@@ -12,7 +13,7 @@ class Subset(Table):
     def __init__(self, whole: Table, rows: Array) -> None:
         super().__init__(whole.names, rows.size, lambda position: whole.column_at(position).take(rows))
         self._whole, self._rows, where = whole, rows, whole.where
-        self.row_labels = whole.row_labels
+        self.row_labels, self.labels, self.units = whole.row_labels, whole.labels, whole.units
         self.type_cells = whole.type_cells
         self.where = lambda row: where(rows[row])
 
@@ -28,8 +29,20 @@ class Subset(Table):
     def is_declared_category(self, name: str) -> bool:
         return self._whole.is_declared_category(name)
 
-    def notation(self, name: str) -> str | None:
-        return self._whole.notation(name)
+    def declared_order(self, name: str) -> list[Any]:
+        return self._whole.declared_order(name)
+
+    def value_codes(self, name: str) -> dict[Any, Any]:
+        return self._whole.value_codes(name)
+
+    def evidence(self, name: str) -> Evidence:
+        return self._whole.evidence(name)
+
+    def with_survey(self, survey: Survey) -> "Subset":
+        return Subset(self._whole.with_survey(survey), self._rows)
+
+    def caution_on_numbers(self, name: str) -> str | None:
+        return self._whole.caution_on_numbers(name)
 
     def numbers(self, name: str) -> Array:
         return self._whole.numbers(name)[self._rows]

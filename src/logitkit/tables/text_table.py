@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..arrays import Array
 from ..errors import DataError, warn
 from ..threads import Workers
+from . import number_text
 from .categories import Categories
-from .column_reading import Reading, Style, read_numbers
-from .table import Table, if_category
+from .column_type import ColumnType, Evidence, Style
+from .table import Table
+from .text_column import PlainNumbers
 
 
 class Cells(NamedTuple):
@@ -22,8 +23,8 @@ class Cells(NamedTuple):
     n_rows: int
     #: Gives the column at a position, as Arrow strings.
     text: Callable[[int], Any]
-    #: The columns that have been read already, and that hold nothing but plain numbers and gaps.
-    numbers: dict[str, Array]
+    #: The columns that have been read as numbers already.
+    plain: dict[str, PlainNumbers]
 
     @classmethod
     def of(cls, table: pa.Table) -> "Cells":
@@ -31,19 +32,19 @@ class Cells(NamedTuple):
 
 
 class TextTable(Table):
+    _how_to_settle_decimals = "Give the decimal mark: decimal=',' or decimal='.' (--decimal)."
+
     def __init__(self, cells: Cells, style: Style, where: Callable[[int], str], threads: int | None) -> None:
         super().__init__(cells.names, cells.n_rows, cells.text)
         self._style, self.where, self._threads = style, where, threads
-        #: For one part among several: the decimal mark that any of them has used, by column.
-        self.marks: dict[str, str] | None = None
         self.type_cells = partial(_type_cells, style)
-        self._plain = {name: values for name, values in cells.numbers.items() if name not in self._repeated}
-        self._readings = {name: Reading(values, np.empty(0, int)) for name, values in self._plain.items()}
+        self._plain: dict[str, PlainNumbers | None] = {name: own for name, own in cells.plain.items() if self.has(name)}
+        self._evidence: dict[str, Evidence] = {}
 
     def prepare(self, names: Sequence[str]) -> None:
         if self.n_rows * len(names) > 1 << 18:
             with Workers(self._threads) as workers:
-                workers.map(self._read, names)
+                workers.map(self._type_of, names)
 
     def resolve(self, name: str) -> str | None:
         """A column may also be given by its position, from 1, or as `last`."""
@@ -66,92 +67,68 @@ class TextTable(Table):
             )
         super().require(name)
 
-    def is_numeric(self, name: str) -> bool:
-        reading = self._read(name)
-        if not reading.word_rows.size:
-            return not self._has_leading_zeros(name)
-        numbers = reading.values[~np.isnan(reading.values)]
-        if numbers.size / reading.word_rows.size >= 1 and reading.word_rows.size <= max(1, numbers.size / 50):
-            advice = f"Correct the cell or leave it empty; or, {if_category(name)}."
-            raise self.not_a_number(name, int(reading.word_rows[0]), advice)
-        return False
+    def _plain_numbers(self, name: str) -> PlainNumbers | None:
+        if name not in self._plain:
+            self._plain[name] = PlainNumbers.of(self.column(name))
+        return self._plain[name]
 
-    def notation(self, name: str) -> str | None:
-        return self._read(name).notation
+    def evidence(self, name: str) -> Evidence:
+        if name not in self._evidence:
+            self._evidence[name] = (self._plain_numbers(name) or self._text(name)).evidence()
+        return self._evidence[name]
+
+    def _type_of(self, name: str) -> ColumnType:
+        if not self._survey and self._style.given_decimal != "," and self._plain_numbers(name):
+            return ColumnType()
+        return self._column_type(name, self.evidence(name))
+
+    def is_numeric(self, name: str) -> bool:
+        return self._type_of(name).is_numeric
 
     def numbers(self, name: str) -> Array:
-        reading = self._read(name)
-        if reading.word_rows.size:
-            raise self.not_a_number(name, int(reading.word_rows[0]))
-        if self.marks is not None and not reading.boolean:
-            mark = reading.notation or ("." if (np.floor(reading.values) < reading.values).any() else None)
-            if mark and self.marks.setdefault(name, mark) != mark:
-                raise DataError(
-                    f"Column {name!r} seems to have decimal commas in some rows and points in others, as from "
-                    f"{self.where(0)} on. Give the decimal mark, with decimal= (--decimal)."
-                )
-        return reading.values
+        column_type, plain = self._type_of(name), self._plain_numbers(name)
+        is_plain_type = column_type.kind != "boolean" and not column_type.unit
+        if plain and is_plain_type and (plain.marks == "none" or column_type.decimal == "."):
+            return plain.values
+        return self._parsed(name, column_type)
 
     def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
-        text = self.cells(name)
         if known and isinstance(known[0], str):
+            text = self.cells(name)
             return text.renamed([None if level == "NA" and level not in known else level for level in text.levels])
-        reading = self._read(name)
-        if not known and (reading.word_rows.size or self._has_leading_zeros(name)):
-            # R writes NA for a missing value, but among codes such as EU and US it is one of them.
-            codes = all(re.fullmatch("[A-Z]{2,5}", level) and level != "YES" for level in text.levels)
-            if codes and "NA" in text.levels:
-                warn(
-                    f"In column {name!r}, 'NA' is read as a value, like its other codes. "
-                    "If it means missing, empty those cells."
-                )
-            return text.renamed([None if level == "NA" and not codes else level for level in text.levels])
+        column_type, text = self._type_of(name), self.cells(name)
+        has_words = (
+            column_type.kind != "boolean" and not self._plain_numbers(name) and self.evidence(name).n_words(column_type)
+        )
+        if column_type.unit or (not known and (has_words or column_type.kind == "codes")):
+            return _as_words(name, text)
         values = np.full(len(text.levels) + 1, np.nan)
-        values[text.codes] = reading.values
+        values[text.codes] = self._parsed(name, column_type, keeps_words=True) if has_words else self.numbers(name)
         fractions = values[np.floor(values) < values]
         if not known and np.unique(fractions).size < fractions.size:  # Such as the codes 1.1 and 1.10.
             return text
-        words = set(text.codes[reading.word_rows].tolist())
-        return text.renamed(
-            [
-                level if code in words else _typed(level, values[code], reading.boolean)
-                for code, level in enumerate(text.levels)
-            ]
-        )
-
-    def _has_leading_zeros(self, name: str) -> bool:
-        """Whether the cells are codes such as 01234."""
-        values = self._read(name).values
-        if name in self._plain or (np.floor(values) < values).any():
-            return False
-        column = self.column(name)
-        suspects = pc.unique(column.filter(pc.or_(pc.starts_with(column, "0"), pc.starts_with(column, " "))))
-        padded = suspects.filter(pc.match_substring_regex(suspects, r"^\s*0\d+\s*$"))
-        if len(padded) != 1:
-            return len(padded) > 1
-        # One padded cell among numbers of other lengths is a slip of the hand.
-        return bool(pc.min(pc.utf8_length(column)).as_py() >= len(padded[0].as_py().strip()))
-
-    def _read(self, name: str) -> Reading:
-        if name not in self._readings:
-            self._readings[name] = read_numbers(self.column(name), name, self._style, self.where)
-        return self._readings[name]
+        return text.renamed(list(map(partial(_typed, boolean=column_type.kind == "boolean"), text.levels, values)))
 
 
-def _type_cells(style: Style, name: str, cells: list[Any], may_be_numbers: bool) -> list[Any]:
+def _as_words(name: str, text: Categories) -> Categories:
+    """R writes NA for a missing value, but among codes such as EU and US it is one of them."""
+    if "NA" not in text.levels:
+        return text
+    if not all(re.fullmatch("[A-Z]{2,5}", level) and level != "YES" for level in text.levels):
+        return text.renamed([None if level == "NA" else level for level in text.levels])
+    warn(f"In column {name!r}, 'NA' is read as a value, like its other codes. If it means missing, empty those cells.")
+    return text
+
+
+def _type_cells(style: Style, name: str, cells: list[Any]) -> list[Any]:
     table = TextTable(Cells.of(pa.table([pa.array(cells, pa.string())], [name])), style, lambda _: "a line", 1)
-    if not may_be_numbers and cells and not table._read(name).word_rows.size and table.is_numeric(name):
-        raise DataError(
-            f"Column {name!r} starts as codes, such as {cells[0]!r}, and goes on as numbers. Correct it; "
-            f"or, {if_category(name)}."
-        )
     typed = table.categories(name)
     return [typed.levels[code] if code >= 0 else None for code in typed.codes.tolist()]
 
 
 def _typed(cell: str, value: float, boolean: bool) -> Any:
-    if np.isnan(value):
-        return None
+    if value != value:
+        return None if cell.lower() in number_text.MISSING else cell
     if boolean:
         return bool(value)
     if cell.removeprefix("-").removeprefix("+").isdecimal():

@@ -1,6 +1,7 @@
 """Odds ratios: the rows worth showing, and their forest plot."""
 
 from collections.abc import Iterator, Mapping
+from itertools import count, groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -125,14 +126,12 @@ def _round_units(model: Coefficients, chosen: Array, spreads: Array) -> dict[str
 
 def _ratios(model: Coefficients, chosen: Array, per: Mapping[str, float]) -> Iterator[Ratio]:
     se = np.full(model.estimates.size, np.nan) if isinstance(model.errors, str) else model.errors.se
-    reference, place = None, 0
-    for row in table_rows(model, 0.95, per):
-        if row.note == "reference":
-            reference = row
-            continue
-        place += 1
-        if chosen[place - 1]:
-            if reference and reference.variable == row.variable:
-                yield Ratio(reference, np.nan, np.nan)
-            reference = None
-            yield Ratio(row, model.estimates[place], se[place], per.get(row.variable, 1) != 1)
+    places, units = count(1), model.units(per)[model.intercept :]
+    for _, rows in groupby(table_rows(model, 0.95, per), lambda row: row.variable):
+        placed = [(row, 0 if row.note == "reference" else next(places)) for row in rows]
+        is_shown = any(place and chosen[place - 1] for _, place in placed)
+        for row, place in placed if is_shown else ():
+            if not place:
+                yield Ratio(row, np.nan, np.nan)
+            elif chosen[place - 1]:
+                yield Ratio(row, model.estimates[place], se[place], bool(units[place - 1] != 1))

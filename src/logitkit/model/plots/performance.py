@@ -50,7 +50,7 @@ class Curve(NamedTuple):
 def curves(model: Fitted, rows: Labelled) -> list[Curve]:
     """A curve for each class that some of the rows have, and some do not."""
     weights, found = rows.weights, []
-    counts_rows = "cluster" not in model.roles and (
+    counts_rows = model.roles.keys().isdisjoint(["cluster", "groups"]) and (
         "weights" not in rows.row_values or model.weight_type == "frequency"
     )
     for shown, scores, labels in _against_rest(model, rows):

@@ -1,0 +1,130 @@
+"""The one reader of what rows have beside their predictors, for fitting, scoring, evaluating and returning to them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import DataError
+from ..tables.categories import Categories
+from . import checks
+from .columns import Columns
+from .dataset import Dataset
+from .expression import Expression, column
+from .frame import Frame
+from .target import merge_spellings, target_categories
+from .variables import read_variables, variable_kinds
+
+#: The keys of the target and of the clusters among the categories, whose other keys are the variables' names.
+TARGET, CLUSTER = 0, 1
+
+
+class Rows(NamedTuple):
+    #: A table's variables; for a matrix there are none, and it has `columns`.
+    frame: Frame
+    #: The target, unless it counts successes.
+    classes: Categories | None
+    #: By role: "weights", "offset", and "trials" with "successes", where they were given. NaN is missing.
+    values: dict[str, Array]
+    #: The clusters or groups.
+    clusters: Categories | None
+    where: checks.Locate
+    columns: Columns | None = None
+    #: For a LIBSVM file, the least of its indices.
+    first_index: int | None = None
+    #: Of the columns that were read from text with one.
+    units: dict[str, str] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return self.frame.n_rows
+
+    @property
+    def categories(self) -> dict[Any, Categories]:
+        every: dict[Any, Any] = {**self.frame.values, TARGET: self.classes, CLUSTER: self.clusters}
+        return {key: own for key, own in every.items() if isinstance(own, Categories)}
+
+    @property
+    def all_values(self) -> dict[str, Array]:
+        """With the clusters' numbers."""
+        if self.clusters is None:
+            return self.values
+        return self.values | {"cluster": np.where(self.clusters.codes < 0, np.nan, self.clusters.codes)}
+
+    @property
+    def weights(self) -> Array | None:
+        return weights_with_trials(self.values)
+
+    def with_categories(self, changed: dict[Any, Categories]) -> "Rows":
+        values = {name: changed.get(name, own) for name, own in self.frame.values.items()}
+        frame = Frame(self.n_rows, values, dict(self.frame.filled))
+        return self._replace(
+            frame=frame, classes=changed.get(TARGET, self.classes), clusters=changed.get(CLUSTER, self.clusters)
+        )
+
+    def take(self, rows: Array) -> "Rows":
+        """Some of a table's rows, in order."""
+        if rows.size == self.n_rows:
+            return self
+        classes, clusters = (own and own.take(rows) for own in (self.classes, self.clusters))
+        values, where = {role: own[rows] for role, own in self.values.items()}, self.where
+        return Rows(self.frame.take(rows), classes, values, clusters, lambda row: where(int(rows[row])))
+
+    def __sizeof__(self) -> int:
+        in_columns = self.columns.n_bytes if self.columns else 0
+        return 8 * self.n_rows * (len(self.frame.values) + len(self.values) + 1) + in_columns
+
+
+def read_roles(dataset: Dataset, known_classes: Sequence[Any] = (), as_written: bool = False) -> Rows:
+    """With `as_written`, the cells of a text file's categories stay text, since their type depends on all parts."""
+    roles, given = dataset.roles, dataset.roles.given()
+    values: dict[str, Array] = {
+        role: read_numbers(dataset, role, given[role]) for role in ("weights", "trials", "offset") if role in given
+    }
+    classes = clusters = None
+    for role in given.keys() & {"cluster", "groups"}:
+        clusters = _read_categories(dataset, role, given[role], (), as_written)
+    if roles.trials is not None:
+        values["successes"] = read_numbers(dataset, "The target", roles.target)
+    else:
+        classes = _read_categories(dataset, "the target", roles.target, known_classes, as_written)
+        classes = merge_spellings(classes) if dataset.table and not as_written else classes
+    return Rows(Frame(dataset.n_rows, {}), classes, values, clusters, dataset.where)
+
+
+def read_numbers(dataset: Dataset, role: str, source: Any) -> Array:
+    if (expression := _as_expression(dataset, role, source)) and (table := dataset.table):
+        # Inside an operation, even a bare column is read as a number.
+        source = read_variables(table, variable_kinds(table, [Expression("negative", [expression])])).numbers(
+            expression
+        )
+    return checks.as_vector(source, dataset.n_rows, role)
+
+
+def _read_categories(dataset: Dataset, role: str, source: Any, known: Sequence[Any], as_written: bool) -> Categories:
+    if (expression := _as_expression(dataset, role, source)) and (table := dataset.table):
+        if expression.operation == "column":
+            return table.cells(str(expression.value)) if as_written else table.categories(str(expression.value), known)
+        frame = read_variables(table, variable_kinds(table, [Expression("C", [expression])]))
+        return frame.categories(frame.learnt_here(expression, role))
+    categories = source if isinstance(source, Categories) else target_categories(source)
+    if (count := categories.codes.size) != dataset.n_rows:
+        raise DataError(f"The data has {dataset.n_rows:,} rows, but {role} has {count:,}. Give one for each.")
+    return categories
+
+
+def _as_expression(dataset: Dataset, role: str, source: Any) -> Expression | None:
+    """`None` for an array."""
+    if not isinstance(source, str | Expression):
+        return None
+    if dataset.table is None:
+        raise DataError(f"{role} names a column, but this data has no named columns. Pass an array.")
+    return column(source) if isinstance(source, str) else source
+
+
+def weights_with_trials(values: Mapping[str, Array]) -> Array | None:
+    weights, trials = values.get("weights"), values.get("trials")
+    if weights is None or trials is None:
+        return trials if weights is None else weights
+    return np.asarray(weights * trials)
