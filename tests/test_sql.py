@@ -96,7 +96,7 @@ x + g + i; 0 + g + x; 1; g * h * x; g / x; g:h; flag * x; C(i) + C(flag); C(g, '
 C(j / 2); j + C(j > 1); I(i / j); I(i // j); I(i % j); I(i * j); I(i ** j); I(i % -3) + I(i // 2); I(x // z); I(x % z)
 I(x // 0.1) + I(x % 0.1); I(x - -z) + I(-x * -2); I(x ** z); I(x ** 2) + I(z ** -1); I(x ** 0.5); I(2 ** x)
 I(x ** 0 + z); I(log(x + 1) ** -1.5); I(log(x + 1) ** 0.5); minimum(log(x + 1) ** z, 3)
-I(x < z) + I(x <= 1) + I(i == 2) + I(j != 2) + I(z >= 2); I(1 < x < 3); I(x > 1 & z > 1); I(x > 3 | z > 2); I(~(i - 1))
+I(x < z) + I(x <= 1) + I(i == 2) + I(j != 2) + I(z >= 2); I(1 < x < 3); I(x > 1 & z > 1); I(x > 3 | z > 2); I(~(i > 1))
 I(g == 'b') + I('u' != h); I(g != 'new' & x > 2); I(i == '2'); I((x > 2) / (1 + (z > 2)))
 log(x); log2(x) + log10(z); floor(log10(x)) + floor(log2(i)); log1p(x); sqrt(x); abs(x - 2); sin(x) + cos(z)
 exp(x); exp(-x):exp(z); I(0.1 * exp(x) + 3 * exp(z)); I(exp(x) + exp(z)); I(1 / (1 + exp(-x))); log(exp(x))

@@ -102,6 +102,8 @@ def _options(random, data, terms):
         {"alpha": 0.01, "penalty_factors": free, "bounds": {name: (0, None) for name in free if name == "rare"}},
     ]
     options |= kinds[random.integers(len(kinds))]
+    if not options.keys() - {"multinomial"} and len(data) > 60 and random.random() < 0.3:
+        options |= {"alpha": "cv", "alphas": 4, "cv": 3} | ({"groups": "firm"} if len(terms) % 2 else {})
     if random.random() < 0.35:
         kind = "frequency" if "firth" in options else random.choice(["frequency", "frequency", "sampling", None])
         options |= {"weights": "w", "weight_type": kind}

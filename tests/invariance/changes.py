@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .cases import CATEGORIES
+from .forms import FILES, TABLES
 
 #: Every threshold of size or cost, and a value that puts small data on its other side.
 THRESHOLDS = {
@@ -55,6 +56,9 @@ def term_order(case, random):
 
 
 def row_order(case, random):
+    """Without groups, folds are dealt out along the rows."""
+    if "cv" in case.options and "groups" not in case.options:
+        return None
     rows = random.permutation(len(case.data))
     return replace(case, data=case.data.iloc[rows].reset_index(drop=True), origins=rows)
 
@@ -74,11 +78,11 @@ def units_and_origins(case, random):
 
 
 def storage(case, random):
-    return replace(case, storage=random.choice(["polars", "arrow", "dict", "categorical", "csv", "parquet"]))
+    return replace(case, storage=random.choice([*TABLES, *FILES]))
 
 
 def parts(case, random):
-    return replace(case, storage=random.choice(["csv in parts", "parquet in parts"]))
+    return replace(case, storage=random.choice([name for name in ["pandas", *FILES] if name != "xlsx"]) + " in parts")
 
 
 def threads(case, random):

@@ -9,14 +9,13 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import logitkit as lk
 
 from .cases import CATEGORIES
+from .forms import stored
 
 
 def observe(case, folder):
@@ -37,7 +36,7 @@ def observe(case, folder):
     with ExitStack() as patches:
         for name, value in case.thresholds.items():
             patches.enter_context(patch(f"logitkit.{name}", value))
-        data, reading = _stored(case, Path(folder))
+        data, reading = stored(case, Path(folder))
         if (model := record("fit", lambda: lk.fit(data, case.formula, **case.options, **reading))) is None:
             return None, outputs
         model.save(Path(folder, "model.json"))
@@ -46,17 +45,6 @@ def observe(case, folder):
             if (result := record(name, compute)) is not None:
                 outputs[name] = result
     return model, outputs
-
-
-def _stored(case, folder):
-    kind, data = case.storage.split()[0], case.data
-    if kind in ("csv", "parquet"):
-        settings = {"row_group_size": 50} if kind == "parquet" else {}
-        getattr(data, f"to_{kind}")(path := folder / f"rows.{kind}", index=False, **settings)
-        return path, {"memory": 1} if case.storage.endswith("parts") else {}
-    convert = {"polars": pl.from_pandas, "arrow": pa.table, "dict": lambda rows: rows.to_dict("list")}
-    convert["categorical"] = lambda rows: rows.astype(dict.fromkeys(CATEGORIES, "category"))
-    return convert.get(kind, lambda rows: rows)(data), {}
 
 
 def _outputs(model, case, rows):

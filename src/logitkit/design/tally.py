@@ -1,5 +1,6 @@
 """What a fit's rows add up to, and the outcome that they give."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,17 @@ from ..arrays import Array
 from ..errors import DataError, OptionError
 from .rows import Rows
 from .target import Outcome, TargetOptions, choose_outcome, counted_outcome, grouped_constants
+
+
+@dataclass(frozen=True)
+class ClusterWeights:
+    """Every part has the same names."""
+
+    names: list[Any]
+    totals: Array
+
+    def __add__(self, other: "ClusterWeights") -> "ClusterWeights":
+        return ClusterWeights(self.names, self.totals + other.totals)
 
 
 class Tally(NamedTuple):
@@ -22,7 +34,7 @@ class Tally(NamedTuple):
     #: The summed weight of each of the target's values, or of "failure" and "success".
     counts: dict[Any, float]
     grouped_constants: tuple[float, float]
-    cluster_weights: Any
+    clusters: "ClusterWeights | None"
 
     @classmethod
     def of(cls, rows: Rows) -> "Tally":
@@ -41,7 +53,7 @@ class Tally(NamedTuple):
         by_weight = n_rows, float(n_rows)
         if weights is not None:
             by_weight = int(np.count_nonzero(weights)), float(weights.sum())
-        by_cluster = clusters and clusters.totals(all_weights)
+        by_cluster = clusters and ClusterWeights(clusters.levels, clusters.totals(all_weights))
         return cls(n_rows, *by_weight, sum(counts.values()), counts, grouped_constants(values), by_cluster)
 
     @property

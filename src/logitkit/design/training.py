@@ -118,7 +118,7 @@ class Training(NamedTuple):
     @property
     def n_clusters(self) -> int:
         """Those with any weight."""
-        return int(np.count_nonzero(self.tally.cluster_weights)) if self.tally.cluster_weights is not None else 0
+        return int(np.count_nonzero(self.tally.clusters.totals)) if self.tally.clusters else 0
 
     def not_finite_error(self) -> DataError | None:
         rows, names = self.rows, self.encoder.column_names()

@@ -58,7 +58,7 @@ def fit(
     """Fit a logistic regression.
 
     Args:
-        data: A pandas, Polars, Arrow or Dask table; the path or glob of CSV, Parquet, xlsx or LIBSVM files; or a
+        data: A pandas, Polars, Arrow or Dask table; the path or glob of files, such as CSV or Parquet; or a
             NumPy, CuPy or Dask array or SciPy sparse matrix of shape (rows, columns).
         target: With a table, a formula such as `"default ~ balance + student"`, or a column's name, which means
             "on all the others". With an array, one value for each row. A LIBSVM file brings its own.

@@ -107,8 +107,8 @@ class Fits:
     def folds(self, objective: Objective) -> list[folds.Fold]:
         options, training = self.options, self.training
         if isinstance(options.cv, int | np.integer):
-            if training.n_clusters:
-                return folds.grouped_folds(training.tally.cluster_weights, int(options.cv), options.seed)
+            if clusters := training.tally.clusters:
+                return folds.grouped_folds(clusters.names, clusters.totals, int(options.cv), options.seed)
             counts_rows = options.weight_type == "frequency" or "trials" in training.roles
             return folds.stratified_folds(
                 objective, int(options.cv), options.seed, counts_rows and not training.is_sampled

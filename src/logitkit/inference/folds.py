@@ -1,9 +1,9 @@
 """Folds for cross-validation. A fold is a new weight for each row, so the data is never copied."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,9 +55,9 @@ def _held_out(n_units: Array, classes: Array, fold: int, count: int, seed: int) 
     return runs + ((random_by_key(runs * 1021 + classes, seed) + fold) % count < rest)
 
 
-def grouped_folds(weights: Array, count: int, seed: int) -> list[Fold]:
-    """The rows of one cluster stay together. `weights` are the clusters'."""
-    present = np.flatnonzero(weights)
+def grouped_folds(names: Sequence[Any], weights: Array, count: int, seed: int) -> list[Fold]:
+    """The rows of one cluster stay together. Clusters are dealt out by their names, so the rows' order is no matter."""
+    present = np.array(sorted(np.flatnonzero(weights).tolist(), key=names.__getitem__), np.intp)
     if present.size < 2:
         raise DataError("Cross-validation by groups needs at least two, and all rows are in one. Check the groups.")
     folds = np.zeros(weights.size, np.int32)

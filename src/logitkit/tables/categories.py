@@ -40,6 +40,8 @@ class Categories(NamedTuple):
         levels = (
             distinct.cast(pa.string()).cast(pa.float64()) if distinct.type == pa.float32() else distinct
         ).to_pylist()
+        if len(levels) > _MOST_SHOWN and not pa.types.is_dictionary(column.type) and _is_tidy(distinct):
+            return cls(codes, levels)
         return cls(codes, levels).renamed([tidy(level) for level in levels])
 
     def renamed(self, names: Sequence[Any]) -> "Categories":
@@ -94,6 +96,16 @@ def tidy(value: Any) -> Level | None:
     if value is None or isinstance(value, int | float):
         return value if value == value else None
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value).removesuffix(" 00:00:00")
+
+
+def _is_tidy(distinct: Any) -> bool:
+    """Whether `tidy` would change none of an Arrow array's values, which is far quicker to tell than to do."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if distinct.type not in (pa.string(), pa.large_string()):
+        return bool(pa.types.is_integer(distinct.type))
+    return bool(pc.all(pc.match_substring_regex(distinct, "^[!-~]([ -~]*[!-~])?$")).as_py())
 
 
 def folded(level: str, ignore_case: bool = True) -> str:
