@@ -84,7 +84,7 @@ def test_folds_are_stratified_seeded_and_the_same_for_any_blocks():
 
 def test_groups_stay_together():
     (X, y), groups = simulate(120, 3), np.arange(120) // 10
-    folds = held_out(lambda _: grouped_folds(np.ones(12), 4, 0), y, cluster=groups).reshape(4, 12, 10)
+    folds = held_out(lambda _: grouped_folds(range(12), np.ones(12), 4, 0), y, cluster=groups).reshape(4, 12, 10)
     assert (folds == folds[..., :1]).all()
     assert lk.fit(X, y, alpha="cv", alphas=3, groups=groups, cv=GroupKFold(3)).validation.n_folds == 3
     assert lk.fit(X, y, alpha="cv", alphas=3, groups=groups % 4).validation.n_folds == 4
