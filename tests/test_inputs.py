@@ -405,7 +405,12 @@ def test_text_is_shown_in_natural_order_and_keeps_its_sorted_reference(levels):
 
 def test_a_target_keeps_its_declared_order():
     rows = ROWS.assign(grade=pd.Categorical(np.resize(ORDER, 3000), ORDER))
-    assert lk.fit(rows, "grade ~ x").classes == lk.fit(rows[["x"]], rows.grade).classes == ORDER
+    assert (
+        lk.fit(rows, "grade ~ x").classes
+        == lk.fit(X, rows.grade).classes
+        == lk.fit(X, rows.grade.array).classes
+        == ORDER
+    )
     assert lk.fit(rows, "grade ~ x", reference={"grade": "mid"}).classes == ["mid", "low", "high"]
     assert list(lk.LogisticRegression().fit(rows[["x"]], rows.grade).classes_) == sorted(ORDER)
 
@@ -425,6 +430,7 @@ def test_groups_are_called_by_their_name():
         (lambda value: f"{value:.2f} %".replace(".", ","), "%", ";"),
         (lambda value: f"{'-' * (value < 0)}${abs(value):,.2f}", "$", ","),
         (lambda value: f"(${-value:,.2f})" if value < 0 else f" ${value:,.2f} ", "$", ","),
+        (lambda value: f"$ ({-value:,.2f})" if value < 0 else f"$ {value or '-'}", "$", ","),
         (lambda value: f"{value:_.2f}\N{NO-BREAK SPACE}€".replace(".", ",").replace("_", "."), "€", ";"),
     ],
 )
@@ -438,6 +444,20 @@ def test_percentages_and_amounts_are_numbers(write, unit, delimiter, tmp_path):
         assert_allclose(model.predict_proba(path, **reading), expected.predict_proba(clean))
         assert_allclose(model.coef, expected.coef, rtol=1e-6)
         assert f"Units       z in {unit}" in model.summary()
+    assert f"z ({unit})" in model.table("csv")
+    assert_allclose(lk.fit(pd.read_csv(path, sep=delimiter), "y ~ z").coef, expected.coef, rtol=1e-6)
+
+
+def test_a_model_keeps_the_decimal_mark_for_cells_that_prove_none(tmp_path):
+    clean = ROWS.assign(x=ROWS.x.round(2), z=5000 + (900 * ROWS.z).round(-1).astype(int))
+    written = clean.assign(x=clean.x.map("{}%".format).str.replace(".", ","), z=clean.z.map("{:,} €".format))
+    written.assign(z=written.z.str.replace(",", ".")).to_csv(tmp_path / "rows.csv", sep=";", index=False)
+    model = lk.fit(tmp_path / "rows.csv", "y ~ z")
+    assert_allclose(model.predict_proba({"z": ["6.500 €"]}), lk.fit(clean, "y ~ z").predict_proba({"z": [6500]}))
+    (tmp_path / "new.csv").write_text("z\n6.500\n")
+    with pytest.raises(lk.DataError, match="decimals or thousands"):
+        model.predict_proba(tmp_path / "new.csv")
+    assert model.evaluate(tmp_path / "rows.csv", 1)["n_rows"] == 3000
 
 
 def test_a_unit_is_never_guessed(tmp_path):

@@ -118,3 +118,31 @@ def test_only_spss_and_sas_need_the_extra(tmp_path, monkeypatch):
     assert lk.fit(stata, "y").n_rows == 900
     with pytest.raises(lk.DataError, match="extra, readstat"):
         lk.fit(spss, "y")
+
+
+@pytest.mark.parametrize("reading", [{}, {"memory": "5kB"}])
+def test_a_new_code_spoils_only_its_own_row(reading, tmp_path):
+    model = lk.fit(written(tmp_path, "dta"), "y ~ grade")
+    with pytest.warns(lk.DataWarning, match="1 of 900 rows"):
+        scores = model.predict_proba(written(tmp_path, "dta", CODED.assign(grade=[*CODED.grade[:-1], 7])), **reading)
+    assert_allclose(scores[:-1], model.predict_proba(CLEAN)[:-1])
+
+
+def test_codes_stand_in_for_labels(tmp_path):
+    lk.fit(written(tmp_path, "dta"), "y ~ grade", reference={"grade": 2}).save(tmp_path / "model.json")
+    CODED.to_csv(tmp_path / "codes.csv", index=False)
+    model, expected = lk.load(tmp_path / "model.json"), lk.fit(CLEAN, "y ~ grade", reference={"grade": "mid"})
+    assert model.names == expected.names
+    for rows in CODED, tmp_path / "codes.csv":
+        assert model.evaluate(rows)["log_loss"] == pytest.approx(expected.evaluate(CLEAN)["log_loss"])
+
+
+def test_a_category_never_turns_into_a_slope(tmp_path):
+    with pytest.raises(lk.DataError, match="is a category, but the formula also computes"):
+        lk.fit(written(tmp_path, "dta"), "y ~ grade + I(grade == 1):x")
+
+
+def test_an_old_stata_file_in_another_encoding(tmp_path):
+    towns = np.where(CODED.index % 2, "北京", "上海")
+    CODED.assign(town=[own.encode("gbk").decode("latin-1") for own in towns]).to_stata(tmp_path / "rows.dta")
+    assert lk.fit(tmp_path / "rows.dta", "y ~ town", encoding="gbk").names[1] == "town[T.北京]"

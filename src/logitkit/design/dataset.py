@@ -97,15 +97,15 @@ def surveyed(datasets: Parts[Dataset], names: Collection[str]) -> Iterator[Parts
         yield datasets
         return
     look = partial(_evidence, names=names)
-    for gather, is_complete in (datasets.first, False), (datasets.fold, True):
-        evidence: Any = gather(look)
+    for is_complete in [True] if datasets.is_resident else [False, True]:
+        evidence = datasets.fold(look) if is_complete else datasets.first(look)
         yield datasets.map(partial(_with_survey, survey=Survey(evidence or {}, is_complete)))
 
 
 def _evidence(dataset: Dataset, names: Collection[str]) -> dict[str, Evidence] | None:
     if (table := dataset.table) is None or not table.n_rows:
         return None
-    return {name: table.evidence(name) for name in names if table.has(name)}
+    return {name: table.evidence(name) for given in names if table.has(name := table.resolve(given) or given)}
 
 
 def _with_survey(dataset: Dataset, survey: Survey) -> Dataset:

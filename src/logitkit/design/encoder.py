@@ -44,6 +44,8 @@ class Variable(Struct, frozen=True, omit_defaults=True, dict=True):
     fold_case: bool = False
     #: Whether it is read as the hashes of its cells.
     hashed: bool = False
+    #: The number behind each level that is a value label. It may stand in for the label.
+    codes: dict[str, Level] = {}
 
     @cached_property
     def positions(self) -> dict[Level, int]:
@@ -113,8 +115,9 @@ class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_fie
     variables: list[Variable]
     factors: dict[str, Factor]
     terms: list[Term]
-    #: By column, where the training data had any: the percent or currency sign of its numbers, and its variable label.
+    #: By column, where the training data had any: its numbers' unit and decimal mark, and its variable label.
     units: dict[str, str] = {}
+    decimals: dict[str, str] = {}
     labels: dict[str, str] = {}
 
     @property

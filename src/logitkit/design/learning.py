@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from ..arrays import Array
 from ..errors import DataError, listing, suggestion, warn
 from ..source.parts import Extent, Parts
-from ..tables.categories import Categories, Level, as_level_of, comparable, folded, in_order, positions_of
+from ..tables.categories import Categories, Level, as_level_of, comparable, folded, in_order, positions_of, usable_codes
 from ..tables.table import left_out
 from . import checks
 from .encoder import MISSING_LEVEL, Factor, TableEncoder, Variable
+from .event import same_value
 from .expression import Expression
 from .frame import Frame, learnt
 from .labels import check_labels
@@ -38,7 +40,9 @@ def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> tupl
             variable = _category(
                 name, counts, MISSING_LEVEL if n_missing else None, fold_case, schema.orders.get(name, [])
             )
-            variables.append(variable)
+            variables.append(
+                structs.replace(variable, codes=usable_codes(schema.codes.get(name, {}), variable.levels or []))
+            )
             recodings[name] = _recoding(variable, levels[name])
         elif schema.kinds[name] == "hashed":
             variables.append(Variable(name, filler=hash_of(MISSING_LEVEL) if n_missing else None, hashed=True))
@@ -153,7 +157,12 @@ def learn_factors(
         if (written := expression.settings.get("levels")) is not None:
             by_level, levels, first = dict(zip(levels, counts)), _in_written_order(name, levels, written), 0
             counts = [by_level[level] for level in levels]
-        wanted = _wanted_reference(name, expression, reference)
+        wanted, codes = _wanted_reference(name, expression, reference), schema.codes.get(inner.value, {})
+        wanted = (
+            wanted
+            if not codes or wanted in levels
+            else next((label for label in codes if same_value(wanted, codes[label])), wanted)
+        )
         position = first if wanted is None else _reference_position(name, wanted, levels, np.array(counts))
         factors[name] = Factor(expression, levels, position, counts)
     _check_references(reference, factors)

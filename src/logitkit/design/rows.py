@@ -20,6 +20,13 @@ from .variables import read_variables, variable_kinds
 TARGET, CLUSTER = 0, 1
 
 
+class Notations(NamedTuple):
+    """By column, for numbers that were read from text."""
+
+    units: dict[str, str] = {}
+    decimals: dict[str, str] = {}
+
+
 class Rows(NamedTuple):
     #: A table's variables; for a matrix there are none, and it has `columns`.
     frame: Frame
@@ -33,8 +40,7 @@ class Rows(NamedTuple):
     columns: Columns | None = None
     #: For a LIBSVM file, the least of its indices.
     first_index: int | None = None
-    #: Of the columns that were read from text with one.
-    units: dict[str, str] = {}
+    notations: Notations = Notations()
 
     @property
     def n_rows(self) -> int:

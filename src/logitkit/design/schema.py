@@ -15,7 +15,7 @@ from .dataset import Dataset, Roles, with_settled_types
 from .expression import Expression
 from .formula import Formula, parse_formula
 from .levels import with_common_levels
-from .rows import CLUSTER, TARGET, Rows, read_roles
+from .rows import CLUSTER, TARGET, Notations, Rows, read_roles
 from .table_options import TableOptions
 from .target import merge_spellings
 from .variables import Kind, read_variables, variable_kinds
@@ -71,9 +71,9 @@ class Schema(NamedTuple):
     kinds: dict[str, Kind]
     #: The columns that are categories by their own type or by the user's word.
     declared: set[str]
-    #: The declared order of the levels, by column and for the target; and the numbers behind the target's labels.
+    #: By column, and for the target: the declared order of the levels, and the numbers behind value labels.
     orders: dict[Any, list[Any]]
-    target_codes: dict[Any, Any]
+    codes: dict[Any, dict[Any, Any]]
     labels: dict[str, str]
     cautions: list[str]
     #: Given a column's name and all its distinct cells, gives the level that each stands for.
@@ -83,12 +83,9 @@ class Schema(NamedTuple):
     def of(cls, table: Table, plan: Plan) -> "Schema":
         kinds = variable_kinds(table, plan.formula.factors.values(), plan.categorical)
         declared = {name for name, kind in kinds.items() if kind == "category" and table.is_declared_category(name)}
-        orders: dict[Any, list[Any]] = {name: table.declared_order(name) for name in declared}
-        target, codes = plan.roles.target, {}
-        if (name := _column_name(target)) is not None:
-            orders[TARGET], codes = table.declared_order(name), table.value_codes(name)
-        elif hasattr(target, "cat"):
-            orders[TARGET] = Table.of({"y": target}).declared_order("y")
+        columns: dict[Any, str | None] = {TARGET: _column_name(plan.roles.target), **dict(zip(declared, declared))}
+        orders = {key: table.declared_order(name) for key, name in columns.items() if name is not None}
+        codes = {key: table.value_codes(name) for key, name in columns.items() if name is not None}
         cautions = [
             said for name, kind in kinds.items() if kind == "plain number" and (said := table.caution_on_numbers(name))
         ]
@@ -96,12 +93,12 @@ class Schema(NamedTuple):
         return cls(kinds, declared.union(plan.categorical), orders, codes, labels, cautions, table.type_cells)
 
 
-def read_table(datasets: Parts[Dataset], options: TableOptions) -> tuple[Plan, Schema, Parts[Rows], dict[str, str]]:
-    """The rows come with their columns' units, and every part's categories have the same levels."""
+def read_table(datasets: Parts[Dataset], options: TableOptions) -> tuple[Plan, Schema, Parts[Rows], Notations]:
+    """The rows come with their columns' notations, and every part's categories have the same levels."""
     plan = datasets.first(partial(_plan, options=options, is_whole=datasets.is_whole))
     if plan is None:
         raise DataError("The data has no rows.")
-    schema, parts, units = with_settled_types(datasets, plan.columns, partial(_read_parts, plan=plan))
+    schema, parts, notations = with_settled_types(datasets, plan.columns, partial(_read_parts, plan=plan))
     datasets.release()
     for caution in schema.cautions:
         warn(caution)
@@ -109,7 +106,7 @@ def read_table(datasets: Parts[Dataset], options: TableOptions) -> tuple[Plan, S
         parts = with_common_levels(
             parts, {*schema.kinds, TARGET, CLUSTER}, partial(_named_levels, plan=plan, schema=schema)
         )
-    return plan, schema, parts, units
+    return plan, schema, parts, notations
 
 
 def _plan(dataset: Dataset, options: TableOptions, is_whole: bool) -> Plan | None:
@@ -120,7 +117,7 @@ def _plan(dataset: Dataset, options: TableOptions, is_whole: bool) -> Plan | Non
     return plan if dataset.n_rows else None
 
 
-def _read_parts(datasets: Parts[Dataset], plan: Plan) -> tuple[Schema, Parts[Rows], dict[str, str]]:
+def _read_parts(datasets: Parts[Dataset], plan: Plan) -> tuple[Schema, Parts[Rows], Notations]:
     schema = datasets.first(
         lambda dataset: Schema.of(dataset.table, plan) if dataset.table and dataset.n_rows else None
     )
@@ -130,8 +127,8 @@ def _read_parts(datasets: Parts[Dataset], plan: Plan) -> tuple[Schema, Parts[Row
             _read, formula=plan.formula, kinds=schema.kinds, is_part=not datasets.is_whole, categorical=plan.categorical
         )
     ).kept()
-    units = parts.fold(lambda rows: rows.units)
-    return schema, parts, units
+    notations = parts.fold(lambda rows: rows.notations)
+    return schema, parts, notations
 
 
 def _read(dataset: Dataset, formula: Formula, kinds: dict[str, Kind], categorical: list[str], is_part: bool) -> Rows:
@@ -141,7 +138,9 @@ def _read(dataset: Dataset, formula: Formula, kinds: dict[str, Kind], categorica
         variable_kinds(table, formula.factors.values(), categorical)
     dataset = dataset.with_roles(target=formula.target or roles.target, trials=formula.trials or roles.trials)
     rows = read_roles(dataset, as_written=is_part)
-    return rows._replace(frame=read_variables(table, kinds, is_part), units=dict(table.units))
+    return rows._replace(
+        frame=read_variables(table, kinds, is_part), notations=Notations(dict(table.units), dict(table.decimals))
+    )
 
 
 def _named_levels(key: Any, cells: list[Any], plan: Plan, schema: Schema) -> Categories:

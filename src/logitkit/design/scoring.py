@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError
-from ..tables.categories import Categories, as_level_of, folded
+from ..tables.categories import Categories, as_level_of, folded, with_labels
 from .encoder import TableEncoder, Variable
 from .frame import Frame
 from .trouble import UNSEEN, Problem
@@ -46,6 +46,7 @@ def _read_variable(variable: Variable, table: "Table") -> Array | Categories:
     found, known = table.categories(variable.name, variable.levels), variable.positions
     if not known or all(level in known for level in found.levels):
         return found
+    found = with_labels(found, variable.codes)
     spelled = {folded(str(level), variable.fold_case): level for level in variable.levels}
     found = found.renamed(
         [

@@ -9,6 +9,7 @@ from msgspec import structs
 from ..arrays import Array
 from ..errors import DataError, listing, warn
 from ..source.parts import Parts
+from ..tables.categories import usable_codes
 from .dataset import Dataset
 from .encoder import TableEncoder, Term
 from .expression import Expression
@@ -33,10 +34,10 @@ def table_training(
     within_memory: Callable[[Parts[Rows], TableEncoder], Parts[Rows]],
 ) -> Training:
     """`within_memory` cuts the rows into parts whose columns, as the encoder makes them, fit in memory."""
-    plan, schema, parts, units = read_table(datasets, options)
+    plan, schema, parts, notations = read_table(datasets, options)
     formula, roles = plan.formula, plan.roles.names()
     target, reference = target.with_reference(formula.target_name, options.reference)
-    target = target._replace(order=schema.orders.get(TARGET, ()), codes=schema.target_codes)
+    target = target._replace(order=schema.orders.get(TARGET, target.order), codes=schema.codes.get(TARGET, {}))
     names = {"cluster" if role == "groups" else role: name or role for role, name in roles.items()}
     names |= dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
     gaps = parts.fold(partial(count_gaps, names=names, missing=options.missing))
@@ -54,7 +55,11 @@ def table_training(
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     codings = code_terms(terms, {name for name, factor in factors.items() if factor.spans_constant}, intercept)
     encoder = TableEncoder(
-        variables, factors, [Term(list(term), coding) for term, coding in zip(terms, codings)], units, schema.labels
+        variables,
+        factors,
+        [Term(list(term), coding) for term, coding in zip(terms, codings)],
+        *notations,
+        schema.labels,
     )
     require_size(encoder, outcome)
     _check_columns(encoder, intercept)
@@ -80,7 +85,9 @@ def _outcome(
 ) -> Outcome:
     try:
         outcome = tally.outcome(formula.target_name, options, roles)
-        return structs.replace(outcome, expression=formula.target, trials=formula.trials)
+        return structs.replace(
+            outcome, expression=formula.target, trials=formula.trials, codes=usable_codes(options.codes, outcome.values)
+        )
     except DataError as error:
         cause = f" Rows with missing values in {listing(gaps.by_column)} were left out first." * bool(gaps.by_column)
         raise type(error)(f"{error}{cause}") from None

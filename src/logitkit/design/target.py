@@ -31,6 +31,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     multinomial: bool = False
     #: How a table gives the trials, where the formula has successes and failures.
     trials: Expression | None = None
+    #: As `Variable.codes`.
+    codes: dict[str, Level] = {}
 
     def labels_of(self, target: Categories) -> Array:
         """Each row's class number, or 1 for the event. A weightless row of another value gets 0."""

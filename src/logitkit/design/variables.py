@@ -24,6 +24,8 @@ _WHOLE = re.compile(r"(-?\d+)\.0+")
 def variable_kinds(
     table: "Table", expressions: Collection[Expression], categorical: Collection[str] = ()
 ) -> dict[str, Kind]:
+    from ..tables.table import in_formula
+
     uses: dict[str, set[str]] = {name: set() for expression in expressions for name in expression.variables}
     for expression in expressions:
         if expression.operation == "column":
@@ -42,6 +44,11 @@ def variable_kinds(
             )
         if "number" in own and name in categorical:
             raise DataError(f"Column {name!r} is named as categorical, but the formula computes with it. Choose one.")
+        if own >= {"number", "bare"} and table.is_declared_category(name):
+            raise DataError(
+                f"Column {name!r} is a category, but the formula also computes with it. For the category, compare it "
+                f"with its levels as text; for the number, write I(1 * {in_formula(name)})."
+            )
         is_plain = "number" not in own and name not in categorical and "bare" in own and table.is_numeric(name)
         kinds[name] = (
             "plain number" if is_plain else "hashed" if "hashed" in own else "number" if "number" in own else "category"

@@ -53,7 +53,14 @@ class PackageFile:
             labels, sets = reader.variable_labels(), reader.value_labels()
             # pandas has no public way to tell which set of labels belongs to which column.
             named = {name: sets[own] for name, own in zip(labels, reader._lbllist) if own in sets}
-        return labels, {name: {int(value): label for value, label in own.items()} for name, own in named.items()}
+        by_value = {
+            name: {int(value): self._decoded(label) for value, label in own.items()} for name, own in named.items()
+        }
+        return {name: self._decoded(label) for name, label in labels.items()}, by_value
+
+    def _decoded(self, text: Any) -> Any:
+        """Before version 14, Stata does not name its encoding, and pandas reads it as Latin-1."""
+        return text.encode("latin-1").decode(self._encoding) if self._encoding and isinstance(text, str) else text
 
     def _describe_other(self) -> tuple[dict[str, str], dict[str, dict[Any, str]]]:
         notes = self._readstat(metadataonly=True)[1]
@@ -61,8 +68,12 @@ class PackageFile:
         # SAS keeps value labels in a catalog beside the data.
         catalogs = [self._path.with_suffix(".sas7bcat"), self._path.with_name("formats.sas7bcat")]
         if self._package != "SPSS" and (catalog := next(filter(Path.is_file, catalogs), None)):
-            sets = _pyreadstat(self._path).read_sas7bcat(catalog, encoding=self._encoding)[1].value_labels
-        named = {name: sets[own] for name, own in notes.variable_to_label.items() if own in sets}
+            with self._explained(catalog):
+                sets = _pyreadstat(self._path).read_sas7bcat(catalog, encoding=self._encoding)[1].value_labels
+        formats = notes.variable_to_label
+        if self._package != "SPSS":  # A format's name never ends in a digit, but its width may follow.
+            formats = {name: own.rstrip("0123456789.") for name, own in formats.items()}
+        named = {name: sets[own] for name, own in formats.items() if own in sets}
         return notes.column_names_to_labels, {name: _present_values(own) for name, own in named.items()}
 
     def _readstat(self, **settings: Any) -> Any:
@@ -80,7 +91,7 @@ class PackageFile:
 
     def _stata_frames(self, n_rows: int) -> Iterator[pd.DataFrame]:
         with pd.read_stata(self._path, convert_categoricals=False, columns=self._read, chunksize=n_rows) as reader:
-            yield from reader
+            yield from (frame.map(self._decoded) if self._encoding else frame for frame in reader)
 
     def _other_frames(self, n_rows: int) -> Iterator[pd.DataFrame]:
         first = 0
@@ -91,16 +102,16 @@ class PackageFile:
             first += n_rows
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, path: Path | None = None) -> Iterator[None]:
         try:
             with warnings.catch_warnings(action="error", category=UnicodeWarning):  # pandas would guess at Latin-1.
                 yield
         except (DataError, MemoryError):
             raise
         except Exception as error:  # The readers raise many types on a damaged file.
-            reason = " ".join(str(error).split()).rstrip(".")
+            name, reason = str(path or self._path), " ".join(str(error).split()).rstrip(".")
             raise DataError(
-                f"{str(self._path)!r} cannot be read as a {self._package} file: {reason}. Save it again, as Unicode."
+                f"{name!r} cannot be read as a {self._package} file: {reason}. Save it again, as Unicode."
             ) from None
 
 

@@ -15,7 +15,7 @@ from ..design.training import Training
 from ..errors import DataError, OptionError, suggestion
 from ..files.options import FileOptions
 from ..inputs.parts import Data, open_parts, within_memory
-from ..inputs.whole import Request
+from ..inputs.whole import Request, is_on_dask
 from ..model.records import UNSTATED_WEIGHTS
 from .options import Options, choose
 
@@ -66,6 +66,10 @@ def sort_keywords(
     ):
         raise OptionError(UNSTATED_WEIGHTS.replace("This", "Firth's estimate" if options.firth else "Cross-validation"))
     roles = roles._replace(target=target)
+    if hasattr(getattr(target, "dtype", None), "categories") and not is_on_dask(target):
+        from ..tables.table import Table
+
+        about_target = about_target._replace(order=Table.of({"y": target}).declared_order("y"))
     select = partial(_columns_to_fit, roles=roles, options=shaping)
     request = Request(reading, roles, select, threads=options.threads, check=options.check_for_parts)
     return request, options, about_target, shaping

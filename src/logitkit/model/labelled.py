@@ -22,7 +22,7 @@ from ..files.options import FileOptions
 from ..inputs.parts import open_parts
 from ..inputs.whole import Request, open_data
 from ..source.parts import Parts
-from ..tables.categories import Categories
+from ..tables.categories import Categories, with_labels
 from .fitted import Fitted
 from .prediction import plain_scores
 from .reading import columns_read, completed_roles, request_for, require_role_units
@@ -113,6 +113,7 @@ def _request(model: Fitted, data: Any, y: Any, given: dict[str, Any], used: tupl
     """`given` may hold the roles that are `used`, as names or arrays, and the options for reading a file."""
     if y is None and type(data) is tuple and len(data) == 2:
         data, y = data
+    y = str(y) if isinstance(y, int) else y
     roles = {role: source for role, source in given.items() if role in used and role != "target"}
     options = FileOptions(**{name: value for name, value in given.items() if name not in roles})
     return data, request_for(model, options, Roles(y, **roles), used)
@@ -122,6 +123,8 @@ def _labelled(dataset: Dataset, model: Fitted, needed: tuple[str, ...], optional
     scores, problems, columns, frame, cautions = plain_scores(model, dataset)
     roles = completed_roles(model, dataset, needed, optional)
     target = next((own for own in (roles.target, dataset.labels, model.outcome.expression) if own is not None), None)
+    if dataset.table and isinstance(target, str):
+        target = dataset.table.resolve(target) or target
     if target is None:
         raise DataError("The model's target was given as an array, so give it here too, after the data.")
     rows = read_roles(dataset._replace(roles=(roles := roles._replace(target=target))), model.outcome.values)
@@ -146,7 +149,7 @@ def _labels(outcome: Outcome, rows: Rows) -> Array:
     """Each row's share of events or class number, or NaN."""
     if (classes := rows.classes) is None:
         return shares_of_events(rows.values)
-    _require_known_values(outcome, classes)
+    _require_known_values(outcome, classes := with_labels(classes, outcome.codes))
     if outcome.multinomial:
         return np.append([_class_number(level, outcome.values) for level in classes.levels], np.nan)[classes.codes]
     return np.append([same_value(level, outcome.event) for level in classes.levels], np.nan)[classes.codes]

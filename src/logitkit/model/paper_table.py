@@ -67,7 +67,11 @@ def table_rows(model: Coefficients, level: float, per: Mapping[str, float]) -> I
     table = model.odds_ratios(level, per).reindex(columns=["odds_ratio", "lower", "upper"])
     table["p"] = np.nan if isinstance(model.errors, str) else model.named_part(model.all_pvalues())
     names, numbers, units = model.names, table.to_numpy(), model.units(per)
-    notes, labels = model.notes(), model.encoder.labels if isinstance(model.encoder, TableEncoder) else {}
+    notes, labels = model.notes(), {}
+    if isinstance(encoder := model.encoder, TableEncoder):
+        labels = encoder.labels | {
+            name: f"{encoder.labels.get(name, name)} ({own})" for name, own in encoder.units.items()
+        }
     for factors, columns in model.terms:
         own = [column - (not model.intercept) for column in columns]
         factor = (

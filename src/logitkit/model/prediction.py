@@ -200,6 +200,7 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
 
 def _score_table(model: Fitted, encoder: TableEncoder, table: "Table", average: bool) -> Scores:
     probe = aliased_probe(model)
+    table.trained_decimals.update(encoder.decimals)
     if encoder.is_plain and probe is None:  # Any fault in a cell then shows in the score, which is check enough.
         table.prepare(names := encoder.variable_names())
         matrix = table.matrix(names)

@@ -39,8 +39,9 @@ def request_for(model: Fitted, options: FileOptions, given: Roles, used: Collect
     return Request(options, given, partial(_named, names), max(encoded_bytes / (16 * len(names)), 1))
 
 
-def _named(names: list[str], _: "Table") -> list[str]:
-    return names
+def _named(names: list[str], table: "Table") -> list[str]:
+    """A target may be given by its position."""
+    return [table.resolve(name) or name for name in names]
 
 
 def completed_roles(model: Fitted, dataset: Dataset, needed: Collection[str], optional: Collection[str] = ()) -> Roles:

@@ -58,6 +58,8 @@ class Boxed:
 
 
 class ClusterParts(Parts[Item]):
+    is_resident = True
+
     def __init__(self, session: Session, futures: list[Any], pending: Callable[[Any], Item] | None = None) -> None:
         """The parts are the `pending` function of the futures."""
         self._session, self._futures, self._pending = session, futures, pending

@@ -34,6 +34,8 @@ def added(one: Any, other: Any) -> Any:
 class Parts(ABC, Generic[Item]):
     #: Whether the one part is all the data.
     is_whole = False
+    #: Whether a visit costs no reading, as on a cluster.
+    is_resident = False
     #: The bytes that a sample may take in this process.
     sample_bytes = 1 << 26
 

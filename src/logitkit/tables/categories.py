@@ -129,6 +129,20 @@ def as_level_of(value: Any, example: Any) -> Any:
     return value
 
 
+def usable_codes(codes: Mapping[Any, Any], levels: Sequence[Any]) -> dict[str, Level]:
+    """By label. If any label reads as another's code, a cell could mean either, so only the labels count."""
+    clashes = any(
+        label != str(code) and label in map(str, codes.values()) for label, code in codes.items() if label[-1].isdigit()
+    )
+    return {} if clashes or not codes else {label: codes[label] for label in levels if label in codes}
+
+
+def with_labels(found: Categories, codes: Mapping[str, Level]) -> Categories:
+    """Codes become their labels."""
+    labels = {as_level_of(code, ""): label for label, code in codes.items()}
+    return found.renamed([labels.get(as_level_of(level, ""), level) for level in found.levels]) if codes else found
+
+
 def comparable(levels: list[Any], name: str) -> list[Any]:
     """Levels from several parts, in one type: whole numbers become fractions if any level is one."""
     kinds = {type(level) for level in levels} - {type(None)}

@@ -18,6 +18,8 @@ class Style(NamedTuple):
     #: The decimal mark that the user gave, and the one that the file's top proves.
     given_decimal: str | None = None
     proved_decimal: str | None = None
+    #: The one that the column had in a model's training data.
+    trained_decimal: str | None = None
 
 
 class ColumnType(NamedTuple):
@@ -77,8 +79,15 @@ class Evidence(NamedTuple):
             return style.given_decimal or ".,"[self.count("comma") > self.count("point")]
         if not self.count("unclear point", "unclear comma"):
             return style.proved_decimal or "."
+        usual = self._usual_decimal(style)
+        if style.proved_decimal or not style.trained_decimal:
+            return usual
+        return style.trained_decimal if usual in (None, style.trained_decimal) else None
+
+    def _usual_decimal(self, style: Style) -> str | None:
+        """For cells such as 1.250. Money hardly ever has three decimals."""
         points_are_usual = style.delimiter == "," or (style.delimiter != ";" and style.proved_decimal != ",")
-        if self.count("unclear comma") or not points_are_usual:
+        if self.count("unclear comma") or not points_are_usual or any(unit not in "%" for unit, _ in self.n_numbers):
             return style.proved_decimal
         # Fixed decimals give every cell a point, and free ones never end in 0, so 580 beside 1.100 is odd.
         return None if self.count("none") and self.n_ending_in_zero and style.proved_decimal != "." else "."

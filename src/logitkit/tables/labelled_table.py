@@ -44,14 +44,16 @@ class LabelledTable(Table):
         return {label: value for value, label in labels.items()}
 
     def cells(self, name: str) -> Categories:
-        values = super().cells(name)
-        if not self.is_declared_category(name):
-            return values
-        labels = self._labels_of(name)
-        return values.renamed([labels.get(value, value) for value in values.levels])
+        return self._labelled_cells(name) if self.is_declared_category(name) else super().cells(name)
+
+    def _labelled_cells(self, name: str) -> Categories:
+        values, labels = super().cells(name), self._labels_of(name)
+        return values.renamed([labels.get(value, str(value) if labels else value) for value in values.levels])
 
     def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
-        return super().cells(name) if known and not isinstance(known[0], str) else self.cells(name)
+        if not known:
+            return self.cells(name)
+        return self._labelled_cells(name) if isinstance(known[0], str) else super().cells(name)
 
     def caution_on_numbers(self, name: str) -> str | None:
         if not (self._survey.evidence[name] if self._survey else self._declared(name)).n_declared:

@@ -36,7 +36,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     mark = None
     for cell in cells:
         if "." in cell or "," in cell:
-            with_point, with_comma = _WITH_POINT.match(cell), _WITH_COMMA.match(cell)
+            bare = cell.strip(f"%{_CURRENCIES}(){_GAPS}")
+            with_point, with_comma = (own.match(bare) for own in (_WITH_POINT, _WITH_COMMA))
             if with_point and not with_comma:
                 return "."
             mark = "," if with_comma and not with_point else mark
@@ -57,12 +58,18 @@ def with_plain_digits(cells: Any) -> Any:
     return pc.if_else(is_wide, pc.utf8_normalize(cells, "NFKC"), cells)
 
 
+def has_unit(cell: str) -> bool:
+    return not set(cell).isdisjoint(f"%{_CURRENCIES}")
+
+
 def split_units(cells: Any) -> tuple[Any, Array]:
-    """Arrow strings without a percent or currency sign, and that sign. Accounts write a negative amount as ($800)."""
+    """Arrow strings without a percent or currency sign, and that sign. Accounts write -800 as ($800) or $ (800), and 0 as $ -."""
     unit = f"[%{_CURRENCIES}]"
     if not pc.any(pc.match_substring_regex(cells, unit)).as_py():
         return cells, np.zeros(len(cells), "U1")
     signed = pc.replace_substring_regex(cells, rf"^\((.*{unit}.*)\)$", r"-\1")
+    signed = pc.replace_substring_regex(signed, rf"^({unit}){_SPACE}\((.*)\)$", r"-\1\2")
+    signed = pc.replace_substring_regex(signed, rf"^([{_CURRENCIES}]){_SPACE}-$", r"\1 0")
     around = rf"^([-+−]?)[{_CURRENCIES}]{_SPACE}(.+)$|^(.+?){_SPACE}{unit}$"  # noqa: RUF001
     units = pc.replace_substring_regex(cells, f"[^%{_CURRENCIES}]+", "")
     return pc.replace_substring_regex(signed, around, r"\1\2\3"), np.asarray(units).astype("U1")

@@ -14,6 +14,7 @@ class Subset(Table):
         super().__init__(whole.names, rows.size, lambda position: whole.column_at(position).take(rows))
         self._whole, self._rows, where = whole, rows, whole.where
         self.row_labels, self.labels, self.units = whole.row_labels, whole.labels, whole.units
+        self.decimals, self.trained_decimals = whole.decimals, whole.trained_decimals
         self.type_cells = whole.type_cells
         self.where = lambda row: where(rows[row])
 

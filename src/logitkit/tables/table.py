@@ -13,6 +13,7 @@ from ..arrays import Array, float_values, stacked
 from ..errors import DataError, row_number, suggestion
 from .categories import Categories
 from .column_type import ColumnType, Evidence, Style, Survey
+from .number_text import MISSING, has_unit
 from .text_column import TextColumn
 
 #: Given a table without rows, names the columns that a job will use.
@@ -35,6 +36,9 @@ class Table:
         #: What the source calls its columns in words, and the units of those that were read as numbers so far.
         self.labels: dict[str, str] = {}
         self.units: dict[str, str] = {}
+        #: The decimal marks of those that were read from text in a way that was chosen, and those that a model had.
+        self.decimals: dict[str, str] = {}
+        self.trained_decimals: dict[str, str] = {}
         #: Given a column's name and all its distinct `cells`, gives each one's level.
         self.type_cells: Callable[[str, list[Any]], list[Any]] = _as_they_are
         self._fetch = fetch
@@ -123,19 +127,26 @@ class Table:
     def evidence(self, name: str) -> Evidence:
         """All that the cells show of the column's type."""
         declared = self._declared(name)
-        if not _is_text_type(self.column(name).type):
+        if not (_is_text_type(self.column(name).type) and declared.n_declared):
             return declared
         return self._text(name).evidence()._replace(n_cells=declared.n_cells, n_declared=declared.n_cells)
 
     def _declared(self, name: str) -> Evidence:
+        """Text is a category, unless all of it is amounts, which a typed source has no other way to hold."""
         column = self.column(name)
         count = len(column) - column.null_count
         if _is_number_type(column.type):
             return Evidence(count, {("", "none"): count})
+        if column.type in (pa.string(), pa.large_string()) and _starts_with_amount(column):
+            found = self._text(name).evidence()
+            if (own := found.column_type(self._style)).unit and own.is_numeric:
+                return found
         return Evidence(count or 1, n_declared=count or 1)
 
     def _column_type(self, name: str, own: Evidence) -> ColumnType:
-        return self._survey.column_type(name, own, self._style) if self._survey else own.column_type(self._style)
+        trained = self.trained_decimals.get(name)
+        style = self._style._replace(trained_decimal=trained) if trained else self._style
+        return self._survey.column_type(name, own, style) if self._survey else own.column_type(style)
 
     def is_numeric(self, name: str) -> bool:
         """Whether the column is a number, and not a category, when a formula does not say."""
@@ -179,6 +190,8 @@ class Table:
             )
         if column_type.unit and not np.isnan(values).all():
             self.units[name] = column_type.unit
+        if column_type.decimal and text.has_marks:
+            self.decimals[name] = column_type.decimal
         return values
 
     def matrix(self, names: Sequence[str]) -> Array:
@@ -309,3 +322,8 @@ def _is_number_type(kind: Any) -> bool:
 
 def _is_text_type(kind: Any) -> bool:
     return (kind.value_type if pa.types.is_dictionary(kind) else kind) in (pa.string(), pa.large_string())
+
+
+def _starts_with_amount(column: Any) -> bool:
+    cells = (cell.as_py() for cell in (column.drop_null() if column.null_count else column))
+    return has_unit(next((cell for cell in cells if cell.strip().lower() not in MISSING), ""))

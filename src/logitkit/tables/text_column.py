@@ -83,6 +83,10 @@ class TextColumn:
             lengths=Extent(lengths.min(), lengths.max()),
         )
 
+    @property
+    def has_marks(self) -> bool:
+        return bool((self._marks % _WORD).any())
+
     def first_unclear_row(self) -> int | None:
         return self._first_row((self._marks > 2) & (self._marks != _WORD))
 

@@ -78,7 +78,8 @@ class TextTable(Table):
         return self._evidence[name]
 
     def _type_of(self, name: str) -> ColumnType:
-        if not self._survey and self._style.given_decimal != "," and self._plain_numbers(name):
+        is_usual = "," not in (self._style.given_decimal, self.trained_decimals.get(name))
+        if not self._survey and is_usual and self._plain_numbers(name):
             return ColumnType()
         return self._column_type(name, self.evidence(name))
 
@@ -107,7 +108,7 @@ class TextTable(Table):
         fractions = values[np.floor(values) < values]
         if not known and np.unique(fractions).size < fractions.size:  # Such as the codes 1.1 and 1.10.
             return text
-        return text.renamed(list(map(partial(_typed, boolean=column_type.kind == "boolean"), text.levels, values)))
+        return text.renamed(list(map(partial(_typed, column_type=column_type), text.levels, values)))
 
 
 def _as_words(name: str, text: Categories) -> Categories:
@@ -126,11 +127,13 @@ def _type_cells(style: Style, name: str, cells: list[Any]) -> list[Any]:
     return [typed.levels[code] if code >= 0 else None for code in typed.codes.tolist()]
 
 
-def _typed(cell: str, value: float, boolean: bool) -> Any:
+def _typed(cell: str, value: float, column_type: ColumnType) -> Any:
     if value != value:
         return None if cell.lower() in number_text.MISSING else cell
-    if boolean:
+    if column_type.kind == "boolean":
         return bool(value)
     if cell.removeprefix("-").removeprefix("+").isdecimal():
         return int(cell)  # Long codes do not fit a float.
-    return int(value) if value.is_integer() and not re.search("[.,eE]", cell) else float(value)
+    return (
+        int(value) if value.is_integer() and not re.search(f"[{column_type.decimal or '.'}eE]", cell) else float(value)
+    )
