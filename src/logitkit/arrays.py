@@ -14,6 +14,7 @@ EMPTY: Array = np.empty(0)
 LEAST_CURVATURE = 1e-12
 #: Beyond this score the odds count as zero. Subnormal numbers are slow, and too coarse for a proof.
 LARGEST_SCORE = 600.0
+LEAST_ODDS = float(np.exp(-LARGEST_SCORE))
 #: Directions that the data leaves open are scaled so that rounding moves a score along them by less than this.
 UNMOVED = 10.0
 
@@ -66,12 +67,41 @@ class _Neighbors:
         self.__array_interface__ = first.__array_interface__ | layout
 
 
-def is_on_gpu(values: Any) -> bool:
-    return "cupy" in sys.modules and isinstance(values, sys.modules["cupy"].ndarray)
+#: The libraries whose arrays stay on their device. Any other's are converted to NumPy's.
+DEVICE_LIBRARIES = ("cupy",)
+
+
+def is_on_device(values: Any) -> bool:
+    return type(values).__module__.partition(".")[0] in DEVICE_LIBRARIES
+
+
+def namespace_of(values: Any) -> Any:
+    """The functions of the array API standard for this kind of array."""
+    if isinstance(values, np.ndarray):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(values)
 
 
 def on_host(values: Any) -> Any:
-    return values.get() if is_on_gpu(values) else values
+    if type(values) is np.ndarray or not is_on_device(values):
+        return values
+    return values.get() if hasattr(values, "get") else np.from_dlpack(values, device="cpu").copy()
+
+
+def take_rows(values: Any, rows: Array) -> Any:
+    if not is_on_device(values):
+        return values[rows]
+    xp = namespace_of(values)
+    return xp.take(values, xp.asarray(rows, device=values.device), axis=0)
+
+
+def group_sums(codes: Any, values: Any, n_groups: int) -> Any:
+    """The sums of the rows of each of a few groups."""
+    if (xp := namespace_of(values)) is np and values.ndim == 1:
+        return np.bincount(codes, values, n_groups)
+    return xp.astype(codes == xp.arange(n_groups, device=codes.device)[:, None], values.dtype) @ values
 
 
 def float_values(data: Any) -> Array | None:

@@ -9,8 +9,10 @@ import numpy as np
 
 from .arrays import Array
 from .design.training import PartedRows, Training, TrainingRows
+from .families.base import Family
 from .matrix.arrange import arrange
 from .matrix.base import Matrix
+from .objective.layout import ParameterLayout
 from .objective.objective import Objective
 from .source.base import Source
 from .source.block import Block
@@ -26,35 +28,25 @@ _Weighting = tuple[float | None, Array | None]
 
 def unpenalized_objective(training: Training, workers: Workers, centered: bool = True) -> Objective:
     rows, outcome, centered = training.rows, training.outcome, centered and training.intercept
-    weighting = training.weight_unit, training.class_factors
+    family, weighting = outcome.family, (training.weight_unit, training.class_factors)
     source: Source
     if isinstance(rows, TrainingRows):
         matrix, order, center = arrange(rows.columns.dense, rows.columns.sparse, rows.weights, centered, workers)
-        source = MemorySource.cut(_block(rows, matrix, weighting), workers)
+        source = MemorySource.cut(family.prepared(_block(rows, matrix, weighting)), workers)
         positions = rows.columns.positions
     else:
-        source, order, center, positions = _parted(rows, weighting, centered, workers)
-    free = np.ones(order.size + 1, bool)
-    free[0] = training.intercept
-    single = Objective(
-        source,
-        order=np.concatenate([[0], (order if positions is None else positions[order]) + 1]),
-        center=np.concatenate([[0.0], center]),
-        total_weight=training.total_weight,
-        event_weight=outcome.event_count,
-        ridge=np.zeros(free.size),
-        free=free,
+        source, order, center, positions = _parted(rows, family, weighting, centered, workers)
+    order = order if positions is None else positions[order]
+    layout = ParameterLayout.of(order, center, family.n_outputs, family.n_auxiliary)
+    counts = (
+        outcome.counts if family.has_classes else [training.total_weight - outcome.event_count, outcome.event_count]
     )
-    if not outcome.multinomial:
-        return single
-    from .objective.multinomial import MultinomialObjective
-
-    return MultinomialObjective.of(single, np.array(outcome.counts))
+    return Objective.unpenalized(source, family, layout, np.array(counts), training.intercept)
 
 
 def _block(rows: TrainingRows, matrix: Matrix, weighting: _Weighting) -> Block:
     values, weights, (weight_unit, class_factors) = rows.values, rows.weights, weighting
-    extras = {"cluster": values["cluster"]} if "cluster" in values else {}
+    extras: dict[str, Array] = {role: values[role] for role in ("cluster", "strata") if role in values}
     if class_factors is not None:
         extras["copies"] = values["weights"] / class_factors[rows.labels]
     elif weight_unit is None and "weights" in values:
@@ -65,7 +57,7 @@ def _block(rows: TrainingRows, matrix: Matrix, weighting: _Weighting) -> Block:
 
 
 def _parted(
-    rows: PartedRows, weighting: _Weighting, centered: bool, workers: Workers
+    rows: PartedRows, family: Family, weighting: _Weighting, centered: bool, workers: Workers
 ) -> tuple[Source, Array, Array, Array | None]:
     from .matrix.blueprint import Blueprint, Sighting
     from .source.parted import PartedSource
@@ -76,7 +68,9 @@ def _parted(
     )
     blueprint = Blueprint.of(sighting, centered)
     firsts = [end - size if size else None for size, end in zip(sizes, accumulate(sizes))]
-    blocks = rows.parts.zipped(partial(_placed_block, blueprint=blueprint, weighting=weighting), firsts)
+    blocks = rows.parts.zipped(partial(_placed_block, blueprint=blueprint, weighting=weighting), firsts).map(
+        family.prepared
+    )
     source = PartedSource(blocks.kept(rows.is_cheap and not blueprint.plan), workers)
     return source, blueprint.order, blueprint.center, positions
 

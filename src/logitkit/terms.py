@@ -28,7 +28,7 @@ class _FormulaTerms(Terms):
     @cached_property
     def _term_by_position(self) -> Array:
         sizes = [len(columns) for _, columns in self._encoder.term_columns()]
-        return np.repeat(np.arange(len(sizes) + 1), [1, *sizes])
+        return np.repeat(np.arange(len(sizes) + 2), [1, *sizes, self._training.outcome.family.n_auxiliary])
 
     def term_of(self, positions: Array) -> Array:
         return self._term_by_position[positions]
@@ -48,7 +48,7 @@ class _FormulaTerms(Terms):
     def is_dummy(self, positions: Array) -> Array:
         factors = self._encoder.factors
         by_term = [any(factors[name].levels is not None for name in term.factors) for term in self._encoder.terms]
-        return np.array([False, *by_term])[self.term_of(positions)]
+        return np.array([False, *by_term, False])[self.term_of(positions)]
 
     def effects(self, units: Array) -> tuple[Any, Any]:
         from .design.anova import effect_matrices

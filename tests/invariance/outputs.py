@@ -51,7 +51,7 @@ def _outputs(model, case, rows):
     new, used = case.new, [name for name in CATEGORIES if name in model.encoder.variable_names()]
     unseen = new.assign(**dict.fromkeys(used[-1:], "unseen"))
     numbers = sorted(name for name in model.names if name in case.data)[:2]
-    classes = [f"{value}:" for value in model.coef.columns[:1]] if model.outcome.multinomial else [""]
+    classes = [f"{value}:" for value in model.coef.columns[:1]] if model.outcome.is_multinomial else [""]
     return {
         "goodness": lambda: pd.Series([model.deviance, model.null_deviance, model.aic, model.goodness.rank]),
         "findings": lambda: pd.Series({"separation": bool(model.separated), "converged": model.converged}),
@@ -129,7 +129,7 @@ def _margins(model, rows, case):
 def _contributions(model, new):
     """They explain the likeliest class, so rows in which two tie are left out."""
     table = model.contributions(new)
-    if model.outcome.multinomial:
+    if model.outcome.is_multinomial:
         table = table[~(np.diff(np.sort(model.predict_proba(new))[:, -2:])[:, 0] < 1e-4)]
     return _flat(table)
 
@@ -142,7 +142,7 @@ def _check_sql(model, new):
 
 
 def _effect(model, rows, case):
-    if "x" not in model.encoder.variable_names() or model.outcome.multinomial:
+    if "x" not in model.encoder.variable_names() or model.outcome.is_multinomial:
         return None
     axes = model.plot_effect(rows, "x", ax=Figure().subplots())
     return _flat(pd.Series(axes.lines[0].get_ydata()))

@@ -65,6 +65,7 @@ def fit(
     multinomial: Annotated[
         bool | None, _option("Model", "Whether each value of the target is a class. By default, if it has three.")
     ] = None,
+    ordinal: Annotated[bool, _option("Model", "Fit proportional odds to ordered grades.", "--ordinal")] = False,
     alpha: Annotated[
         str | None, _option("Penalty", "The penalty's strength, or `cv` to choose it.", metavar="NUMBER|cv")
     ] = None,

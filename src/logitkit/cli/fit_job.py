@@ -7,7 +7,7 @@ from ..design.dataset import Roles
 from ..errors import OptionError
 from ..files.options import FileOptions
 from ..fitting.fit import fit
-from ..fitting.request import sort_keywords
+from ..fitting.request import requested_family, sort_keywords
 from ..inputs.holdout import Holdout
 from ..model.labelled import MEASURED
 from ..model.model import Model
@@ -60,6 +60,7 @@ class FitJob(NamedTuple):
     def _check(self, save: Path | None, report: Path | None, test: str | None, holdout: float | None) -> None:
         if holdout is not None and (test or not 0 < holdout < 1):
             raise OptionError("--holdout takes a share between 0 and 1, such as 0.25, and replaces --test.")
+        requested_family(self.target, False).require(*["--holdout"] * bool(holdout))
         if self.pictures.keys() & {"path", "validation"} and self.keywords["alpha"] != "cv":
             raise OptionError("--plot-path and --plot-validation need --alpha cv.")
         inputs = local_files(self.path, self.reading) + local_files(test, self.reading)

@@ -24,6 +24,9 @@ def infer(
     lr_tests: Annotated[bool, typer.Option("--lr-tests", help="Likelihood-ratio tests by term (type II).")] = False,
     against: Annotated[Path | None, typer.Option(help="A likelihood-ratio test against this nested model.")] = None,
     wald: Annotated[list[str] | None, typer.Option(help="A Wald test of equations such as `'a = b, c = 0'`.")] = None,
+    proportional_odds: Annotated[
+        bool, typer.Option("--proportional-odds", help="For an ordinal model, test its assumption term by term.")
+    ] = False,
     margins: Annotated[bool, typer.Option("--margins", help="Average marginal effects.")] = False,
     vif: Annotated[bool, typer.Option("--vif", help="Variance inflation by term.")] = False,
     influence: Annotated[
@@ -45,9 +48,12 @@ def infer(
         from ..model.reading import request_for
         from ..model.storage import load
 
-        if not (profile or lr_tests or against or wald or margins or vif or influence):
-            raise OptionError("Choose from --profile, --lr-tests, --against, --wald, --margins, --vif and --influence.")
-        if data is None and (profile or lr_tests or margins or influence):
+        if not (profile or lr_tests or against or wald or proportional_odds or margins or vif or influence):
+            raise OptionError(
+                "Choose from --profile, --lr-tests, --against, --wald, --proportional-odds, --margins, --vif and "
+                "--influence."
+            )
+        if data is None and (profile or lr_tests or proportional_odds or margins or influence):
             raise OptionError("This needs the training rows. Name their file after the model's.")
         check_outputs([influence], [model, *filter(None, [against]), *local_files(path or None, reading)])
         fitted = load(model)
@@ -65,6 +71,8 @@ def infer(
             results["lr_test"] = fitted.lr_test(load(against), rows)
         for hypothesis in wald or []:
             results[f"wald: {hypothesis}"] = fitted.wald_test(hypothesis)
+        if proportional_odds:
+            results["proportional_odds"] = fitted.proportional_odds_test(rows)
         if margins:
             results["margins"] = fitted.margins(rows, level=level)
         if vif:

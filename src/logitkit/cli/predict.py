@@ -73,7 +73,10 @@ def predict(
         }
         finish = partial(_output, model=fitted, with_input=with_input, **settings)
         tables = map(
-            counted, scored_parts(fitted, path, offset, unseen, FileOptions(**reading), finish, reads_all=with_input)
+            counted,
+            scored_parts(
+                fitted, path, offset, unseen, FileOptions(**reading), finish, reads_all=with_input, in_strata=True
+            ),
         )
         result: dict[str, Any] = {"output": str(output)}
         if output:
@@ -99,13 +102,13 @@ def _output(
     import numpy as np
     import pyarrow as pa
 
-    from ..likelihood import fitted
     from ..model.explanation import reasons
     from ..model.intervals import with_limits
+    from ..model.prediction import probabilities
 
-    shares = fitted(scores.values)
+    shares = probabilities(model, scores)
     added: dict[str, Any] = {"probability": shares}
-    if model.outcome.multinomial:
+    if model.outcome.has_classes:
         likeliest = pa.array(model.classes).take(pa.array(shares.argmax(axis=1), mask=np.isnan(shares[:, 0])))
         added = {"prediction": likeliest, "probability": shares.max(axis=1)}
         added |= {f"probability_{value}": own for value, own in zip(model.classes, shares.T)}

@@ -73,7 +73,9 @@ def evaluation_as_text(results: dict[str, Any]) -> str:
 def model_as_json(model: "Model") -> dict[str, Any]:
     from msgspec.structs import asdict
 
-    if model.outcome.multinomial:
+    from ..model.thresholds import threshold_columns
+
+    if model.outcome.is_multinomial:
         views = {str(key): _by_name(view) for key, view in model.class_views().items()}
         tables = {
             key: own and {name: view[key] for name, view in views.items()}
@@ -82,9 +84,14 @@ def model_as_json(model: "Model") -> dict[str, Any]:
         tables |= {"classes": model.classes, "reference_class": model.reference_class}
     else:
         tables = _by_name(model)
+    if model.outcome.family_name == "ordinal":
+        thresholds, names = threshold_columns(model)
+        by_name = [dict(zip(names, own.tolist())) for own in thresholds.values()]
+        tables |= {"classes": model.classes, "thresholds": by_name[0], "threshold_se": by_name[1]}
     return {
         "target": model.outcome.name,
         "event": model.event,
+        "family": model.outcome.family_name,
         "method": model.method,
         "alpha": model.alpha,
         "converged": model.converged,
@@ -96,6 +103,7 @@ def model_as_json(model: "Model") -> dict[str, Any]:
         **asdict(model.goodness),
         "pseudo_r2": model.pseudo_r2,
         **asdict(model.findings),
+        "separation": model.separation,
         "aliased": model.aliased,
     }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, is_on_gpu, on_host
+from ..arrays import Array, is_on_device, namespace_of, on_host
 from ..errors import DataError, row_number
 from .columns import Columns
 
@@ -43,7 +43,7 @@ def as_columns(data: Any) -> Columns:
     """A dense or sparse matrix, not copied if its type allows."""
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         return Columns(None, _checked_csr(data))
-    if is_on_gpu(data) and data.ndim == 2 and data.dtype.kind in "biuf":
+    if is_on_device(data) and data.ndim == 2 and not namespace_of(data).isdtype(data.dtype, "complex floating"):
         return Columns(data, None)
     array = as_numbers(data, "X")
     if array.ndim not in (1, 2):
@@ -114,9 +114,10 @@ def first_not_finite(columns: Columns) -> tuple[int, int, float] | None:
             return int(sparse.indptr.searchsorted(entry, "right")) - 1, int(sparse.indices[entry]), sparse.data[entry]
     if (dense := columns.dense) is not None:
         step = max((1 << 20) // max(dense.shape[1], 1), 1)
-        for start in range(0, len(dense), step):
-            for row, column in on_host(np.argwhere(~np.isfinite(dense[start : start + step]))[:1]):
-                return start + int(row), int(column), float(dense[start + row, column])
+        for start in range(0, dense.shape[0], step):
+            rows = on_host(dense[start : min(start + step, dense.shape[0]), :])
+            for row, column in np.argwhere(~np.isfinite(rows))[:1]:
+                return start + int(row), int(column), float(rows[row, column])
     return None
 
 

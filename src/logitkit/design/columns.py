@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, on_host
+from ..arrays import Array, on_host, take_rows
 
 
 class Columns(NamedTuple):
@@ -23,7 +23,7 @@ class Columns(NamedTuple):
         return self._replace(dense=on_host(self.dense))
 
     def take(self, rows: Array) -> "Columns":
-        dense, sparse = (None if part is None else part[rows] for part in (self.dense, self.sparse))
+        dense, sparse = (None if part is None else take_rows(part, rows) for part in (self.dense, self.sparse))
         return Columns(dense, sparse, self.positions)
 
     @property

@@ -27,6 +27,8 @@ class Roles(NamedTuple):
     #: Rows that belong together: for standard errors and folds, and for folds alone.
     cluster: Any = None
     groups: Any = None
+    #: The matched sets of a conditional model.
+    strata: Any = None
 
     def given(self) -> dict[str, Any]:
         return {role: source for role, source in zip(self._fields, self) if source is not None}

@@ -69,7 +69,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "cr": {"df": None, "knots": None, "lower_bound": None, "upper_bound": None},
 }
 #: These give categories or several columns, so they cannot stand inside another operation.
-OUTERMOST = ("C", "hash", "poly", "bs", "cr")
+OUTERMOST = ("strata", "C", "hash", "poly", "bs", "cr")
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -154,7 +154,7 @@ def _chain(operation: str, parts: list[Expression]) -> Expression:
 
 def _convert_call(call: ast.Call) -> Expression:
     name = ast.unparse(call.func).removeprefix("np.").removeprefix("numpy.")
-    if name in ("I", "Q", "cbind", *FUNCTIONS):
+    if name in ("I", "Q", "cbind", "strata", *FUNCTIONS):
         count = FUNCTIONS[name].nin if name in FUNCTIONS else 1 + (name == "cbind")
         if len(call.args) != count or call.keywords:
             raise _Unsupported(f"{name}() takes {count} argument{'s' * (count > 1)}")

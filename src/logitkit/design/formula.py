@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import DataError, warn
 from ..tables.table import Table, in_formula
@@ -25,6 +25,17 @@ class Formula(NamedTuple):
     intercept: bool
     #: Where the target is successes and failures, their sum.
     trials: Expression | None = None
+    #: The order that `C(target, levels=...)` gives, and the column in `strata()`.
+    target_order: Sequence[Any] = ()
+    strata: str | None = None
+
+
+def has_strata(text: str) -> bool:
+    """It needs no table, so that what a conditional model refuses can be refused before any data is read."""
+    sides = _split(text)
+    return sides is not None and bool(
+        re.search(r"(?<![\w.])strata\(", re.sub("`[^`]*`", "", plain_punctuation(sides[1])))
+    )
 
 
 def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> Formula:
@@ -34,6 +45,16 @@ def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> 
         name, right_side = sides_of(text, table)
         is_expression = name not in table.names and re.search(r"[<>=(+]", plain_punctuation(name))
         target, trials = _target(plain_punctuation(name)) if is_expression else (column(name), None)
+    order: Any = ()
+    if target and target.operation == "C" and (inner := target.arguments[0]).operation == "column":
+        order = target.settings["levels"] or ()
+        if (
+            target.settings["reference"] is not None
+            or not isinstance(order, list | tuple)
+            or len(set(order)) < len(order)
+        ):
+            raise DataError(f"As the target, {name!r} takes a list of levels, each once, and no reference. Correct it.")
+        target, name = inner, str(inner.value)
     in_target = (trials or target).variables if target else []
     for variable in in_target:
         table.require(variable)
@@ -43,12 +64,33 @@ def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> 
         if any(not other and table.column_at(at).null_count < table.n_rows for at, other in enumerate(table.names)):
             warn("A column without a name was left out, as it usually numbers the rows. Name it to use it.")
         return Formula(
-            target, name, {other: column(other) for other in others}, [(other,) for other in others], True, trials
+            target,
+            name,
+            {other: column(other) for other in others},
+            [(other,) for other in others],
+            True,
+            trials,
+            order,
         )
-    formula = Formula(target, name, *_parse_terms(right_side, others, table), trials)
+    formula = _without_strata(Formula(target, name, *_parse_terms(right_side, others, table), trials, order))
     if target and target in formula.factors.values():
         raise DataError(f"The target {name!r} is on both sides of the formula. Remove it from the right.")
     return formula
+
+
+def _without_strata(formula: Formula) -> Formula:
+    if not (found := [name for name, factor in formula.factors.items() if factor.operation == "strata"]):
+        return formula
+    holding, (inner,) = [term for term in formula.terms if found[0] in term], formula.factors[found[0]].arguments
+    if len(found) > 1 or holding != [(found[0],)] or inner.operation != "column" or formula.trials:
+        raise DataError(
+            "strata() takes one column, and stands once, as a term by itself, beside a target of two classes. To cross "
+            "several columns, join them into one first."
+        )
+    factors = {name: factor for name, factor in formula.factors.items() if name != found[0]}
+    return formula._replace(
+        factors=factors, terms=[own for own in formula.terms if own != holding[0]], strata=str(inner.value)
+    )
 
 
 def sides_of(text: str, table: Table) -> tuple[str, str]:
@@ -131,6 +173,8 @@ def _parse_terms(
 ) -> tuple[dict[str, Expression], list[tuple[str, ...]], bool]:
     """Formulaic does the algebra of terms alone, on a symbol for each factor."""
     found = list(tokens(text))
+    strata = {name for own in found if own.factor and own.factor.operation == "strata" for name in own.factor.variables}
+    others = [name for name in others if name not in strata]
     known = {name: column(name) for name in others} | {own.text: own.factor for own in found if own.factor}
     named = {own.text for own in found if own.factor == column(own.text)}.union(others if Token(".") in found else ())
     for own in (own for own in found if own.factor and own.text in named and own.factor != column(own.text)):

@@ -37,6 +37,7 @@ class Rows(NamedTuple):
     #: The clusters or groups.
     clusters: Categories | None
     where: checks.Locate
+    strata: Categories | None = None
     columns: Columns | None = None
     #: For a LIBSVM file, the least of its indices.
     first_index: int | None = None
@@ -53,10 +54,11 @@ class Rows(NamedTuple):
 
     @property
     def all_values(self) -> dict[str, Array]:
-        """With the clusters' numbers."""
-        if self.clusters is None:
+        """With the numbers of the clusters and of the strata."""
+        if self.clusters is self.strata is None:
             return self.values
-        return self.values | {"cluster": np.where(self.clusters.codes < 0, np.nan, self.clusters.codes)}
+        groupings = {"cluster": self.clusters, "strata": self.strata}.items()
+        return self.values | {role: np.where(own.codes < 0, np.nan, own.codes) for role, own in groupings if own}
 
     @property
     def weights(self) -> Array | None:
@@ -73,9 +75,9 @@ class Rows(NamedTuple):
         """Some of a table's rows, in order."""
         if rows.size == self.n_rows:
             return self
-        classes, clusters = (own and own.take(rows) for own in (self.classes, self.clusters))
+        classes, clusters, strata = (own and own.take(rows) for own in (self.classes, self.clusters, self.strata))
         values, where = {role: own[rows] for role, own in self.values.items()}, self.where
-        return Rows(self.frame.take(rows), classes, values, clusters, lambda row: where(int(rows[row])))
+        return Rows(self.frame.take(rows), classes, values, clusters, lambda row: where(int(rows[row])), strata)
 
     def __sizeof__(self) -> int:
         in_columns = self.columns.n_bytes if self.columns else 0
@@ -96,7 +98,12 @@ def read_roles(dataset: Dataset, known_classes: Sequence[Any] = (), as_written: 
     else:
         classes = _read_categories(dataset, "the target", roles.target, known_classes, as_written)
         classes = merge_spellings(classes) if dataset.table and not as_written else classes
-    return Rows(Frame(dataset.n_rows, {}), classes, values, clusters, dataset.where)
+    return Rows(Frame(dataset.n_rows, {}), classes, values, clusters, dataset.where, read_strata(dataset))
+
+
+def read_strata(dataset: Dataset) -> Categories | None:
+    source = dataset.roles.strata
+    return None if source is None else _read_categories(dataset, "strata", source, (), False)
 
 
 def read_numbers(dataset: Dataset, role: str, source: Any) -> Array:

@@ -41,7 +41,11 @@ class Plan(NamedTuple):
         if formula.trials and roles.trials is not None:
             raise DataError(f"{formula.target_name} gives the trials already. Leave trials out.")
         plan = cls(
-            formula, roles._replace(target=formula.target or target, trials=formula.trials or roles.trials), categorical
+            formula,
+            roles._replace(
+                target=formula.target or target, trials=formula.trials or roles.trials, strata=formula.strata
+            ),
+            categorical,
         )
         for name in (
             (name for factor in formula.factors.values() for name in factor.variables if name in dropped)
@@ -136,7 +140,9 @@ def _read(dataset: Dataset, formula: Formula, kinds: dict[str, Kind], categorica
     assert table is not None
     if is_part:  # Asking for the types checks them against the survey.
         variable_kinds(table, formula.factors.values(), categorical)
-    dataset = dataset.with_roles(target=formula.target or roles.target, trials=formula.trials or roles.trials)
+    dataset = dataset.with_roles(
+        target=formula.target or roles.target, trials=formula.trials or roles.trials, strata=formula.strata
+    )
     rows = read_roles(dataset, as_written=is_part)
     return rows._replace(
         frame=read_variables(table, kinds, is_part), notations=Notations(dict(table.units), dict(table.decimals))

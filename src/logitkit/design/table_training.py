@@ -22,7 +22,7 @@ from .schema import read_table
 from .table_options import TableOptions
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
-from .training import Dropped, Training, TrainingRows, require_size
+from .training import Dropped, Strata, Training, TrainingRows, require_size
 
 MAX_COLUMNS = 10_000_000
 
@@ -37,7 +37,9 @@ def table_training(
     plan, schema, parts, notations = read_table(datasets, options)
     formula, roles = plan.formula, plan.roles.names()
     target, reference = target.with_reference(formula.target_name, options.reference)
-    target = target._replace(order=schema.orders.get(TARGET, target.order), codes=schema.codes.get(TARGET, {}))
+    target = target._replace(
+        order=formula.target_order or schema.orders.get(TARGET, target.order), codes=schema.codes.get(TARGET, {})
+    )
     names = {"cluster" if role == "groups" else role: name or role for role, name in roles.items()}
     names |= dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
     gaps = parts.fold(partial(count_gaps, names=names, missing=options.missing))
@@ -53,6 +55,8 @@ def table_training(
     size = max(tally.total_weight / row_weight, tally.n_rows)
     factors = learn_factors(parts, frames, formula.factors | flags, schema, plan.categorical, reference, size)
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
+    outcome.family.require(*["intercept=False"] * (not intercept))
+    intercept = intercept or outcome.family.needs_intercept is not None  # Thresholds or strata stand in for it.
     codings = code_terms(terms, {name for name, factor in factors.items() if factor.spans_constant}, intercept)
     encoder = TableEncoder(
         variables,
@@ -70,7 +74,20 @@ def table_training(
         within_memory(parts, encoder).map(partial(_encoded, encoder=encoder, outcome=outcome)),
         is_cheap=is_plain and not flags and tally.n_rows == gaps.n_rows,
     )
-    training = Training(rows, encoder, outcome, tally, gaps.n_complete, roles, intercept, dropped)
+    training = Training(
+        rows,
+        encoder,
+        outcome,
+        tally,
+        gaps.n_complete,
+        roles,
+        intercept and outcome.family.needs_intercept is not False,
+        dropped,
+    )
+    if formula.strata:
+        training = training._replace(
+            strata=parts.first(lambda own: own.strata and Strata.of(own.strata, labels_of(outcome, own), own.clusters))
+        )
     crossed = {name for term in terms if len(term) > 1 for name in term if not factors[name].is_coded}
     return training._replace(crossed=(frames, sorted(crossed))) if crossed else training
 
@@ -97,7 +114,7 @@ def _dropped(gaps: Gaps, outcome: Outcome, tally: Tally) -> Dropped | None:
     if not gaps.by_column:
         return None
     known, events = sum(gaps.counts.values()), gaps.counts.get("success" if outcome.event is None else outcome.event, 0)
-    rate = events / known if known > 0 and not outcome.multinomial else None
+    rate = events / known if known > 0 and not outcome.has_classes else None
     dropped = Dropped(gaps.n_rows - gaps.n_complete, gaps.by_column, rate)
     warn(dropped.describe(gaps.n_complete, outcome.event_count / tally.total_weight))
     return dropped

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from ..arrays import Array
 from ..errors import DataError, OptionError
@@ -81,9 +82,18 @@ class Tally(NamedTuple):
             return counted_outcome(self.counts, name)
         if classes := options.batch_classes:
             counts, several = [self.counts.get(level, 0.0) for level in classes], len(classes) > 2
-            return Outcome(name, None if several else classes[1], classes, counts, multinomial=several)
+            return Outcome(
+                name,
+                None if several else classes[1],
+                classes,
+                counts,
+                family_name="multinomial" if several else "binomial",
+            )
         present = {level: total for level, total in self.counts.items() if total > 0}
-        return choose_outcome(present, options, name, self.row_weight(options.weight_type), "weights" in roles)
+        if "strata" in roles:
+            options = options._replace(multinomial=False)
+        outcome = choose_outcome(present, options, name, self.row_weight(options.weight_type), "weights" in roles)
+        return structs.replace(outcome, family_name="conditional") if "strata" in roles else outcome
 
 
 def shares_of_events(values: dict[str, Array]) -> Array:

@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from ..arrays import Array, on_host
 from ..errors import DataError, listing
-from ..tables.categories import Categories, Level, folded, in_order, tidy
+from ..families import FamilyName, family_of
+from ..families.base import Family
+from ..tables.categories import Categories, Level, as_level_of, folded, in_order, tidy
 from .event import check_classes, default_event, named_value
 from .expression import Expression
 
@@ -27,16 +29,31 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     #: How a table gives the target.
     expression: Expression | None = None
     complete: bool = True
-    #: Whether each value is a class of its own. The first is then the reference, and there is no event.
-    multinomial: bool = False
+    #: With several classes there is no event, and the values are in order: the reference, or the lowest grade, first.
+    family_name: FamilyName = "binomial"
+    #: Whether the source declares an order of the values, or they are numbers.
+    is_ordered: bool = False
     #: How a table gives the trials, where the formula has successes and failures.
     trials: Expression | None = None
     #: As `Variable.codes`.
     codes: dict[str, Level] = {}
 
+    @property
+    def family(self) -> Family:
+        return family_of(self.family_name, len(self.values) if self.has_classes else 2)
+
+    @property
+    def has_classes(self) -> bool:
+        return family_of(self.family_name).has_classes
+
+    @property
+    def is_multinomial(self) -> bool:
+        """Whether each class has coefficients of its own."""
+        return self.family_name == "multinomial"
+
     def labels_of(self, target: Categories) -> Array:
         """Each row's class number, or 1 for the event. A weightless row of another value gets 0."""
-        if self.multinomial:
+        if self.has_classes:
             return np.maximum(target.recoded(target.levels, self.values).codes, 0)
         return (target.codes == (target.levels.index(self.event) if self.event in target.levels else -2)).view(np.uint8)
 
@@ -91,6 +108,7 @@ class TargetOptions(NamedTuple):
 
     event: Any = None
     multinomial: bool | None = None
+    ordinal: bool = False
     weight_type: str | None = None
     reference: Any = None
     #: The declared order of the values, and the number behind each that is a value label.
@@ -117,6 +135,8 @@ def choose_outcome(
             f"The target {name!r} has only one class{' among the rows with positive weight' * is_weighted}: "
             f"{listing(counts)}. A fit needs rows with the event and rows without."
         )
+    if choice.ordinal:
+        return _graded_outcome(counts, choice, name)
     is_share = all(isinstance(level, int | float) and 0 <= level <= 1 for level in counts)
     if is_weighted and is_share and any(level % 1 for level in counts) and choice.event is choice.multinomial is None:
         raise DataError(
@@ -125,14 +145,17 @@ def choose_outcome(
         )
     if choice.multinomial or (choice.multinomial is None and choice.event is None and len(counts) > 2):
         check_classes({level: count / row_weight for level, count in counts.items()}, name, bool(choice.multinomial))
-        ordered = in_order(counts, choice.order)
+        ordered = in_order(counts, [as_level_of(level, next(iter(counts))) for level in choice.order])
         first = (
             (ordered[0] if choice.order else min(counts))
             if choice.reference is None
             else named_value(counts, choice.reference, name, choice.codes)
         )
         classes = sorted(ordered, key=lambda level: level != first)
-        return Outcome(name, None, classes, [counts[level] for level in classes], multinomial=True)
+        is_ordered = bool(choice.order) or not isinstance(first, str)
+        return Outcome(
+            name, None, classes, [*map(counts.__getitem__, classes)], family_name="multinomial", is_ordered=is_ordered
+        )
     if choice.reference is not None:
         raise DataError(f"The target {name!r} is modelled as two classes, so name its event and not its reference.")
     chosen = (
@@ -142,6 +165,24 @@ def choose_outcome(
     )
     listed = sorted(sorted(counts, key=lambda level: (level != chosen, -counts[level]))[:_LISTED_VALUES])
     return Outcome(name, chosen, listed, [counts[level] for level in listed], complete=len(listed) == len(counts))
+
+
+def _graded_outcome(counts: dict[Any, float], choice: TargetOptions, name: str) -> Outcome:
+    check_classes(counts, name, insisted=True)
+    order = [as_level_of(level, next(iter(counts))) for level in choice.order]
+    if choice.reference is not None:
+        raise DataError(f"The grades of {name!r} have an order, and no reference. Leave it out of reference.")
+    if not order and isinstance(next(iter(counts)), str):
+        raise DataError(
+            f"The target {name!r} is text, and declares no order. Give the grades from lowest to highest, as in "
+            f"C({name}, levels={in_order(counts)[:6]!r}) ~ x, or as an ordered categorical."
+        )
+    if order and (lacking := counts.keys() - order):
+        raise DataError(
+            f"The order of {name!r} does not list {listing(sorted(lacking))}. Add them, or leave their rows out."
+        )
+    grades = in_order(counts, order)
+    return Outcome(name, None, grades, [*map(counts.__getitem__, grades)], family_name="ordinal", is_ordered=True)
 
 
 def counted_outcome(counts: dict[Any, float], name: str) -> Outcome:

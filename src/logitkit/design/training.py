@@ -1,13 +1,15 @@
 """The training rows, ready for the engine, whatever form they came in."""
 
+import heapq
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, structs
 
 from ..arrays import Array
-from ..errors import DataError
+from ..errors import DataError, counted, listing
 from ..source.parts import Parts
+from ..tables.categories import Categories, Level
 from . import checks
 from .columns import Columns
 from .encoder import ArrayEncoder, TableEncoder
@@ -20,7 +22,7 @@ MAX_COEFFICIENTS = 100_000_000
 
 
 def require_size(encoder: ArrayEncoder | TableEncoder, outcome: Outcome) -> None:
-    count = encoder.n_columns * (len(outcome.values) if outcome.multinomial else 1)
+    count = encoder.n_columns * outcome.family.n_outputs
     if count > MAX_COEFFICIENTS + 1:
         raise DataError(
             f"The model would have {count:,} coefficients, past the limit of {MAX_COEFFICIENTS:,}. Use fewer columns."
@@ -44,13 +46,46 @@ class Dropped(Struct, frozen=True):
         return f"{text} Their event rate is {self.event_rate:.1%}, against {used_event_rate:.1%} in the rows used."
 
 
+class Strata(Struct, frozen=True):
+    """How many strata have both classes. The others say nothing, and a few of them are named."""
+
+    n_used: int
+    n_uninformative: int
+    n_uninformative_rows: int
+    examples: list[Level]
+
+    @classmethod
+    def of(cls, strata: Categories, labels: Array, clusters: Categories | None) -> "Strata":
+        sizes, n_cases = strata.totals(), strata.totals(labels)
+        idle = np.flatnonzero((sizes > 0) & ((n_cases == 0) | (n_cases == sizes)))
+        if not (n_used := int(np.count_nonzero(sizes)) - idle.size):
+            raise DataError("No stratum has both a row with the event and one without. Check the column in strata().")
+        if clusters is not None:
+            of_stratum = np.empty(sizes.size, np.intp)
+            of_stratum[strata.codes] = clusters.codes
+            for row in np.flatnonzero(of_stratum[strata.codes] != clusters.codes)[:1]:
+                name = strata.levels[strata.codes[row]]
+                raise DataError(f"The stratum {name!r} lies in several clusters. Cluster by whole strata.")
+        examples = heapq.nsmallest(10, map(strata.levels.__getitem__, idle.tolist()))
+        return cls(n_used, idle.size, int(sizes[idle].sum()), examples)
+
+    def describe(self) -> str:
+        if not self.n_uninformative:
+            return f"{self.n_used:,}, each with both classes"
+        named = "such as " * (self.n_uninformative > len(self.examples)) + listing(self.examples, 10)
+        return (
+            f"{self.n_used:,} with both classes. Another {self.n_uninformative:,}, with "
+            f"{counted(self.n_uninformative_rows, 'row')}, have only one and give no information: {named}"
+        )
+
+
 class TrainingRows(NamedTuple):
     """All the rows, or one part of them."""
 
     columns: Columns
     #: Shares of events, or the numbers of classes.
     labels: Array
-    #: By role: "weights", "trials" with "successes", "offset" and "cluster", where they were given.
+    #: By role: "weights", "trials" with "successes", "offset", "cluster" and "strata", where they were given.
     values: dict[str, Array]
     where: checks.Locate = checks.row_number
 
@@ -87,10 +122,15 @@ class Training(NamedTuple):
     class_factors: Array | None = None
     #: The rows' variables with their weights, and the numbers among the factors that are in a product, if any are.
     crossed: tuple[Parts[tuple[Frame, Array | None]], list[str]] | None = None
+    strata: Strata | None = None
 
     @classmethod
     def rows_of(cls, parts: Parts[TrainingRows], is_cheap: bool) -> TrainingRows | PartedRows:
         return parts.fold(lambda rows: rows) if parts.is_whole else PartedRows(parts, is_cheap)
+
+    @property
+    def shows_intercept(self) -> bool:
+        return self.intercept and self.outcome.family.needs_intercept is None
 
     @property
     def is_sampled(self) -> bool:

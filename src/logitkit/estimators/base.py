@@ -15,7 +15,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from ..arrays import Array, float_values, is_on_gpu, on_host
+from ..arrays import Array, float_values, is_on_device, on_host
 from ..design import checks
 from ..design.columns import Columns
 from ..design.dataset import Dataset, Roles
@@ -25,9 +25,9 @@ from ..design.target import TargetOptions
 from ..design.training import Training
 from ..design.trouble import Trouble
 from ..errors import DataError, listing
+from ..families.multinomial import class_probabilities
 from ..inputs.parts import open_parts
 from ..inputs.whole import Request, is_on_dask, is_table
-from ..likelihood import class_probabilities
 from ..model.prediction import linear_scores, matrix_cautions
 from ..source.parts import Parts, Whole
 from .labels import as_matrix, class_counts, class_weighted, classes_of
@@ -111,7 +111,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
 
     def _columns(self, X: Any, reset: bool) -> Columns:
         # For a plain matrix scikit-learn's checks have nothing to do, yet take longer than a small fit.
-        is_plain = (type(X) is np.ndarray or is_on_gpu(X)) and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        is_plain = ((type(X) is np.ndarray and X.dtype.kind == "f") or is_on_device(X)) and X.ndim == 2 and X.size
         if is_plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
             self.n_features_in_: int = X.shape[1]
             return Columns(X, None)

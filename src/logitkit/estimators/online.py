@@ -69,16 +69,16 @@ class OnlineLogisticRegression(LinearClassifier):
                 raise error
             objective = unpenalized_objective(training, workers, centered=self.learning_rate is None)
             learner = Learner(objective.size, options.descent) if is_first else self._learner.copy(options.descent)
-            ridge = (np.arange(objective.size) >= objective.width) * (self.alpha * objective.total_weight)
+            ridge = (np.arange(objective.size) >= objective.n_outputs) * (self.alpha * objective.total_weight)
             objective = replace(objective, ridge=ridge)
             check_rate(objective, "sgd", options.descent)
             learner.observe(objective)
-            estimates = objective.uncentered(learner.epoch(objective))
+            estimates = objective.layout.uncentered(learner.epoch(objective))
             if not np.isfinite(estimates).all():
                 raise diverged(objective, "sgd", self.learning_rate or 0)
         self.__dict__.pop("model_", None)  # It describes an earlier fit.
         self._learner, self.classes_, self.n_iter_ = learner, known, 1
-        self._set_estimates(estimates.reshape(-1, objective.width))
+        self._set_estimates(estimates.reshape(-1, objective.n_outputs))
         return self
 
     def _options(self) -> Options:

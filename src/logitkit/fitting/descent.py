@@ -13,16 +13,14 @@ from ..model.records import Errors, Estimability, Findings, Run
 from ..objective.objective import Objective
 from ..problem import unpenalized_objective
 from ..solvers.descent.run import descend, safe_rate
-from ..solvers.driver import Result, Status
+from ..solvers.driver import Status
 from ..solvers.exact import Accuracy, NotFiniteError, expected_cost
 from .estimability import estimability_of
 from .findings import describe_findings, is_far_too_wide
-from .options import Options
 from .penalized import Fits
 from .solution import Solution
 from .uncertainty import standard_errors, why_no_errors
 
-_UNSHRUNK = "The descent is not shrunk, so their weights will grow for ever."
 #: This share above the minimum counts as the optimum, for errors and p-values.
 _AT_OPTIMUM = 1e-9
 
@@ -37,11 +35,11 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
         options.solver == "sgd" and options.max_iter and not is_textbook and not objective.source.pass_is_cheap
     )
     guide = None if yardstick_later else _exact_fit(objective, fits)
-    if is_textbook and objective.center.any():
+    if is_textbook and objective.layout.center.any():
         objective = unpenalized_objective(training, objective.source.workers, centered=False)
     elif guide and not is_textbook:
         objective = replace(
-            objective, free=guide.whole.free[objective.width - 1 :: objective.width].repeat(objective.width)
+            objective, free=guide.whole.free[objective.n_outputs - 1 :: objective.n_outputs].repeat(objective.n_outputs)
         )
     plain, objective = objective, replace(objective, ridge=ridge)
     result = descend(objective, options.solver, options.descent, _minimum(guide), options.tol, options.max_iter)
@@ -50,23 +48,26 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
     exact = _exact_fit(plain, fits, result.theta) if yardstick_later else guide
     findings, minimum = Findings(dropped=training.dropped), _minimum(exact)
     if exact:
-        findings = describe_findings(exact, training, options.separation, _UNSHRUNK)
+        findings = describe_findings(exact, training, options.separation, "none")
         findings = structs.replace(findings, separated_rows=None)
     guide = None if is_textbook else guide
 
     theta, total = result.theta, objective.total_weight
     errors: Errors | str = why_no_errors(training, options)
     if not errors and (not minimum or result.last.loss > minimum * (1 + _AT_OPTIMUM)):
-        errors = "Standard errors hold only at the optimum, which this descent did not reach. Use solver='auto'."
+        errors = "not converged"
     if findings.redundant and not guide:  # The descent knew nothing of dependence, so it dropped no column.
-        errors = errors or "Some columns depend on others, so their coefficients are not unique. Use solver='auto'."
+        errors = errors or "dependent"
         findings = structs.replace(findings, redundant=[])
     if exact and not errors:
         errors = standard_errors(exact, training, options)[1]
     reached = Estimate(objective, result, guide.dependence if guide else None)
-    reached = reached if options.alpha else reached.moved_to(objective.referenced(theta))
+    reached = reached if options.alpha else reached.moved_to(objective.layout.referenced(theta))
     converged = result.status is Status.CONVERGED
-    verdict = None if converged else _verdict(objective, options, result, exact)
+    oscillates = options.solver != "sgd" and (np.diff(result.losses[-20:]) > 1e-9 * result.last.loss).any()
+    better_rate = (
+        safe_rate(objective, options.solver) if is_textbook and minimum and oscillates and not converged else None
+    )
     return Solution(
         estimates=reached.user_estimates(centered=options.is_penalized),
         errors=errors,
@@ -79,7 +80,7 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
             np.array(result.losses) / total,
             options.descent.rate,
             minimum and minimum / total,
-            verdict,
+            better_rate,
         ),
         findings=findings,
         estimability=structs.replace(estimability_of(exact, fits.terms, False), balanced=None)
@@ -105,26 +106,7 @@ def _exact_fit(objective: Objective, fits: Fits, start: Array | None = None) -> 
         if options.alpha:
             family = Family(objective, fits.plan.shape(objective, 0), accuracy, fits.terms)
             return next(family.estimates([float(options.alpha)], start))
-        start = None if start is None else objective.referenced(start)
+        start = None if start is None else objective.layout.referenced(start)
         return estimate(objective.with_reference(), accuracy, start, fits.terms)
     except ConvergenceError:
         return None
-
-
-def _verdict(objective: Objective, options: Options, result: Result, exact: Estimate | None) -> str:
-    loss, total = result.last.loss, objective.total_weight
-    if exact is None:
-        reason = "the exact fit takes far longer" + ("" if options.alpha else ", and there may be no minimum")
-        return (
-            f"The loss is {loss / total:.6g}. Its distance from the minimum is not known: on so many columns {reason}."
-        )
-    if exact.separation:
-        return f"The loss is {loss / total:.6g}. No maximum exists, so the weights will grow for ever."
-    minimum = exact.result.last.loss
-    excess = 100 * max(loss / minimum - 1, 0)
-    text = f"The loss is {loss / total:.6g}, which is {excess:.3g}% above its minimum of {minimum / total:.6g}."
-    if options.learning_rate and options.solver != "sgd" and (np.diff(result.losses[-20:]) > 1e-9 * loss).any():
-        return (
-            f"{text} It oscillates; at learning_rate={safe_rate(objective, options.solver):g} it falls at every step."
-        )
-    return text

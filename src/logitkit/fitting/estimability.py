@@ -16,20 +16,20 @@ def estimability_of(found: Estimate, terms: Terms, at_limit: bool = True) -> Est
         return _ALL_DETERMINED
     from ..inference.estimability import aliased_directions, for_user, separating_directions
 
-    whole, width = found.whole, found.whole.width
+    whole, width = found.whole, found.whole.n_outputs
     aliased = separating = balanced = None
     if dependence := found.dependence:
         directions, dropped = aliased_directions(found, terms)
         sharing = dependence._replace(
             copies={one: kept for one, kept in dependence.copies.items() if one not in dropped}
         )
-        pivots = whole.order[dropped * width] // width
+        pivots = whole.layout.order[dropped * width] // width
         aliased = _recorded(for_user(directions, whole, 1, sharing.groups), pivots)
         if not dependence.is_spare.all() or sharing.copies != dependence.copies:
             balanced = _balanced(Estimate(whole, found.result, sharing), terms)
     if found.separation and at_limit:
         directions = for_user(separating_directions(found), whole, width, found.groups)
-        separating = _recorded(directions, whole.order[found.separation.null_space.dropped])
+        separating = _recorded(directions, whole.layout.order[found.separation.null_space.dropped])
     return Estimability(aliased, separating, balanced)
 
 
@@ -44,4 +44,4 @@ def _balanced(found: Estimate, terms: Terms) -> Array:
     assert found.dependence is not None
     if not found.dependence.is_spare.all():
         found = found.moved_to(Prior(found, terms).best(found.result.theta))
-    return found.user_estimates()
+    return found.user_estimates()[: found.whole.size // found.whole.n_outputs - found.whole.layout.n_auxiliary]

@@ -14,18 +14,13 @@ from ..objective.objective import Objective
 from ..solvers.exact import DEFAULT_MAX_ITER, Accuracy
 from ..terms import terms_of
 from .estimability import estimability_of
-from .findings import describe_findings, describe_firth_findings, is_far_too_wide, is_too_wide, too_wide
+from .findings import describe_findings, is_far_too_wide, is_too_wide, too_wide
 from .options import Options
 from .solution import Solution
 from .uncertainty import standard_errors, why_no_errors
 
 if TYPE_CHECKING:
     from ..inference.separation import Separation
-
-SHRUNK = (
-    "Their values come from a weak prior, so that every row can be scored, and are no estimates. The other "
-    "coefficients come from the rows that are not predicted perfectly."
-)
 
 
 def accuracy_of(options: Options) -> Accuracy:
@@ -41,7 +36,10 @@ def solve_exactly(
     errors: Errors | str = why_no_errors(training, options)
     # Errors need every coefficient settled, even one that a single row among millions decides.
     accuracy = accuracy_of(options)._replace(polish=np.inf if errors else 1e-10 / objective.source.n_rows)
-    terms, start = terms_of(training), None if start is None else objective.centered(objective.referenced(start))
+    terms, start = (
+        terms_of(training),
+        None if start is None else objective.layout.centered(objective.layout.referenced(start)),
+    )
     found = estimate(objective, accuracy, start, terms)
     if bounds is not None and not _is_within(found, bounds, found.separation):
         return None
@@ -59,9 +57,7 @@ def solve_exactly(
         from ..inference.firth import firth_estimate
 
         found = firth_estimate(found, accuracy)
-        findings = describe_firth_findings(found, training, options.separation)
-    else:
-        findings = describe_findings(found, training, options.separation, SHRUNK)
+    findings = describe_findings(found, training, options.separation, "firth" if options.firth else "prior")
     if not errors:
         found, errors = standard_errors(found, training, options)
     return solution_of(found, terms, options, errors, findings)
@@ -70,15 +66,18 @@ def solve_exactly(
 def _is_within(found: Estimate, bounds: Array, separation: "Separation | None") -> bool:
     """Whether no bound holds the estimate back, or, given the `separation`, its run to infinity."""
     objective, values = found.whole, found.for_user(found.result.theta)
-    lower, upper = np.vstack([[-np.inf, np.inf], bounds]).repeat(objective.width, axis=0).T
-    is_reference = (np.arange(values.size) % objective.width == 0) & (objective.width > 1)
+    ends = zip(bounds.T, (-np.inf, np.inf))
+    lower, upper = (objective.layout.in_user_order(objective.layout.from_user(*side)) for side in ends)
+    is_reference = (np.arange(values.size) % objective.n_outputs == 0) & (objective.n_outputs > 1)
     is_inside = (lower < values) & (values < upper)
-    is_inside |= objective.in_user_order(~objective.free) & (lower <= values) & (values <= upper) & (lower < upper)
-    if separation and not np.isinf([lower, upper])[:, running := found.whole.order[found.unbounded]].all():
+    is_inside |= (
+        objective.layout.in_user_order(~objective.free) & (lower <= values) & (values <= upper) & (lower < upper)
+    )
+    if separation and not np.isinf([lower, upper])[:, running := found.whole.layout.order[found.unbounded]].all():
         sides = separation.sides()
         for group in found.groups:
             sides[group] = sides[group[0]]
-        sides = objective.in_user_order(sides)[running]
+        sides = objective.layout.in_user_order(sides)[running]
         is_inside[running] = ((sides > 0) | np.isinf(lower[running])) & ((sides < 0) | np.isinf(upper[running]))
     return bool((is_inside | is_reference).all())
 

@@ -6,9 +6,10 @@ from msgspec import structs
 from ..arrays import Array
 from ..design.encoder import INTERCEPT
 from ..design.training import Training
-from ..errors import DataError, SeparationError, SeparationWarning, counted, listing, warn
+from ..errors import DataError, SeparationError, SeparationWarning, counted, warn
 from ..inference.estimate import Estimate
 from ..model.records import Findings
+from ..model.separation import Remedy
 from ..objective.firth import FirthObjective
 from ..objective.objective import Objective
 from ..objective.outliers import swamped_columns
@@ -33,17 +34,17 @@ def too_wide(training: Training) -> str:
     )
 
 
-def describe_findings(found: Estimate, training: Training, on_separation: str, remedy: str) -> Findings:
+def describe_findings(found: Estimate, training: Training, on_separation: str, remedy: Remedy) -> Findings:
     """Name the redundant, repeated and separated columns. Warns of separation and its `remedy`, or raises."""
-    dependence, objective, width = found.dependence, found.whole, found.whole.width
+    dependence, objective, width = found.dependence, found.whole, found.whole.n_outputs
     if not (dependence or found.separation):
-        return Findings(dropped=training.dropped)
+        return Findings(dropped=training.dropped, strata=training.strata)
     user_names = [INTERCEPT, *training.encoder.column_names()]
 
     def named(columns: Array | list[int]) -> list[str]:
-        return [user_names[position] for position in np.unique(objective.order[::width][columns] // width)]
+        return [user_names[position] for position in np.unique(objective.layout.order[::width][columns] // width)]
 
-    findings = Findings(dropped=training.dropped)
+    findings = Findings(dropped=training.dropped, strata=training.strata)
     if dependence:
         _require_representable(objective, user_names)
         repeated = sorted((named(group) for group in dependence.groups), key=lambda names: user_names.index(names[0]))
@@ -51,14 +52,16 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
     if not found.separation:
         return findings
     from ..inference.robust import count_observations
-    from .causes import describe_separation
+    from .causes import causes_of_separation
 
-    separated = named(found.unbounded[found.unbounded >= width] // width)
-    message = describe_separation(found, training, user_names, separated)
+    separated = named(found.unbounded[found.unbounded >= objective.layout.n_leading] // width)
+    causes, opposed = causes_of_separation(found, training, user_names, remedy), []
     if on_separation == "raise":
         advice = "Remove or merge those columns, add a penalty, or pass separation='shrink'."
-        raise SeparationError(f"{message} {advice}", separated)
-    warn(message := f"{message} {remedy}", SeparationWarning)
+        raise SeparationError(f"{causes.finding(training.outcome, separated)} {advice}", separated)
+    if remedy == "firth":
+        opposed = named(1 + np.flatnonzero((found.separation.sides() * found.result.theta < 0)[1:]))
+    warn(causes.describe(training.outcome, separated, opposed), SeparationWarning)
     counts = None
     if not isinstance(found.objective, FirthObjective):
         probe = found.separation.probe
@@ -67,19 +70,7 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
             count_observations(own, training.weights_are_counts)[0] for own in (objective, found.objective, untouched)
         )
         counts = max(n_all - n_left, 0.0), n_left, max(n_left - n_untouched, 0.0)
-    return structs.replace(findings, separated=separated, separation=message, separated_rows=counts)
-
-
-def describe_firth_findings(found: Estimate, training: Training, on_separation: str) -> Findings:
-    """As `describe_findings`, and flag the estimates whose sign opposes the separating direction."""
-    flagged = []
-    if found.separation:
-        names, opposed = training.encoder.column_names(), found.separation.sides() * found.result.theta < 0
-        flagged = [names[position - 1] for position in np.sort(found.objective.order[1:][opposed[1:]])]
-    remedy = "Firth's estimate is finite, and their intervals and tests come from its penalised likelihood."
-    if flagged:
-        remedy += f" Its sign for {listing(flagged)} opposes the data: that comes from the penalty, and is no evidence."
-    return structs.replace(describe_findings(found, training, on_separation, remedy), opposed=flagged)
+    return structs.replace(findings, separated=separated, separation=causes, opposed=opposed, separated_rows=counts)
 
 
 def _require_representable(objective: Objective, user_names: list[str]) -> None:
@@ -88,7 +79,7 @@ def _require_representable(objective: Objective, user_names: list[str]) -> None:
         return
     sums = objective.source.sum(lambda block: block.transposed_times(block.row_weights * (1 + block.labels)))
     for column in np.flatnonzero(is_empty & (sums != 0)):
-        name = user_names[objective.order[column * objective.width] // objective.width]
+        name = user_names[objective.layout.order[column * objective.n_outputs] // objective.n_outputs]
         raise DataError(
             f"Column {name!r} has only values below 1e-145, too small to square. Multiply it by a constant."
         )
@@ -97,8 +88,8 @@ def _require_representable(objective: Objective, user_names: list[str]) -> None:
 def describe_outlier(objective: Objective, training: Training) -> str:
     """Name a column whose few huge values may be why a solver failed."""
     for column in list(swamped_columns(objective))[:1]:
-        own, column = column_statistics(objective), column * objective.width
-        name = training.encoder.column_names()[objective.order[column] // objective.width - 1]
+        own, column = column_statistics(objective), column * objective.n_outputs
+        name = training.encoder.column_names()[objective.layout.order[column] // objective.n_outputs - 1]
         value = max(own.low[column], own.high[column], key=abs)
         return f" Column {name!r} holds {value:g}, far beyond its other values. If that stands for missing, remove it."
     return ""

@@ -15,6 +15,7 @@ def fit(
     *,
     event: Any = None,
     multinomial: bool | None = None,
+    ordinal: bool = False,
     weights: Any = None,
     weight_type: Literal["frequency", "sampling"] | None = None,
     trials: Any = None,
@@ -62,8 +63,10 @@ def fit(
             NumPy, CuPy or Dask array or SciPy sparse matrix of shape (rows, columns).
         target: With a table, a formula such as `"default ~ balance + student"`, or a column's name, which means
             "on all the others". With an array, one value for each row. A LIBSVM file brings its own.
+            A term `strata(column)` gives the conditional model, for matched sets, panels and choices.
         event: The target value to model; all others count as 0. By default the greater number, `True` or "yes".
         multinomial: Whether each value of the target is a class. By default, if it has three or more and no `event`.
+        ordinal: Whether the values are grades, in their declared or numeric order, with proportional odds.
         weights: A column's name or an array. Weight 3 is the row three times.
         weight_type: "frequency" for counts of rows, or "sampling", whose scale does not matter. Errors, tests,
             AIC, Firth's estimate and cross-validation need it.

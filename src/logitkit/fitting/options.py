@@ -93,6 +93,11 @@ class Options:
     def is_penalized(self) -> bool:
         return bool(self.alpha)
 
+    def features(self) -> list[str]:
+        """What these options ask of a family, in the words of `Family.refuses`."""
+        asked = {"firth": self.firth, "a descent method": self.solver != "auto"}
+        return [*filter(asked.get, asked), f"solver={self.solver!r}", f"cov={self.cov!r}", f"alpha={self.alpha!r}"]
+
     def check_for_parts(self) -> None:
         """Refuse what needs all the rows at once."""
         where = "and this data is on Dask or larger than memory= (--memory)"
@@ -103,14 +108,7 @@ class Options:
 
     def settled_for(self, training: Training) -> tuple[Training, "Options"]:
         """Settle what the weights mean, and refuse what these rows cannot be fitted with."""
-        if training.outcome.multinomial:
-            refused = {
-                "firth": self.firth,
-                "an offset": "offset" in training.roles,
-                "solver='coordinate'": self.solver == "coordinate",
-            }
-            for name in filter(refused.get, refused):
-                raise OptionError(f"A model of several classes cannot have {name}. Leave it out, or name an event.")
+        training.outcome.family.require(*self.features(), *["an offset"] * ("offset" in training.roles))
         if self.weight_type == "sampling":
             return training.with_unit_mean_weights(), self
         return training._replace(weights_are_counts=True) if self.weight_type else training, self

@@ -4,7 +4,6 @@ from typing import Any
 
 from ..errors import OptionError
 from ..model.path import Path
-from .exact import SHRUNK
 from .findings import describe_findings
 from .penalized import Fits
 from .pipeline import engine
@@ -41,5 +40,5 @@ def path(
     with request as (training, settings), engine(training, settings) as objective:
         fits = Fits(training, settings)
         result, last = fits.path(objective, fits.plan.grid(objective, fits.family(objective)))
-        describe_findings(last, training, settings.separation, SHRUNK)
+        describe_findings(last, training, settings.separation, "prior")
     return result if alphas is None or isinstance(alphas, int) else result.in_order_of(alphas)

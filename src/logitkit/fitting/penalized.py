@@ -21,17 +21,12 @@ from ..objective.kinks import Kinks
 from ..objective.objective import Objective
 from ..objective.statistics import column_statistics
 from ..terms import terms_of
-from .exact import SHRUNK, accuracy_of, solution_of
+from .exact import accuracy_of, solution_of
 from .findings import describe_findings
 from .options import Options
 from .penalty import PenaltyPlan
 from .solution import Solution
 from .uncertainty import why_no_errors
-
-_AT_BOUND = (
-    "Standard errors do not hold where a coefficient rests on its bound. To get them, fit without bounds, and leave "
-    "out the columns that are held at 0."
-)
 
 
 class Fits:
@@ -55,11 +50,15 @@ class Fits:
     def solution(self, found: Estimate) -> Solution:
         if self.plan.bounds is not None:
             found = self._with_open_dependence(found)
-        options, findings = self.options, describe_findings(found, self.training, self.options.separation, SHRUNK)
-        solution = solution_of(found, self.terms, options, why_no_errors(self.training, options) or _AT_BOUND, findings)
+        options, findings = self.options, describe_findings(found, self.training, self.options.separation, "prior")
+        solution = solution_of(
+            found, self.terms, options, why_no_errors(self.training, options) or "at bound", findings
+        )
         if self.plan.bounds is None:
             return solution
-        estimates = solution.estimates.reshape(-1, found.objective.width)[1:, solution.has_reference :]
+        estimates = solution.estimates.reshape(-1, found.objective.n_outputs)[
+            1 : len(self.plan.bounds) + 1, solution.has_reference :
+        ]
         resting = np.flatnonzero((estimates[..., None] == self.plan.bounds[:, None]).any(axis=(1, 2)))
         names = self.training.encoder.column_names()
         return solution._replace(findings=structs.replace(findings, at_bound=[names[column] for column in resting]))
@@ -70,8 +69,8 @@ class Fits:
         whole = found.whole
         shape = self.plan.shape(whole, 1.0, self.options.is_penalized)
         assert shape.bounds is not None
-        kinks, unpenalized = Kinks(shape.lasso, *shape.bounds), np.flatnonzero(shape.lasso[:: whole.width] == 0)
-        if not kinks.bounded[whole.coefficients_of(unpenalized)].any():
+        kinks, unpenalized = Kinks(shape.lasso, *shape.bounds), np.flatnonzero(shape.lasso[:: whole.n_outputs] == 0)
+        if not kinks.bounded[whole.layout.coefficients_of(unpenalized)].any():
             return found
         return with_open_dependence(found, kinks, unpenalized)
 
@@ -79,10 +78,10 @@ class Fits:
         """The path, and the estimate at the position `keep`, or else at its end."""
         from scipy.sparse import csr_array
 
-        places, values, losses = [], [], []
+        places, values, losses, size = [], [], [], objective.size - objective.layout.n_auxiliary
         for position, found in enumerate(self.along(objective, alphas)):
             progress.report("Following the path", position / len(alphas))
-            estimates = found.user_estimates(centered=self.options.is_penalized).ravel()
+            estimates = found.user_estimates(centered=self.options.is_penalized).ravel()[:size]
             places.append(np.flatnonzero(estimates != 0))
             values.append(estimates[places[-1]])
             losses.append(
@@ -90,10 +89,10 @@ class Fits:
             )
             if keep is None or position == keep:
                 kept = found
-        units = objective.in_user_order(column_statistics(objective).penalty_unit)
+        units = objective.layout.in_user_order(column_statistics(objective).penalty_unit)[:size]
         training, row_starts = self.training, np.cumsum([0, *map(len, places)])
-        coef = csr_array((np.concatenate(values), np.concatenate(places), row_starts), (len(alphas), objective.size))
-        described = training.encoder, training.outcome, training.intercept
+        coef = csr_array((np.concatenate(values), np.concatenate(places), row_starts), (len(alphas), size))
+        described = training.encoder, training.outcome, training.shows_intercept
         return Path(np.array(alphas), coef, np.array(losses), *described, units), kept
 
     def validated(self, objective: Objective, alphas: list[float], scores: Scores) -> tuple[Solution, int]:
@@ -119,7 +118,7 @@ class Fits:
 def solve_penalized(objective: Objective, fits: Fits, start: Array | None) -> Solution:
     options = fits.options
     if options.alpha != "cv":
-        start = None if start is None else objective.centered(start)
+        start = None if start is None else objective.layout.centered(start)
         return fits.solution(next(fits.along(objective, [float(options.alpha)], start)))
     alphas = fits.plan.grid(objective, fits.family(objective))
     scores, _ = cross_validate(objective, fits.folds(objective), lambda _, rows: fits.along(rows, alphas))

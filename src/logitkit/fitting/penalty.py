@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
 from ..design.encoder import INTERCEPT, MISSING_LEVEL, ArrayEncoder, TableEncoder
 from ..design.slopes import trend
 from ..design.training import Training
@@ -48,10 +47,7 @@ class PenaltyPlan:
 
     def shape(self, objective: Objective, l1_ratio: float, is_on: bool = True) -> Shape:
         """The columns are standardised by the objective's own rows."""
-
-        def by_coefficient(values: Array, intercept: float) -> Array:
-            return np.append(intercept, values)[objective.order // objective.width]
-
+        by_coefficient = objective.layout.from_user
         weights, scale = by_coefficient(self.factors, 0) * (objective.total_weight * is_on), self.scale(objective)
         bounds = None
         if self.bounds is not None:

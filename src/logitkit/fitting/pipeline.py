@@ -11,8 +11,9 @@ from .. import progress
 from ..arrays import Array
 from ..design.encoder import TableEncoder
 from ..design.training import Training
-from ..errors import ConvergenceError, DataError
+from ..errors import ConvergenceError, DataError, warn
 from ..inference.goodness import null_loss
+from ..model.cautions import describe_inflation
 from ..model.model import Model
 from ..model.records import Goodness, Penalty
 from ..objective.objective import Objective
@@ -61,14 +62,20 @@ def model_of(solution: Solution, objective: Objective, fits: Fits) -> Model:
         alpha = validation.alpha if validation else float(options.alpha)
         penalty = Penalty(alpha, standardize, float(options.l1_ratio), fits.plan.named_factors())
     goodness = _goodness(solution, objective, training, options)
-    means = _means(objective) if isinstance(training.encoder, TableEncoder) or options.cov else None
-    return Model(
+    means = (
+        _means(objective)[: training.encoder.n_columns]
+        if isinstance(training.encoder, TableEncoder) or options.cov
+        else None
+    )
+    estimates, auxiliary = np.split(solution.estimates, [training.encoder.n_columns + 1])
+    model = Model(
         encoder=training.encoder,
         outcome=training.outcome,
         roles=training.roles,
         weight_type=options.weight_type,
-        intercept=training.intercept,
-        estimates=solution.estimates,
+        intercept=training.shows_intercept,
+        estimates=estimates,
+        auxiliary=auxiliary.ravel(),
         errors=solution.errors,
         method=solution.method,
         penalty=penalty,
@@ -81,10 +88,15 @@ def model_of(solution: Solution, objective: Objective, fits: Fits) -> Model:
         means=means,
         estimability=solution.estimability,
     )
+    if inflation := describe_inflation(model, most_rows=5):
+        warn(inflation)
+    return model
 
 
 def _means(objective: Objective) -> Array:
-    return objective.in_user_order(column_moments(objective)[0] + objective.center)[objective.width :: objective.width]
+    return objective.layout.in_user_order(column_moments(objective)[0] + objective.layout.center)[
+        objective.n_outputs :: objective.n_outputs
+    ]
 
 
 def _goodness(solution: Solution, objective: Objective, training: Training, options: Options) -> Goodness:

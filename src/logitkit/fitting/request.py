@@ -13,6 +13,8 @@ from ..design.table_options import TableOptions
 from ..design.target import TargetOptions
 from ..design.training import Training
 from ..errors import DataError, OptionError, suggestion
+from ..families import family_of
+from ..families.base import Family
 from ..files.options import FileOptions
 from ..inputs.parts import Data, open_parts, within_memory
 from ..inputs.whole import Request, is_on_dask
@@ -21,8 +23,8 @@ from .options import Options, choose
 
 _GROUPS: list[tuple[Any, list[str]]] = [
     (Options, [part.name for part in fields(Options)]),
-    (Roles, [role for role in Roles._fields if role != "target"]),
-    (TargetOptions, ["event", "multinomial", "weight_type"]),
+    (Roles, [role for role in Roles._fields if role not in ("target", "strata")]),
+    (TargetOptions, ["event", "multinomial", "ordinal", "weight_type"]),
     (TableOptions, list(TableOptions._fields)),
     (FileOptions, [part.name for part in fields(FileOptions)]),
 ]
@@ -55,6 +57,7 @@ def sort_keywords(
     choose("intercept", shaping.intercept, True, False)
     choose("missing", shaping.missing, "drop", "indicator", "raise")
     choose("fold_case", shaping.fold_case, True, False)
+    choose("ordinal", about_target.ordinal, True, False)
     choose("multinomial", about_target.multinomial, None, True, False)
     if not isinstance(shaping.reference, Mapping) and shaping.reference not in (None, "most_frequent"):
         raise OptionError(f"reference must be {{column: level}} or 'most_frequent', not {shaping.reference!r}.")
@@ -71,8 +74,32 @@ def sort_keywords(
 
         about_target = about_target._replace(order=Table.of({"y": target}).declared_order("y"))
     select = partial(_columns_to_fit, roles=roles, options=shaping)
-    request = Request(reading, roles, select, threads=options.threads, check=options.check_for_parts)
-    return request, options, about_target, shaping
+    family = requested_family(target, about_target.ordinal)
+    asked = {
+        "multinomial": about_target.multinomial,
+        "ordinal": about_target.ordinal,
+        "intercept=False": not shaping.intercept,
+    }
+    family.require(
+        *options.features(), *roles.given(), *filter(asked.get, asked), *["an event"] * (about_target.event is not None)
+    )
+    check = partial(_check_for_parts, options, family)
+    return Request(reading, roles, select, threads=options.threads, check=check), options, about_target, shaping
+
+
+def requested_family(target: Any, ordinal: bool) -> Family:
+    """As far as it is known before the target has been read."""
+    if isinstance(target, str) and "strata" in target:
+        from ..design.formula import has_strata
+
+        if has_strata(target):
+            return family_of("conditional")
+    return family_of("ordinal" if ordinal else "binomial")
+
+
+def _check_for_parts(options: Options, family: Family) -> None:
+    family.require("data in parts")
+    options.check_for_parts()
 
 
 def _columns_to_fit(table: Any, roles: Roles, options: TableOptions) -> list[str]:

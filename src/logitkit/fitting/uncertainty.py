@@ -9,7 +9,8 @@ from ..design.training import Training
 from ..errors import ConvergenceError, DataError, warn
 from ..inference.covariance import Robust, covariance, with_inverse_hessian
 from ..inference.estimate import Estimate
-from ..model.records import PROFILED_LEVEL, UNSTATED_WEIGHTS, Errors, Profiled
+from ..inference.robust import count_observations
+from ..model.records import PROFILED_LEVEL, Errors, Profiled
 from ..model.wald import critical_value, two_sided_p
 from ..objective.inverse import Inverse
 from .options import Options
@@ -20,19 +21,14 @@ MOST_PROFILED = 10
 
 
 def why_no_errors(training: Training, options: Options) -> str:
-    """Empty if there is no reason."""
+    """A key of `NO_ERRORS`, or empty if there is no reason."""
     if options.alpha:
-        return (
-            "A penalised model has no standard errors: the penalty biases the estimates, so the usual errors and "
-            "p-values would mislead. Fit without a penalty to get them."
-        )
+        return "penalized"
     if options.cov is None:
-        return "Standard errors were not computed. Fit with cov='model', or the estimator with inference=True."
+        return "skipped"
     if "weights" in training.roles and options.weight_type is None:
-        return UNSTATED_WEIGHTS
-    if options.firth and (training.is_sampled or "cluster" in training.roles):
-        return "Firth's errors assume independent, equally sampled rows. Fit without firth to get robust errors."
-    return ""
+        return "unstated weights"
+    return "firth" if options.firth and (training.is_sampled or "cluster" in training.roles) else ""
 
 
 def standard_errors(found: Estimate, training: Training, options: Options) -> tuple[Estimate, Errors]:
@@ -45,11 +41,12 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
     se = result.standard_errors
     se[se == 0] = np.nan
     if not options.firth:
-        se[found.objective.order[found.unbounded]] = np.nan
+        se[found.objective.layout.order[found.unbounded]] = np.nan
+    layout = found.objective.layout
     is_likelihood = not training.is_sampled and not training.n_clusters
     return found, Errors(
         kind,
-        se.reshape(-1, found.objective.width) if found.objective.width > 1 else se,
+        se.reshape(-1, layout.n_outputs) if layout.n_outputs > 1 else se[: se.size - layout.n_auxiliary],
         root=result.root if result.whole else None,
         diagonal=result.diagonal if result.whole else None,
         n_clusters=robust.n_clusters if robust else 0,
@@ -60,6 +57,9 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
 def _robust(kind: str, training: Training, found: Estimate) -> Robust | None:
     """Rows that are predicted perfectly count for nothing here, and nor do clusters that have no others."""
     count, rows, rank = training.n_clusters, training.n_observations, np.count_nonzero(found.objective.free)
+    n_strata = training.strata.n_used if training.strata else 0
+    if count and training.strata:  # A cluster of strata without information counts for nothing.
+        count = count_observations(found.objective)[1]
     if not count and kind == "model":
         return None
     if count and kind == "HC3":
@@ -69,9 +69,8 @@ def _robust(kind: str, training: Training, found: Estimate) -> Robust | None:
             "Clustered errors need at least two clusters, and all rows are in one. Check the cluster column."
         )
     if found.separation:
-        from ..inference.robust import count_observations
-
-        rows, count = count_observations(found.objective)
+        rows, n_left = count_observations(found.objective)
+        count, n_strata = (count and n_left), n_left
         if not rank:
             return None
         if count == 1:
@@ -79,21 +78,25 @@ def _robust(kind: str, training: Training, found: Estimate) -> Robust | None:
                 "Clustered errors need at least two clusters, and all the rows that are not predicted perfectly are "
                 "in one. Remove the separated columns, or leave cluster out."
             )
+    if training.strata and not count:  # The strata are the independent observations.
+        rows = n_strata
     if kind == "HC1" and rows <= rank:
         raise DataError(f"HC1 errors need more rows than coefficients, and there are {rows:g} and {rank}. Use 'HC0'.")
     if not count:
-        return Robust(kind == "HC3", 0, rows / (rows - rank) if kind == "HC1" else 1)
+        return Robust(kind == "HC3", 0, rows / (rows - rank) if kind == "HC1" else 1, bool(training.strata))
     if count < _FEW_CLUSTERS:
         warn(f"There are only {count} clusters, so the clustered errors are probably too small.")
-    return Robust(False, count, count / (count - 1) * ((rows - 1) / (rows - rank) if kind == "HC1" else 1))
+    return Robust(False, count, count / (count - 1) * ((rows - 1) / (rows - rank) if kind == "HC1" else 1), True)
 
 
 def _profile_separated(found: Estimate, inverse: Inverse, training: Training) -> dict[str, Profiled]:
     """Intervals and tests for the separated columns, where Wald's fail."""
     from ..inference.profile import Profile
 
-    width, classes = found.objective.width, training.outcome.values
-    positions = np.sort(found.objective.order[found.unbounded[found.unbounded >= width]])
+    width, classes = found.objective.n_outputs, training.outcome.values
+    positions = np.sort(
+        found.objective.layout.order[found.unbounded[found.unbounded >= found.objective.layout.n_leading]]
+    )
     if positions.size > MOST_PROFILED:
         return {}
     progress.report("Profiling the separated columns")

@@ -42,14 +42,16 @@ def _within(unblocked: Estimate, signs: Array) -> Separation | None:
     assert unblocked.separation is not None
     basis = unblocked.separation.directions.toarray()
     if unblocked.dependence:  # A column that has a bound may do what the others that it depends on may not.
-        basis = np.hstack([basis, unblocked.dependence.null_space.by_class(unblocked.whole.width).directions.toarray()])
+        basis = np.hstack(
+            [basis, unblocked.dependence.null_space.by_class(unblocked.whole.n_outputs).directions.toarray()]
+        )
     return unblocked.separation.within(basis, np.flatnonzero(signs), signs[signs != 0])
 
 
 def with_open_dependence(found: Estimate, kinks: Kinks, unpenalized: Array) -> Estimate:
     """Add the dependences among the `unpenalized` columns along which the bounds let the estimate move."""
-    whole, width, theta = found.whole, found.whole.width, found.result.theta
-    single = whole.one_class()
+    whole, width, theta = found.whole, found.whole.n_outputs, found.result.theta
+    single = whole.on_columns()
     single = replace(single, ridge=0 * single.ridge, kinks=None, is_independent=False)
     single = (single if unpenalized.size == single.size else single.restricted(unpenalized)).without_offset()
     if minimize(single, Accuracy(max_iter=1), watch=True).status is not Status.SINGULAR:
@@ -68,7 +70,7 @@ def with_open_dependence(found: Estimate, kinks: Kinks, unpenalized: Array) -> E
     # A column whose coefficient is 0 anyway is the one to call redundant.
     by_column = theta.reshape(-1, width)
     is_used = (np.abs(by_column).max(axis=1) * lengths > 1e-9) | (np.arange(lengths.size) == 0)
-    added = echelon(basis @ orth(span), lengths, np.lexsort((-whole.order[::width], is_used)))
+    added = echelon(basis @ orth(span), lengths, np.lexsort((-whole.layout.order[::width], is_used)))
     without = added.removed_from(by_column).ravel()
     if ((kinks.lower <= without) & (without <= kinks.upper)).all():
         found = found.moved_to(without)
@@ -76,7 +78,7 @@ def with_open_dependence(found: Estimate, kinks: Kinks, unpenalized: Array) -> E
     dropped = np.append(known.null_space.dropped, added.dropped)
     null_space = NullSpace(dropped, hstack([known.null_space.directions, added.directions], format="csc"))
     found = replace(found, dependence=Dependence(null_space, known.copies, np.ones(dropped.size, bool)))
-    whole = whole.fixing(whole.coefficients_of(added.dropped))
+    whole = whole.fixing(whole.layout.coefficients_of(added.dropped))
     if found.separation:
         return replace(found, separation=found.separation._replace(whole=whole))
     return replace(found, objective=whole)

@@ -37,6 +37,8 @@ class Robust(NamedTuple):
     hc3: bool
     n_clusters: int
     factor: float
+    #: Whether the rows' scores are first summed by cluster, or else by stratum.
+    is_grouped: bool
 
 
 def with_inverse_hessian(estimate: Estimate) -> tuple[Estimate, Inverse]:
@@ -70,10 +72,10 @@ def covariance(estimate: Estimate, inverse: Inverse, robust: Robust | None = Non
     if robust:
         from .robust import cluster_meat, row_meat, sandwich
 
-        if robust.n_clusters:
+        if robust.is_grouped:
             meat = cluster_meat(objective, theta, root, diagonal)
         else:
             meat = row_meat(objective, theta, root, diagonal, robust.hc3)
         root, diagonal = sandwich(root, diagonal, meat)
         root, diagonal = root * np.sqrt(robust.factor), diagonal * robust.factor
-    return Covariance(estimate.for_user(root), objective.in_user_order(diagonal), whole)
+    return Covariance(estimate.for_user(root), objective.layout.in_user_order(diagonal), whole)

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import csc_array, eye_array, hstack, kron
 
 from ..arrays import Array
-from ..objective.objective import Objective, position
+from ..families.base import position
+from ..objective.objective import Objective
 from ..objective.outliers import without_swamping
 from ..objective.statistics import root_mean_squares
 from ..solvers.cholesky import exact_inverse
@@ -74,9 +75,9 @@ def unit_vectors(positions: Array, size: int) -> csc_array:
 
 def find_dependence(objective: Objective, terms: Terms) -> Dependence:
     """Of each dependence the column that the user gave last is dropped, unless a factor absorbs a whole term."""
-    single = without_swamping(objective.one_class())
+    single = without_swamping(objective.on_columns())
     vectors, empty, lengths = _null_vectors(single)
-    positions, latest_first = terms.positions(single), np.argsort(-single.order)
+    positions, latest_first = terms.positions(single), np.argsort(-single.layout.order)
     term_of, absorbed = terms.term_of(positions), np.zeros(single.size, bool)
     for factor in terms.factors() if vectors.size else ():
         is_own = np.isin(positions, factor)
@@ -92,7 +93,7 @@ def find_dependence(objective: Objective, terms: Terms) -> Dependence:
 def find_null_space(objective: Objective) -> NullSpace:
     """Among the free coefficients, on the rows that have weight."""
     vectors, empty, lengths = _null_vectors(without_swamping(objective))
-    return _with_empty(echelon(vectors, lengths, np.argsort(-objective.order)), empty)
+    return _with_empty(echelon(vectors, lengths, np.argsort(-objective.layout.order)), empty)
 
 
 def _null_vectors(objective: Objective) -> tuple[Array, Array, Array]:
@@ -128,7 +129,7 @@ def _fill_whole_terms(columns: Array, term_of: Array) -> Array:
 
 def _copies(null_space: NullSpace, single: Objective) -> dict[int, int]:
     """Identical columns may have been given different centres, which the intercept makes up for."""
-    originals, slopes, center = {}, null_space.directions[1:].tocsc(), single.center
+    originals, slopes, center = {}, null_space.directions[1:].tocsc(), single.layout.center
     intercepts = null_space.directions[[0]].toarray()[0]
     for index in np.flatnonzero(np.diff(slopes.indptr) == 2):
         entries, copy = slice(*slopes.indptr[index : index + 2]), int(null_space.dropped[index])
@@ -136,7 +137,15 @@ def _copies(null_space: NullSpace, single: Objective) -> dict[int, int]:
         shift = intercepts[index] - (center[copy] - center[original])
         if abs(slopes.data[entries].sum()) < _NEGLIGIBLE and abs(shift) <= 1e-7 * root_mean_squares(single)[copy]:
             originals[copy] = original
+    if single.family.needs_intercept is False:  # Columns may also differ by a constant for each stratum.
+        return {one: other for one, other in originals.items() if _are_equal(single, one, other)}
     return originals
+
+
+def _are_equal(single: Objective, one: int, other: int) -> bool:
+    difference = unit_vectors(np.array([one, other]), single.size) @ np.array([1.0, -1.0])
+    largest = max(single.source.collect(lambda block: np.abs(block.times(difference)).max(initial=0)))
+    return bool(largest <= _NEGLIGIBLE * root_mean_squares(single)[one])
 
 
 def echelon(vectors: Array, lengths: Array, order: Array) -> NullSpace:

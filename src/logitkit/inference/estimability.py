@@ -22,11 +22,11 @@ def aliased_directions(found: Estimate, terms: Terms) -> tuple[csc_array, Array]
     """
     assert found.dependence is not None
     (dropped, directions), copies = found.dependence.null_space, found.dependence.copies
-    whole, width = found.whole, found.whole.width
+    whole, width = found.whole, found.whole.n_outputs
     is_dummy = terms.is_dummy(terms.positions(whole))
     is_open = np.array([own not in copies or is_dummy[own] or is_dummy[copies[own]] for own in dropped.tolist()])
     sizes = root_mean_squares(without_swamping(whole))[::width]
-    return _scaled(directions[:, is_open], sizes, whole.center[::width]), dropped[is_open]
+    return _scaled(directions[:, is_open], sizes, whole.layout.center[::width]), dropped[is_open]
 
 
 def separating_directions(found: Estimate) -> csc_array:
@@ -34,7 +34,8 @@ def separating_directions(found: Estimate) -> csc_array:
     assert found.separation is not None
     remaining = found.objective
     sizes = root_mean_squares(without_swamping(remaining)) if remaining.total_weight else np.zeros(remaining.size)
-    return _scaled(found.separation.directions, sizes, remaining.center)
+    sizes[remaining.n_outputs : remaining.layout.n_leading] = sizes[0]  # Auxiliary parameters act as intercepts do.
+    return _scaled(found.separation.directions, sizes, remaining.layout.center)
 
 
 def _scaled(directions: csc_array, sizes: Array, center: Array) -> csc_array:
@@ -45,8 +46,8 @@ def _scaled(directions: csc_array, sizes: Array, center: Array) -> csc_array:
 
 def for_user(directions: csc_array, objective: Objective, width: int, groups: list[list[int]]) -> csc_array:
     """In the user's order and origins, with `width` coefficients a column. Each of the `groups` shares its entry."""
-    step = objective.width // width
-    order, center, size = objective.order[::step] // step, objective.center[::step], directions.shape[0]
+    step = objective.n_outputs // width
+    order, center, size = objective.layout.order[::step] // step, objective.layout.center[::step], directions.shape[0]
     to_intercepts = csc_array((center, (np.arange(size) % width, np.arange(size))), (width, size))
     intercepts = (directions[:width] - to_intercepts @ directions).toarray()
     moved = directions.tolil() if groups else directions

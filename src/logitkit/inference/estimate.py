@@ -40,7 +40,7 @@ class Estimate:
     @property
     def groups(self) -> list[list[int]]:
         """The sets of coefficients that belong to identical columns, each with the one that is fitted first."""
-        width, groups = self.objective.width, self.dependence.groups if self.dependence else []
+        width, groups = self.objective.n_outputs, self.dependence.groups if self.dependence else []
         return [[column * width + own for column in group] for group in groups for own in range(width)]
 
     @property
@@ -49,8 +49,8 @@ class Estimate:
         if self.separation is None:
             return np.empty(0, int)
         infinite, directions = self.separation.infinite.copy(), self.separation.directions
-        width = self.objective.width
-        to_intercepts = np.kron(np.append(1, -self.objective.center[width::width]), np.eye(width))
+        width = self.objective.n_outputs
+        to_intercepts = np.kron(np.append(1, -self.objective.layout.center[width::width]), np.eye(width))
         moves, sizes = np.abs(to_intercepts @ directions), np.abs(to_intercepts) @ abs(directions)
         infinite[:width] = (moves > 1e-7 * sizes).any(axis=1)
         for group in self.groups:
@@ -62,23 +62,23 @@ class Estimate:
 
     def for_user(self, theta: Array) -> Array:
         """Coefficients of the user's own columns, where identical columns share theirs equally."""
-        coef = self.objective.uncentered(theta)
+        coef = self.objective.layout.uncentered(theta)
         for group in self.groups:
-            places = self.objective.order[group]
+            places = self.objective.layout.order[group]
             coef[places] = coef[places[0]] / len(group)
         return coef
 
     def user_estimates(self, centered: bool = False) -> Array:
         """Of shape (coefficients,), or (columns, classes). If `centered`, what no penalty holds sums to 0 by class."""
         objective, estimates = self.objective, self.for_user(self.result.theta) + 0.0
-        if objective.width == 1:
+        if objective.n_outputs == 1:
             return estimates
-        estimates = estimates.reshape(-1, objective.width)
+        estimates = estimates.reshape(-1, objective.n_outputs)
         if centered:
-            loose = ~objective.free[:: objective.width]
+            loose = ~objective.free[:: objective.n_outputs]
             if objective.kinks:
-                loose &= ~objective.kinks.bounded[objective.width - 1 :: objective.width]
-            rows = np.append(0, objective.order[:: objective.width][loose] // objective.width)
+                loose &= ~objective.kinks.bounded[objective.n_outputs - 1 :: objective.n_outputs]
+            rows = np.append(0, objective.layout.order[:: objective.n_outputs][loose] // objective.n_outputs)
             estimates[rows] -= estimates[rows].mean(axis=1, keepdims=True)
         return estimates
 
@@ -101,7 +101,7 @@ def _without_dependence(found: Estimate, accuracy: Accuracy, terms: Terms) -> Es
     from .dependence import find_dependence
 
     dependence = find_dependence(found.objective, terms)
-    null_space = dependence.null_space.by_class(found.objective.width)
+    null_space = dependence.null_space.by_class(found.objective.n_outputs)
     if not null_space.dropped.size:
         return found
     objective = found.objective.fixing(null_space.dropped)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError
-from ..likelihood import probability
+from ..families.binomial import probability
 from ..objective.firth import FirthObjective
 from ..objective.inverse import Inverse
 from ..objective.leverage import score_variances

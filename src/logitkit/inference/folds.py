@@ -30,7 +30,7 @@ def stratified_folds(objective: Objective, count: int, seed: int, split_weights:
     earlier = dict(zip(firsts, np.cumsum(totals, axis=0) - totals))
 
     def dealt(block: Block, fold: int, is_test: bool) -> Block:
-        own, shares = units(block), objective.class_shares(block)
+        own, shares = units(block), objective.family.class_shares(block)
         ends = earlier[block.first_row] + own.cumsum(axis=0)
         rows, classes = own.nonzero()
         size, end = own[rows, classes], ends[rows, classes]
@@ -45,7 +45,7 @@ def stratified_folds(objective: Objective, count: int, seed: int, split_weights:
 
 def _units(block: Block, objective: Objective, split_weights: bool) -> Array:
     """Shape (rows, classes): how many rows of each class a row stands for."""
-    shares = objective.class_shares(block)
+    shares = objective.family.class_shares(block)
     return (np.ceil(shares - 1e-6) if split_weights else np.zeros(1)).clip(shares > 0, None).astype(np.int64)
 
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..families.binomial import BINOMIAL
 from ..matrix.arrange import arrange
+from ..objective.layout import ParameterLayout
 from ..objective.objective import Objective
 from ..solvers.exact import Accuracy, minimize
 from ..source.block import Block
@@ -113,11 +115,13 @@ def calibration(scores: Array, labels: Array, weights: Array, workers: Workers) 
         return dict.fromkeys(["calibration_slope", "calibration_intercept"], np.nan)
     matrix, _, center = arrange(scores[:, None], None, None, True, workers)
     source = MemorySource.cut(Block(matrix, labels, weights), workers)
-    objective = Objective(source, np.arange(2), np.append(0, center), total, events, np.zeros(2), np.ones(2, bool))
-    accuracy, as_scored = Accuracy(polish=1e-16), objective.centered(np.array([0.0, 1.0]))
+    objective = Objective.unpenalized(
+        source, BINOMIAL, ParameterLayout.of(np.arange(1), center), np.array([total - events, events])
+    )
+    accuracy, as_scored = Accuracy(polish=1e-16), objective.layout.centered(np.array([0.0, 1.0]))
     shifted = minimize(objective.fixing(np.array([1])), accuracy, as_scored)
     refitted = estimate(objective, accuracy, shifted.theta)
     return {
         "calibration_slope": np.nan if refitted.separation or refitted.dependence else float(refitted.result.theta[1]),
-        "calibration_intercept": float(objective.uncentered(shifted.theta)[0]),
+        "calibration_intercept": float(objective.layout.uncentered(shifted.theta)[0]),
     }

@@ -40,7 +40,7 @@ class Family:
             unbounded = np.full(objective.size, np.inf)
             self._kinks = Kinks(shape.lasso, *(shape.bounds or (-unbounded, unbounded)))
         self._penalized = (shape.lasso > 0) | (shape.ridge > 0)
-        self._has_reference = objective.width == 1 or not self._penalized.any()
+        self._has_reference = objective.n_outputs == 1 or not self._penalized.any()
         self._found = self._settle_unpenalized(objective)
         self._finite: Callable[[Estimate], Estimate] = lambda found: found
         if self._found.separation:
@@ -76,15 +76,15 @@ class Family:
 
     def _settle_unpenalized(self, objective: Objective) -> Estimate:
         """The estimate with only the unpenalised columns, in the numbering of the whole objective."""
-        width, theta = objective.width, objective.null_start()
+        width, theta = objective.n_outputs, objective.null_start()
         columns = np.flatnonzero(~self._penalized[::width])
         found = Estimate(objective, Result(Iterate(theta, np.nan, np.nan), Status.CONVERGED, []))
         has_offset = any(objective.source.collect(lambda block: block.offset is not None)) if self._kinks else False
         if columns.size == 1 and not (has_offset and objective.free[0]):
             return found
-        kept = objective.coefficients_of(columns)
+        kept = objective.layout.coefficients_of(columns)
         part = (objective if kept.size == objective.size else objective.restricted(columns)).with_reference()
-        terms = self._terms.among(objective.order[columns * width] // width)
+        terms = self._terms.among(objective.layout.order[columns * width] // width)
         if self._kinks and self._kinks.bounded[kept].any():
             from .bounded import estimate_within
 
@@ -105,7 +105,7 @@ class Family:
         """Fit without the separated rows. A coefficient that can run to infinity can also run clear of its bound."""
         from .prior import Prior
 
-        whole, bounds, width = separation.whole, None, separation.whole.width
+        whole, bounds, width = separation.whole, None, separation.whole.n_outputs
         running = separation.infinite
         if not self._has_reference:  # The directions are relative to the first class.
             running = running.reshape(-1, width).any(axis=1).repeat(width)

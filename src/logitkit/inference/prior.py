@@ -18,9 +18,11 @@ from scipy.sparse.csgraph import connected_components
 
 from ..arrays import EMPTY, Array
 from ..errors import ConvergenceError
-from ..objective.block_terms import Position, Sampling, new_key
-from ..objective.inverse import Gram
+from ..families.base import Position, Sampling, new_key
+from ..families.binomial import BINOMIAL
+from ..matrix.base import Gram
 from ..objective.kinks import Kinks
+from ..objective.layout import ParameterLayout
 from ..objective.objective import Objective, Point
 from ..objective.statistics import PRIOR_SD, column_statistics
 from ..solvers.cholesky import Cholesky
@@ -28,7 +30,6 @@ from ..solvers.settle import settle
 from ..source.block import Block
 from .dependence import unit_vectors
 from .estimate import Estimate
-from .separation import Probe
 from .terms import Terms
 
 #: A coefficient past its bound is pulled back so many times harder than the prior pulls.
@@ -38,14 +39,14 @@ _STIFFNESS = 1e5
 class Prior:
     def __init__(self, found: Estimate, terms: Terms, bounds: Kinks | None = None) -> None:
         whole, separation = found.whole, found.separation
-        self._whole, self._separation, self._bounds = whole, separation, bounds
+        self._whole, self._separation, self._bounds = whole, separation, _with_floors(found, bounds)
         #: Without a reference class, shifting all of a column's coefficients takes them clear of a bound on one side.
-        self._classes_may_shift = whole.width > 1 and bool(whole.free[:: whole.width].any())
+        self._classes_may_shift = whole.n_outputs > 1 and bool(whole.free[:: whole.n_outputs].any())
         self._aliases = None
         directions = [separation.directions] if separation else []
         if dependence := found.dependence:
             # Which of a term's columns is dropped follows its coding, which the prior must not see.
-            self._aliases = dependence.null_space.take(~dependence.is_spare).by_class(whole.width)
+            self._aliases = dependence.null_space.take(~dependence.is_spare).by_class(whole.n_outputs)
             directions.append(self._aliases.directions)
         self._directions = sparse.hstack(directions, "csc")
         self._units = column_statistics(whole).natural_unit * np.sqrt(terms.row_weight) / PRIOR_SD
@@ -58,9 +59,9 @@ class Prior:
         if bounds := self._bounds:
             if self._classes_may_shift:
                 below, above = (
-                    side.reshape(-1, self._whole.width) for side in (bounds.lower - theta, theta - bounds.upper)
+                    side.reshape(-1, self._whole.n_outputs) for side in (bounds.lower - theta, theta - bounds.upper)
                 )
-                theta += (below.max(axis=1, initial=0) - above.max(axis=1, initial=0)).repeat(self._whole.width)
+                theta += (below.max(axis=1, initial=0) - above.max(axis=1, initial=0)).repeat(self._whole.n_outputs)
             theta = np.clip(theta, bounds.lower, bounds.upper)
         return found.moved_to(theta)
 
@@ -91,31 +92,43 @@ class Prior:
     def _separated_rows(self, theta: Array, is_moved: Array) -> tuple[Objective | None, Array]:
         """Their objective in a change from `theta`, on the columns that move; and those columns' coefficients."""
         whole, separation = self._whole, self._separation
-        columns = np.union1d(np.flatnonzero(is_moved) // whole.width, [0])
-        kept = whole.coefficients_of(columns)
+        columns = np.union1d(np.flatnonzero(is_moved) // whole.n_outputs, [0])
+        kept = whole.layout.coefficients_of(columns)
         if separation is None:
             return None, kept
-        around = partial(_around, objective=whole, probe=separation.probe, theta=theta, columns=columns)
-        zeros = np.zeros(kept.size)
-        part = replace(whole, source=whole.source.map(around), order=np.arange(kept.size), center=zeros, ridge=zeros)
-        pairs = replace(part, free=zeros == 0, kinks=None, norm_scale=None).as_two_classes()
-        return Probe(separation.probe.direction[kept], separation.probe.noise).rows_of(pairs), kept
+        around = partial(_around, theta=whole.layout.referenced(theta), kept=kept)
+        source, layout = separation.rows.source.map(around), ParameterLayout(np.arange(kept.size), np.zeros(kept.size))
+        rows = Objective.unpenalized(source, separation.rows.family, layout, separation.rows.class_weights)
+        return replace(rows, is_independent=True), kept
 
 
-def _around(block: Block, objective: Objective, probe: Probe, theta: Array, columns: Array) -> Block:
-    rows = np.flatnonzero(probe.moves(objective, block).any(axis=1))
+def _around(block: Block, theta: Array, kept: Array) -> Block:
+    rows = np.flatnonzero(block.row_weights)
     block = block.take(rows) if 2 * rows.size < block.labels.size else block
-    offset = block.scores(theta if objective.width == 1 else theta.reshape(-1, objective.width))
-    return replace(block.select(columns[1:] - 1) if columns.size <= block.matrix.n_columns else block, offset=offset)
+    offset = block.scores(theta)
+    return replace(block.select(kept[1:] - 1) if kept.size < theta.size else block, offset=offset)
+
+
+def _with_floors(found: Estimate, bounds: Kinks | None) -> Kinks | None:
+    """The contests do not see an auxiliary parameter's domain, so one that runs stays above its null value."""
+    whole, auxiliary = found.whole, 1 + np.arange(found.whole.layout.n_auxiliary)
+    if not (found.separation and found.separation.infinite[auxiliary].any()):
+        return bounds
+    running = auxiliary[found.separation.infinite[auxiliary]]
+    bounds = bounds or Kinks(np.zeros(whole.size), np.full(whole.size, -np.inf), np.full(whole.size, np.inf))
+    lower = bounds.lower.copy()
+    lower[running] = whole.family.null_parameters(whole.class_weights)[running]
+    return bounds._replace(lower=lower)
 
 
 def _effects(objective: Objective, terms: Terms, units: Array, directions: Any) -> tuple[Any, Any]:
     """T in the engine's coefficients and U, for just the effects that the directions reach."""
-    positions, width = terms.positions(objective), objective.width
+    positions, width = terms.positions(objective), objective.n_outputs
     by_position = np.empty(positions.size)
     by_position[positions] = units[::width]
-    effects, shifts = terms.effects(by_position / by_position[0])
-    effects = effects @ unit_vectors(positions, positions.size) * by_position[0]
+    n_columns = positions.size - objective.layout.n_auxiliary
+    effects, shifts = terms.effects(by_position[:n_columns] / by_position[0])
+    effects = effects @ unit_vectors(positions, positions.size)[:n_columns] * by_position[0]
     if width > 1:
         centring = np.sqrt(2) * (np.eye(width) - 1 / width)
         effects, shifts = sparse.kron(effects, centring, "csr"), sparse.kron(shifts, centring[:, 1:], "csr")
@@ -160,7 +173,8 @@ class _Posterior(Objective):
         is_diagonal[is_diagonal] = both.T @ (both.sum(axis=1) > 1) == 0
         is_diagonal[0] = False  # The core is never empty.
         order, zeros = np.argsort(is_diagonal, kind="stable"), np.zeros(size)
-        shared = (rows or whole).source, order, zeros, whole.total_weight, 0.0, zeros, zeros == 0, None, None, True
+        own = ParameterLayout(order, zeros), np.array([whole.total_weight, 0]), whole.total_weight, zeros, zeros == 0
+        shared = (rows or whole).source, BINOMIAL, *own, None, None, True
         return cls(*shared, rows, basis[:, order], root[:, order], shift, n_walls, int(is_diagonal.sum())), order
 
     @property

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import ConvergenceError
+from ..families.base import position
 from ..objective.firth import FirthObjective
 from ..objective.inverse import Inverse
-from ..objective.objective import Objective, Point, position
+from ..objective.objective import Objective, Point
 from ..objective.statistics import root_mean_squares
 from .estimate import Estimate
 from .surface import Surface
@@ -26,7 +27,7 @@ class Profile:
         self._found, self._z, self._inverse = found, z, inverse
         self._separation = None if isinstance(found.objective, FirthObjective) else found.separation
         self._search = lru_cache(1)(self._search_for)
-        self._places = np.argsort(found.objective.order)
+        self._places = np.argsort(found.objective.layout.order)
         self._groups = {member: group for group in found.groups for member in group}
 
     def limits(self, user_position: int) -> tuple[float, float]:

@@ -62,15 +62,15 @@ def _unstacked(total: Array, root: Array) -> Meat:
     return Meat(total[len(root) :, :-1], total[: len(root), :-1], total[: len(root), -1])
 
 
-def _derivatives(block: Block, objective: Objective, theta: Array) -> tuple[Array, Array]:
-    return objective.residuals(block, block.scores(theta.reshape(-1, objective.width)))
+def _residuals(block: Block, objective: Objective, theta: Array) -> Array:
+    return objective.family.residuals(block, theta.reshape(-1, objective.n_outputs))
 
 
 def _row_terms(block: Block, objective: Objective, theta: Array, root: Array, diagonal: Array, hc3: bool) -> Array:
-    total, width = np.zeros((sum(root.shape), root.shape[1] + 1)), objective.width
+    total, width = np.zeros((sum(root.shape), root.shape[1] + 1)), objective.n_outputs
     by_column = root.reshape(len(root) // width, -1)
     for _, part in block.parts_for(by_column):
-        residuals, curvature = _derivatives(part, objective, theta)
+        residuals = _residuals(part, objective, theta)
         score_roots = part.times(by_column).reshape(len(residuals), width, root.shape[1])
         # A row with frequency weight 3 is three observations, each with a third of its residual and of its leverage.
         copies = np.maximum(part.extras.get("copies", np.ones(1)), 1e-300)[:, None]
@@ -79,12 +79,14 @@ def _row_terms(block: Block, objective: Objective, theta: Array, root: Array, di
             if diagonal.any():
                 variances += part.matrix.times(diagonal[1:], squared=True)[:, None, None]
             residuals = _left_out_residuals(
-                residuals, objective.curvatures(part, curvature) @ variances / copies[..., None]
+                residuals, objective.family.row_hessians(part, theta) @ variances / copies[..., None]
             )
         sizes = residuals / np.sqrt(copies)
         moves = np.einsum("ikr,ik->ir", score_roots, sizes)
+        if n_auxiliary := objective.layout.n_auxiliary:
+            moves += objective.family.auxiliary_gradients(part, theta) / np.sqrt(copies) @ root[1 : 1 + n_auxiliary]
         total[len(root) :, :-1] += moves.T @ moves
-        if diagonal.any():  # Only two classes have a diagonal part.
+        if diagonal.any():  # With several outputs there is no diagonal part.
             total[: len(root)] += np.column_stack(
                 [part.transposed_times(moves * sizes), part.moments(sizes[:, 0] ** 2)[1]]
             )
@@ -119,9 +121,11 @@ def _cluster_sums(block: Block, objective: Objective, theta: Array) -> tuple[Arr
     columns = [np.ones((groups.size, 1))]
     columns += [dense.take(np.arange(dense.n_rows)).values] if dense else []
     columns += [sparse.as_scipy()] if sparse else []
-    summings = (_summing(groups, clusters.size, own) for own in _derivatives(block, objective, theta)[0].T)
-    by_class = hstack([csr_array(summing @ part) for summing in summings for part in columns], format="csr")
-    return clusters, by_class[:, np.arange(theta.size).reshape(objective.width, -1).T.ravel()]
+    summings = (_summing(groups, clusters.size, own) for own in _residuals(block, objective, theta).T)
+    sums = [csr_array(summing @ part) for summing in summings for part in columns]
+    sums.insert(1, csr_array(_summing(groups, clusters.size, 1.0) @ objective.family.auxiliary_gradients(block, theta)))
+    by_class = hstack(sums, format="csr")
+    return clusters, by_class[:, np.arange(theta.size).reshape(objective.n_outputs, -1).T.ravel()]
 
 
 def count_observations(objective: Objective, by_copies: bool = True) -> tuple[float, int]:

@@ -13,7 +13,8 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from ..arrays import Array
-from ..objective.objective import Objective, position
+from ..families.base import position
+from ..objective.objective import Objective
 from ..solvers.cholesky import exact_inverse
 from ..solvers.driver import Iterate, Result, Status
 from ..solvers.exact import Accuracy, converged, minimize
@@ -34,7 +35,7 @@ class Probe(NamedTuple):
     noise: float
 
     def moves(self, objective: Objective, block: Block) -> Array:
-        return objective.moved(block, self.direction) > self.noise
+        return objective.family.moved(block, self.direction) > self.noise
 
     def rows_of(self, pairs: Objective) -> Objective:
         """A two-class objective on just the rows that move."""
@@ -55,7 +56,7 @@ class Separation(NamedTuple):
 
     @classmethod
     def of(cls, whole: Objective, null_space: NullSpace, probe: Probe, lengths: Array) -> "Separation":
-        pairs = whole.as_two_classes()
+        pairs = whole.contests()
         rows = probe.rows_of(pairs)
         complete = _rows_that_count(rows) == _rows_that_count(pairs)
         return cls(whole, null_space, moved_by(null_space.directions, lengths), probe, rows, complete)
@@ -87,7 +88,7 @@ class Separation(NamedTuple):
 
         Such a limit acts as one more row, whose margin is the coefficient itself.
         """
-        lengths = np.sqrt(squared_lengths(self.whole.as_two_classes()))
+        lengths = np.sqrt(squared_lengths(self.whole.contests()))
         basis = basis / np.maximum(lengths @ np.abs(basis), 1e-300)
         margins = np.vstack([margins_along(self.rows, basis), (signs * lengths[places])[:, None] * basis[places]])
         if not (found := _narrowed(self.whole, basis, margins, np.full(basis.shape[1], 1e-10), lengths)):
@@ -103,16 +104,18 @@ class Separation(NamedTuple):
     def among(self, whole: Objective, positions: Array) -> "Separation":
         """As seen in a larger objective, where these coefficients have the given positions."""
         spread = unit_vectors(positions, whole.size)
+        probe = self.probe._replace(direction=spread @ self.probe.direction)
         return self._replace(
             whole=whole,
             null_space=self.null_space.among(positions, whole.size),
             infinite=spread @ self.infinite > 0,
-            probe=self.probe._replace(direction=spread @ self.probe.direction),
+            probe=probe,
+            rows=probe.rows_of(whole.contests()),
         )
 
 
 def _without_separated(block: Block, objective: Objective, probe: Probe) -> Block:
-    return objective.setting_aside(block, probe.moves(objective, block))
+    return objective.family.setting_aside(block, probe.moves(objective, block))
 
 
 def find_separation(whole: Objective, result: Result, accuracy: Accuracy) -> tuple[Separation | None, Array]:
@@ -120,7 +123,7 @@ def find_separation(whole: Objective, result: Result, accuracy: Accuracy) -> tup
 
     It also returns the fit to the rows that were never suspect, which is a good start for what comes next.
     """
-    objective = whole.as_two_classes()
+    objective = whole.contests()
     overlap, last = objective, result.last
     stops: list[Iterate] = []
     null_space = None
@@ -217,7 +220,7 @@ def _narrowed(
         return None
     mixture = remaining @ np.random.default_rng(0).uniform(1, 2, remaining.shape[1])
     limit = max(noise @ np.abs(mixture), 1e3 * np.abs(margins[overlapping] @ mixture).max(initial=0))
-    return echelon(basis @ remaining, lengths, np.argsort(-objective.order)), Probe(basis @ mixture, limit)
+    return echelon(basis @ remaining, lengths, np.argsort(-objective.layout.order)), Probe(basis @ mixture, limit)
 
 
 def _noise(overlap: Objective, suspects: Objective, direction: Array) -> float:

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import ConvergenceError
+from ..families.base import position
 from ..objective.firth import FirthObjective
 from ..objective.inverse import Inverse
-from ..objective.objective import Objective, Point, position
+from ..objective.objective import Objective, Point
 from ..solvers.cholesky import Cholesky, exact_inverse
 from ..solvers.firth_steps import FirthSteps
 from ..solvers.quadratic import Quadratic

@@ -25,7 +25,7 @@ class Terms:
 
     def positions(self, objective: Objective) -> Array:
         """Of each of the objective's columns."""
-        ranks = objective.order[:: objective.width] // objective.width
+        ranks = objective.layout.order[:: objective.n_outputs] // objective.n_outputs
         return ranks if self._chosen is None else self._chosen[ranks]
 
     def term_of(self, positions: Array) -> Array:

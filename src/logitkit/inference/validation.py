@@ -98,13 +98,15 @@ def _n_moved(block: Block, test: Callable[[Block], Block], probe: Array) -> int:
 
 def _held_out_losses(block: Block, objective: Objective, test: Callable[[Block], Block], thetas: Array) -> Array:
     """The summed loss of each column of `thetas`, and then the summed weight."""
-    by_column = thetas.reshape(objective.size // objective.width, -1)
+    by_column = (
+        thetas.reshape(-1, objective.n_outputs, thetas.shape[1])
+        .swapaxes(1, 2)
+        .reshape(objective.size // objective.n_outputs, -1)
+    )
     used, held = np.flatnonzero(by_column[1:].any(axis=1)), test(block)
     rows = held.select(used) if 2 * used.size < len(by_column) else held
     coefficients = by_column if rows is held else by_column[np.append(0, used + 1)]
     total = np.zeros(thetas.shape[1] + 1)
     for _, part in rows.take(np.flatnonzero(held.row_weights)).parts_for(coefficients):
-        scores = part.scores(coefficients).reshape(part.labels.size, objective.width, -1)
-        losses = [part.row_weights @ objective.row_losses(each, part.labels) for each in scores.transpose(2, 0, 1)]
-        total += [*losses, part.row_weights.sum()]
+        total += [*objective.family.losses(part, coefficients), part.row_weights.sum()]
     return total

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, is_on_gpu, on_host
+from ..arrays import Array, is_on_device, on_host, take_rows
 from ..threads import Workers
 from .base import Matrix
 from .dense import DenseMatrix, LargeDenseMatrix
@@ -38,10 +38,10 @@ def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: b
         values -= center
         return Arranged(DenseMatrix(values), np.arange(n_columns), center)
 
-    if dense is not None and is_on_gpu(dense):
+    if dense is not None and is_on_device(dense):
         from .device import DeviceMatrix
 
-        center = _center(on_host(dense[probe]).astype(float), centered)
+        center = _center(on_host(take_rows(dense, probe)).astype(float), centered)
         return Arranged(DeviceMatrix(dense, center), np.arange(n_columns), center)
     from .compression import arrange_sparse, compress
     from .side_by_side import SideBySide

@@ -2,13 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..arrays import Array
 
 _NOT_STORED = "This matrix offers products only: it has no stored columns."
+
+
+class Gram(NamedTuple):
+    """A symmetric matrix: `lower` has what lies under the diagonal, in the core columns only."""
+
+    lower: Array
+    diagonal: Array
+
+    def whole(self) -> Array:
+        matrix = np.zeros((self.diagonal.size,) * 2)
+        matrix[:, : self.lower.shape[1]] = np.tril(self.lower, -1)
+        matrix += matrix.T
+        np.fill_diagonal(matrix, self.diagonal)
+        return matrix
+
+    def times(self, vectors: Any) -> Array:
+        """The product with a SciPy sparse matrix."""
+        under, n_core = np.tril(self.lower, -1), self.lower.shape[1]
+        product = under @ vectors[:n_core] + self.diagonal[:, None] * vectors.toarray()
+        product[:n_core] += under.T @ vectors
+        return product
 
 
 def empty_census(n_columns: int) -> Array:
@@ -27,6 +48,10 @@ class Matrix(ABC):
     compiled: bool = True
     #: The entries that a block should have at least, where a product has a high fixed cost.
     block_entries: int = 0
+
+    def placed(self, values: Array) -> Any:
+        """On the matrix's own device. `times` answers there to a vector that is, and sums always come as NumPy's."""
+        return values
 
     @abstractmethod
     def times(self, vector: Array, squared: bool = False) -> Array:

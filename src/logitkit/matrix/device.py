@@ -1,13 +1,12 @@
-"""Dense columns in a CuPy array. They stay on the GPU, and vectors travel."""
+"""Dense columns on a GPU, through the array API standard. They stay there, and so may the rows' scores."""
 
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
 
-import cupy
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, is_on_device, namespace_of, on_host, take_rows
 from .base import Matrix, empty_census
 from .dense import DenseMatrix, LargeDenseMatrix
 
@@ -16,63 +15,70 @@ _TILE_ENTRIES = 1 << 26
 
 
 class DeviceMatrix(Matrix):
-    block_entries = _TILE_ENTRIES
+    block_entries, compiled = _TILE_ENTRIES, False
 
     def __init__(self, values: Any, center: Array) -> None:
-        self.values, self.center = values, center
+        self.values, self.center, self._xp = values, center, namespace_of(values)
         (self.n_rows, self.n_columns), self.n_entries = values.shape, values.size
 
+    def placed(self, values: Any) -> Any:
+        if hasattr(device := self.values.device, "use"):  # CuPy works on each thread's current device.
+            device.use()
+        if is_on_device(values):
+            return values
+        return self._xp.asarray(np.array(values, float if values.dtype.kind == "f" else np.int64), device=device)
+
     def _tiles(self) -> Iterator[tuple[Any, Any]]:
-        step = max(_TILE_ENTRIES // self.n_columns, 1)
-        with self.values.device:  # Each thread has its own current device.
-            for start in range(0, max(self.n_rows, 1), step):
-                yield np.s_[start : start + step], self.values[start : start + step] - cupy.asarray(self.center)
+        step, center = max(_TILE_ENTRIES // self.n_columns, 1), self.placed(self.center)
+        for start in range(0, max(self.n_rows, 1), step):
+            rows = np.s_[start : min(start + step, self.n_rows)]
+            yield rows, self._xp.astype(self.values[rows, :], self._xp.float64, copy=False) - center
 
-    def times(self, vector: Array, squared: bool = False) -> Array:
-        parts = [((tile * tile if squared else tile) @ cupy.asarray(vector, float)).get() for _, tile in self._tiles()]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def _floats(self, values: Any) -> Any:
+        return self._xp.astype(self.placed(values), self._xp.float64, copy=False)
 
-    def transposed_times(self, vector: Array) -> Array:
-        return np.sum([(tile.T @ cupy.asarray(vector[rows], float)).get() for rows, tile in self._tiles()], axis=0)
+    def times(self, vector: Any, squared: bool = False) -> Any:
+        parts = [(tile * tile if squared else tile) @ self._floats(vector) for _, tile in self._tiles()]
+        result = parts[0] if len(parts) == 1 else self._xp.concat(parts)
+        return result if is_on_device(vector) else on_host(result)
 
-    def moments(self, weights: Array) -> Array:
-        total = np.zeros((2, self.n_columns))
+    def transposed_times(self, vector: Any) -> Array:
+        vector = self._floats(vector)
+        return np.sum([on_host(tile.T @ vector[rows, ...]) for rows, tile in self._tiles()], axis=0)
+
+    def moments(self, weights: Any) -> Array:
+        weights = self._floats(weights)
+        sums = [[on_host(weights[rows] @ own) for own in (tile, tile * tile)] for rows, tile in self._tiles()]
+        return np.sum(sums, axis=0)
+
+    def add_gram(self, weights: Any, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
+        weights = self._floats(weights)
         for rows, tile in self._tiles():
-            own = cupy.asarray(weights[rows], float)
-            total += cupy.stack([own @ tile, own @ (tile * tile)]).get()
-        return total
-
-    def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, rough: bool = False) -> None:
-        for rows, tile in self._tiles():
-            sums += (cupy.asarray(weights[rows]) @ tile).get()
-            tile *= cupy.sqrt(cupy.asarray(weights[rows]))[:, None]
-            gram = (tile.T @ tile).get()
-            lower += gram
+            sums += on_host(weights[rows] @ tile)
+            tile *= self._xp.sqrt(weights[rows])[:, None]
+            lower += (gram := on_host(tile.T @ tile))
             diagonal += gram.diagonal()
 
     def census(self, weights: Array, zeros: Array) -> Array:
-        total = empty_census(self.n_columns)
+        xp, total = self._xp, empty_census(self.n_columns)
         total[:2] = self.moments(weights)
         for rows, tile in self._tiles():
-            own = cupy.asarray(weights[rows], float)
-            total[2] += (own @ (tile != cupy.asarray(zeros)).astype(float)).get()
-            if len(counted := tile[own > 0]):
-                total[3] = np.minimum(total[3], counted.min(axis=0).get())
-                total[4] = np.maximum(total[4], counted.max(axis=0).get())
+            total[2] += on_host(self._floats(weights[rows]) @ xp.astype(tile != self.placed(zeros), xp.float64))
+            if (counted := take_rows(tile, np.flatnonzero(weights[rows]))).size:
+                total[3] = np.minimum(total[3], on_host(xp.min(counted, axis=0)))
+                total[4] = np.maximum(total[4], on_host(xp.max(counted, axis=0)))
         return total
 
     def slice(self, start: int, stop: int) -> Self:
-        return type(self)(self.values[start:stop], self.center)
+        return type(self)(self.values[start:stop, :], self.center)
 
     def take(self, rows: Array) -> Self:
-        with self.values.device:
-            return type(self)(self.values[rows], self.center)
+        return type(self)(self._xp.take(self.values, self.placed(rows), axis=0), self.center)
 
     def select(self, columns: Array) -> Matrix:
         if not columns.size:
             return DenseMatrix(np.empty((self.n_rows, 0)))
-        with self.values.device:
-            return type(self)(self.values[:, columns], self.center[columns])
+        return type(self)(self._xp.take(self.values, self.placed(columns), axis=1), self.center[columns])
 
     def parts(self) -> tuple[LargeDenseMatrix, None]:
         """A copy in main memory."""
@@ -80,7 +86,7 @@ class DeviceMatrix(Matrix):
 
     @cached_property
     def _on_host(self) -> LargeDenseMatrix:
-        values = self.values.get()
+        values = on_host(self.values)
         return LargeDenseMatrix(values.astype(np.float32) if values.dtype == np.float16 else values, self.center)
 
     @property

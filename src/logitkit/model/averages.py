@@ -11,7 +11,7 @@ from ..arrays import UNMOVED, Array
 from ..design.columns import Columns
 from ..design.encoder import TableEncoder, Term
 from ..design.frame import Frame
-from ..likelihood import against_own_class, class_probabilities, probability
+from ..families.multinomial import against_own_class
 from .estimability import aliased_probe, is_moved, separating_probe
 from .fitted import Fitted
 from .labelled import Labelled
@@ -58,7 +58,7 @@ class Averages:
     def __init__(self, model: Fitted, rows: Labelled, index: int = 0, limits: Limits | None = None) -> None:
         self.model, self.rows, self.limits, self.shares = model, rows, limits, rows.weights / rows.weights.sum()
         self.aliased, self._separating = aliased_probe(model), separating_probe(model)
-        self._own = np.eye(len(model.classes))[index] if model.outcome.multinomial else None
+        self._index, self._coefficients = index, model.score_coefficients
         self._has_errors = not isinstance(model.errors, str)
 
     def rest(self, actual: Columns) -> Rest:
@@ -72,14 +72,14 @@ class Averages:
             return None if probe is None else linear_scores(columns, probe)
 
         separating = self.limits.moves(columns, positions) if self.limits else without(self._separating)
-        scores = self.rows.scores - part_of_score(actual, self.model.estimates)
+        scores = self.rows.scores - part_of_score(actual, self._coefficients)
         return Rest(positions, scores, without(self.aliased), separating)
 
     def of_probability(self, rest: Rest, imagined: Columns) -> Average:
         """The probability, with some columns set to other values."""
         if self.aliased is not None and is_moved(rest.aliased + part_of_score(imagined, self.aliased)).any():
             return Average(np.nan, reason=ALIASED)
-        scores, shares = rest.scores + part_of_score(imagined, self.model.estimates), self.shares
+        scores, shares = rest.scores + part_of_score(imagined, self._coefficients), self.shares
         limits: Any = 0.0
         if self.limits:
             limits = self.limits.of([one + other for one, other in zip(rest.separating, self.limits.moves(imagined))])
@@ -105,7 +105,7 @@ class Averages:
 
         if reason := self._why_no_slope(rise, values):
             return Average(np.nan, reason=reason)
-        own, spread = rise(self.model.estimates), self._spread
+        own, spread = rise(self._coefficients), self._spread
         gradient = self._sums(self.rows.columns, self._bend(own), intercept=True)
         return Average(float(np.vdot(spread, own)), gradient + sum(self._sums(part, spread) for part in slopes))
 
@@ -113,7 +113,7 @@ class Averages:
         """As `of_slope`, for a variable that is just one of the columns. All such share their sums over the rows."""
         if reason := self._why_no_slope(lambda probe: probe[None, 1 + index], values):
             return Average(np.nan, reason=reason)
-        (bends, total), coefficients = self._unit_slopes, self.model.estimates[1 + index]
+        (bends, total), coefficients = self._unit_slopes, self._coefficients[1 + index]
         gradient = bends @ coefficients.reshape(-1)
         gradient[1 + index] += total
         return Average(float(np.vdot(total, coefficients)), gradient)
@@ -131,18 +131,13 @@ class Averages:
             self._training_limits == 0,
             np.broadcast_to(step * rise(self._separating), self.rows.scores.shape),
         )
-        if moves.ndim == 2:
+        if self.model.outcome.is_multinomial:
             moves = against_own_class(moves, self.rows.labels)
         return SEPARATED if not self._spread.any() or (np.abs(moves[is_open]) > UNMOVED).any() else ""
 
     def _probability(self, scores: Array) -> tuple[Array, Array]:
         """Each row's probability, and its derivative by the scores."""
-        if self._own is None:
-            fitted = probability(scores)
-            return fitted, fitted * (1 - fitted)
-        shares = class_probabilities(scores)
-        fitted = shares @ self._own
-        return fitted, fitted[:, None] * (self._own - shares)
+        return self.model.family.probability_of(scores, self._index)
 
     @cached_property
     def _training_limits(self) -> Array:
@@ -162,21 +157,16 @@ class Averages:
 
     def _bend(self, rise: Array) -> Array:
         """The derivative of the weighted slope by the scores."""
-        fitted = self._actual[0]
-        if self._own is None:
-            return self._spread * (1 - 2 * fitted) * rise
-        shares = class_probabilities(self._scores)
-        excess = rise - np.vecdot(shares, rise)[:, None]
-        return self._spread * (excess @ self._own)[:, None] - (self.shares * fitted)[:, None] * shares * excess
+        return (self.shares * self.model.family.probability_bend(self._scores, self._index, rise).T).T
 
     @cached_property
     def _unit_slopes(self) -> tuple[Array, Array]:
-        units = np.eye(self.model.estimates[0].size).reshape(-1, *self._spread.shape[1:])
+        units = np.eye(self._coefficients[0].size).reshape(-1, *self._spread.shape[1:])
         bends = [self._sums(self.rows.columns, self._bend(unit), intercept=True) for unit in units]
         return np.stack(bends, axis=-1), self._spread.sum(axis=0)
 
     def _sums(self, columns: Columns, weights: Array, intercept: bool = False) -> Array:
-        sums = np.zeros(self.model.estimates.shape)
+        sums = np.zeros(self._coefficients.shape)
         parts = [] if columns.dense is None else [np.einsum("ij,i...->j...", columns.dense, weights)]
         parts += [] if columns.sparse is None else [columns.sparse.T @ weights]
         sums[slice(1, None) if columns.positions is None else columns.positions + 1] = np.concatenate(parts)
@@ -196,7 +186,7 @@ def standard_error(model: Fitted, average: Average) -> float:
     """By the delta method."""
     if isinstance(model.errors, str) or average.gradient is None:
         return np.nan
-    return float(np.linalg.norm(model.combined_root(average.gradient.reshape(1, -1)))) or np.nan
+    return float(np.linalg.norm(model.combined_root(model.family.parameter_gradient(average.gradient)[None]))) or np.nan
 
 
 class Products:

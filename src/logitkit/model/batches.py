@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import progress
 from ..arrays import Array
+from ..design.columns import Columns
 from ..design.dataset import NO_ROLES, Dataset, Roles, surveyed
 from ..design.trouble import Trouble
 from ..files.options import NO_OPTIONS, FileOptions
@@ -35,9 +36,10 @@ def scored_parts(
     options: FileOptions,
     finish: Callable[[Dataset, Scores, bool], Result],
     reads_all: bool = False,
+    in_strata: bool = False,
 ) -> Iterator[Result]:
     """`finish` of each part's rows and scores, and of whether they are all the data. One warning covers all parts."""
-    request = request_for(model, options, Roles(offset=offset), ["offset"])._replace(verbatim=True)
+    request = _request(model, options, offset, in_strata)._replace(verbatim=True)
     request, total, n_done = request._replace(select=None) if reads_all else request, Trouble(0, []), 0
     with open_parts(data, request) as (datasets, _):
         work = partial(_finished, model=model, unseen=unseen, finish=finish, is_whole=datasets.is_whole)
@@ -54,6 +56,12 @@ def scored_parts(
     total.warn(_UNSCORED)
 
 
+def _request(model: Fitted, options: FileOptions, offset: Any, in_strata: bool) -> Request:
+    """With `in_strata`, the strata of a model that has any are read too."""
+    roles = Roles(offset=offset, strata=model.roles.get("strata") if in_strata else None)
+    return request_for(model, options, roles, ["offset", *roles.given()])
+
+
 def _finished(
     dataset: Dataset, model: Fitted, unseen: str, finish: Callable[[Dataset, Scores, bool], Result], is_whole: bool
 ) -> tuple[Result, Trouble]:
@@ -62,28 +70,37 @@ def _finished(
 
 
 def by_row(
-    model: Fitted, data: Any, offset: Any, unseen: str, reading: dict[str, Any], convert: Callable[[Array], Array]
+    model: Fitted,
+    data: Any,
+    offset: Any,
+    unseen: str,
+    reading: dict[str, Any],
+    convert: Callable[[Scores], Array],
+    in_strata: bool = True,
 ) -> Any:
-    """An array of what `convert` makes of the log odds."""
+    """An array of what `convert` makes of the scores."""
+    options, in_strata = FileOptions(**reading) if reading else NO_OPTIONS, in_strata and "strata" in model.roles
     if is_on_dask(data):
         from ..inputs.on_dask import map_rows, selected
 
-        arrays = [offset] if np.ndim(offset) else []
-        example = convert(np.zeros((1, *model.estimates.shape[1:])))
-        data = (
-            data if arrays else selected(data, request_for(model, NO_OPTIONS, Roles(offset=offset), ["offset"]).select)
+        (request := _request(model, options, offset, in_strata)).check()
+        arrays, shape = [offset] if np.ndim(offset) else [], model.score_coefficients.shape[1:]
+        example = convert(Scores(np.zeros((1, *shape)), [], Columns(None, None)))
+        data = data if arrays else selected(data, request.select)
+        return map_rows(
+            data, lambda rows, own=offset: by_row(model, rows, own, unseen, {}, convert, False), example, *arrays
         )
-        return map_rows(data, lambda rows, own=offset: by_row(model, rows, own, unseen, {}, convert), example, *arrays)
-    options = FileOptions(**reading) if reading else NO_OPTIONS
-    if is_path(data) or hasattr(type(data), "collect"):  # A Polars LazyFrame reads files too.
-        parts = scored_parts(model, data, offset, unseen, options, lambda _, scores, __: scores.values)
-        return convert(np.concatenate(list(parts)))
+    if in_strata or is_path(data) or hasattr(type(data), "collect"):  # A Polars LazyFrame reads files too.
+        parts = scored_parts(
+            model, data, offset, unseen, options, lambda _, scores, __: convert(scores), False, in_strata
+        )
+        return np.concatenate(list(parts))
     scores = score(
         model, open_data(data, Request(options, NO_ROLES if offset is None else Roles(offset=offset))), unseen
     )
     if scores.problems or scores.cautions:
         scores.trouble.warn(_UNSCORED)
-    return convert(scores.values)
+    return convert(scores)
 
 
 def as_table(

@@ -11,6 +11,7 @@ from . import wald
 from .estimability import dependences
 from .fitted import Fitted
 from .records import PROFILED_LEVEL
+from .thresholds import threshold_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +32,17 @@ class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
     def pvalues(self) -> "pd.Series":
         """Two-sided Wald p-values. Separated columns get a likelihood ratio's, where the fit profiled them."""
         return self._column("p", Coefficients.all_pvalues)
+
+    @property
+    def thresholds(self) -> "pd.Series":
+        """Of an ordinal model: logit P(y <= k) = thresholds[k] - x @ coef."""
+        return self.threshold_table()["threshold"]
+
+    def threshold_table(self) -> "pd.DataFrame":
+        """Each `threshold`, with its `se`, which is NaN where the model or the data gives none."""
+        import pandas as pd
+
+        return pd.DataFrame(*threshold_columns(self))
 
     def covariance(self) -> "pd.DataFrame":
         """The estimates' covariance matrix."""
@@ -153,21 +165,21 @@ class Coefficients(Fitted, frozen=True, eq=False, kw_only=True):
         import pandas as pd
 
         names = self.names if names is None else names
-        if not self.outcome.multinomial:
+        if not self.outcome.is_multinomial:
             return pd.Index(names)
         return pd.MultiIndex.from_product([self.classes[not self.penalty :], names], names=["class", None])
 
     def _table(self, columns_of: Callable[["Coefficients"], dict[str, Array]]) -> "pd.DataFrame":
         import pandas as pd
 
-        parts = [columns_of(view) for view in (self.class_views().values() if self.outcome.multinomial else [self])]
+        parts = [columns_of(view) for view in (self.class_views().values() if self.outcome.is_multinomial else [self])]
         columns = {name: np.concatenate([self.named_part(part[name]) for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, self.index())
 
     def _column(self, name: str, values_of: Callable[["Coefficients"], Array]) -> Any:
         import pandas as pd
 
-        if not self.outcome.multinomial:
+        if not self.outcome.is_multinomial:
             return pd.Series(self.named_part(values_of(self)), self.names, name=name, copy=True)
         return pd.DataFrame(
             {key: self.named_part(values_of(view)) for key, view in self.class_views().items()}, self.names

@@ -24,13 +24,13 @@ def wald_test(model: Fitted, hypothesis: Any, value: Any) -> "pd.Series":
     import pandas as pd
 
     places, names = model.coefficient_places(range(not model.intercept, len(model.estimates))), model.names
-    if model.outcome.multinomial:
+    if model.outcome.is_multinomial:
         names = [f"{value}:{name}" for value in model.class_views() for name in names]
     matrix, targets = _as_matrix(hypothesis, value, names)
-    rows = np.zeros((len(matrix), model.estimates.size))
+    rows = np.zeros((len(matrix), model.parameters.size))
     rows[:, places] = matrix
     _require_estimable(model, rows, [names[column] for column in np.flatnonzero(matrix.any(axis=0))])
-    estimates, root = rows @ model.estimates.ravel() - targets, model.combined_root(rows)
+    estimates, root = rows @ model.parameters - targets, model.combined_root(rows)
     se = np.linalg.norm(root, axis=1)
     if not se.all():
         raise DataError("The hypothesis has a part that names no coefficient, or that holds whatever the data says.")
@@ -53,7 +53,7 @@ def _require_estimable(model: Fitted, rows: Array, names: list[str]) -> None:
         )
     if not model.estimability.separating:
         is_separated = not set(names).isdisjoint(model.findings.separated)
-        is_separated |= not model.estimability.aliased and bool(rows[:, lacks_error].any())
+        is_separated |= not model.estimability.aliased and bool(rows[:, : lacks_error.size][:, lacks_error].any())
     if is_separated:
         raise DataError(
             f"Wald tests fail for {listing(names)}, which can run to infinity or is redundant. Use lr_tests."

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import DataError
+from ..families.binomial import probability, row_losses
 from ..inference.covariance import covariance, with_inverse_hessian
-from ..likelihood import probability, row_losses
 from ..objective.leverage import score_variances
 from .coefficients import Coefficients
 from .fitted import Fitted
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def vif(model: Coefficients, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
     import pandas as pd
 
-    model.require_two_classes("Variance inflation")
+    model.family.require("vif")
     if data is not None:
         with refitting(model, data, y, given) as refit:
             root, diagonal, _ = covariance(*with_inverse_hessian(refit.estimate(refit.objective())))
@@ -34,7 +34,7 @@ def vif(model: Coefficients, data: Any, y: Any, given: dict[str, Any]) -> "pd.Da
         )
     se, names = np.sqrt(np.vecdot(root, root) + diagonal), model.names
     copies = model.positions([name for group in model.findings.repeated for name in group[1:]])
-    used = np.setdiff1d(np.flatnonzero(se[1:] > 0) + 1, copies)
+    used = np.setdiff1d(np.flatnonzero(se[1 : len(model.estimates)] > 0) + 1, copies)
     correlation = (root[used] @ root[used].T + np.diag(diagonal[used])) / np.outer(se[used], se[used])
     precision, rows = np.linalg.inv(correlation), {}
     dependent = set(model.findings.redundant).union(*model.findings.repeated, model.aliased)
@@ -52,7 +52,7 @@ def influence(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Da
     import pandas as pd
     from scipy.special import entr
 
-    model.require_two_classes("Influence")
+    model.family.require("influence")
     with refitting(model, data, y, given) as refit:
         found, inverse = with_inverse_hessian(refit.estimate(refit.objective()))
         root, diagonal = inverse.square_root()

@@ -32,14 +32,14 @@ def aliased_probe(model: Fitted) -> Array | None:
 
 
 def separating_probe(model: Fitted) -> Array | None:
-    """Likewise for the rows whose score only the prior keeps finite. It has the shape of the estimates."""
+    """Likewise for the rows whose score only the prior keeps finite. It has the shape of the score coefficients."""
     directions = model.estimability.separating
-    return None if directions is None else _mixture(directions, model.estimates.size).reshape(model.estimates.shape)
+    return None if directions is None else model.family.score_coefficients(_mixture(directions, model.parameters.size))
 
 
 def is_moved(scores: Array) -> Array:
-    """By row, from a probe's scores. Of several classes, only their differences count."""
-    return np.asarray((np.abs(scores) if scores.ndim == 1 else np.ptp(scores, axis=1)) > UNMOVED)
+    """By row, from a probe's scores. Those of several classes are relative to the first."""
+    return np.asarray((np.abs(scores) if scores.ndim == 1 else np.abs(scores).max(axis=1)) > UNMOVED)
 
 
 def moves_along(columns: Columns, directions: Any, intercept: bool = True) -> Any:
@@ -76,7 +76,7 @@ def dependences(model: Fitted) -> dict[int, list[int]]:
 
 
 def open_combinations(model: Fitted, combinations: Array) -> tuple[bool, bool]:
-    """Whether any row of `combinations @ estimates.ravel()` moves along an aliased direction, and a separating one."""
+    """Whether any row of `combinations @ parameters` moves along an aliased direction, and a separating one."""
 
     def any_moves(directions: Directions | None, rows: Array) -> bool:
         if directions is None:
@@ -84,6 +84,8 @@ def open_combinations(model: Fitted, combinations: Array) -> tuple[bool, bool]:
         matrix = as_matrix(directions, rows.shape[1])
         return bool((np.abs(rows @ matrix) > 1e-7 * (np.abs(rows) @ abs(matrix))).any())
 
-    by_class = combinations.reshape(len(combinations), len(model.estimates), -1).swapaxes(1, 2)
+    by_class = (
+        combinations[:, : model.estimates.size].reshape(len(combinations), len(model.estimates), -1).swapaxes(1, 2)
+    )
     aliased, separating = model.estimability.aliased, model.estimability.separating
     return any_moves(aliased, by_class.reshape(-1, len(model.estimates))), any_moves(separating, combinations)

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..arrays import Array
 from ..design.trouble import Trouble
-from ..errors import OptionError, warn
+from ..errors import DataError, OptionError, warn
+from ..families.base import Family
+from ..families.binomial import probability
 from ..inference.metrics import Ranking, ScoreGroups, calibration
-from ..likelihood import fitted, probability, row_losses
 from ..threads import Workers
 from .fitted import Fitted
-from .labelled import Labelled, no_rows, on_labelled_parts
+from .labelled import Labelled, no_rows, on_labelled_parts, required
 
 
 class _Sums(NamedTuple):
@@ -35,10 +36,20 @@ def evaluate(
         raise OptionError(
             f"threshold must lie between 0 and 1, and groups be 1 or more, not {threshold!r} and {n_groups!r}."
         )
-    if model.outcome.multinomial and (threshold, n_groups) != (0.5, 10):
-        raise OptionError("A model of several classes has no threshold, and no table of gains. Leave them out.")
+    if (model.outcome.has_classes or "strata" in model.roles) and (threshold, n_groups) != (0.5, 10):
+        raise OptionError(
+            "A model of several classes, or with strata, has no threshold, and no table of gains. Leave them out."
+        )
+    if "strata" in model.roles:
+        rows = on_labelled_parts(model, data, y, given, lambda parts: parts.fold(required))
+        rows.trouble.warn("{} could not be evaluated: {}.")
+        return within_strata(model, rows)
     sums = on_labelled_parts(
-        model, data, y, given, lambda parts: parts.fold(partial(_sums, threshold=threshold, is_whole=parts.is_whole))
+        model,
+        data,
+        y,
+        given,
+        lambda parts: parts.fold(partial(_sums, family=model.family, threshold=threshold, is_whole=parts.is_whole)),
     )
     if not sums.n_rows:
         raise no_rows(sums.trouble)
@@ -53,7 +64,7 @@ def evaluate(
     confusion = pd.DataFrame(sums.confusion, pd.Index(classes, name="actual"), pd.Index(classes, name="predicted"))
     with np.errstate(invalid="ignore", over="ignore"):
         precision, recall = (sums.confusion.diagonal() / sums.confusion.sum(axis=axis) for axis in (0, 1))
-    if outcome.multinomial:
+    if outcome.has_classes:
         auc = [Ranking.of(own.scores, own.labels, own.weights, np.asarray).measures()["auc"] for own in sums.groups]
         columns = {"rows": sums.confusion.sum(axis=1), "precision": precision, "recall": recall, "auc": auc}
         by_class = pd.DataFrame(columns, pd.Index(classes, name="class"))
@@ -64,12 +75,12 @@ def evaluate(
             "confusion": confusion,
             "by_class": by_class,
         }
-    (rows,), event_rate = sums.groups, float(sums.confusion[1].sum()) / total
+    (pooled,), event_rate = sums.groups, float(sums.confusion[1].sum()) / total
     if event_rate in (0, 1):
         warn(f"{'Every' if event_rate else 'No'} row has the event, so ranking and calibration cannot be measured.")
-    ranking = Ranking.of(rows.scores, rows.labels, rows.weights, probability)
+    ranking = Ranking.of(pooled.scores, pooled.labels, pooled.weights, probability)
     with Workers() as workers, np.errstate(invalid="ignore", over="ignore"):
-        calibrated = calibration(rows.scores, rows.labels, rows.weights, workers)
+        calibrated = calibration(pooled.scores, pooled.labels, pooled.weights, workers)
     return {
         "n_rows": sums.n_rows,
         "event_rate": event_rate,
@@ -87,6 +98,28 @@ def evaluate(
     }
 
 
+def within_strata(model: Fitted, rows: Labelled) -> dict[str, Any]:
+    """Over the strata that have both classes. Ties share the credit."""
+    import pandas as pd
+
+    table = pd.DataFrame({"stratum": rows.strata, "score": rows.scores, "case": rows.labels})
+    by_stratum = table.groupby("stratum").score
+    is_top = table.score == by_stratum.transform("max")
+    parts = {"rows": 1, "ranks": by_stratum.rank() * table.case, "tops": is_top, "top_cases": is_top * table.case}
+    sums = table.assign(**parts).groupby("stratum").sum().query("0 < case < rows")
+    if not len(sums):
+        raise DataError("No stratum has both a row with the event and one without. Check the column in strata().")
+    return {
+        "n_rows": rows.labels.size,
+        "n_strata": len(sums),
+        "log_loss": -model.family.log_likelihood(rows.scores, rows.labels, rows.weights, rows.strata) / len(sums),
+        "auc": float(
+            (sums.ranks - sums.case * (sums.case + 1) / 2).sum() / (sums.case * (sums.rows - sums.case)).sum()
+        ),
+        "accuracy": float((sums.top_cases / sums.tops).mean()),
+    }
+
+
 def squared_errors(shares: Array, labels: Array) -> Array:
     """Each row's Brier score, from its fitted probabilities."""
     if shares.ndim == 1:
@@ -94,17 +127,19 @@ def squared_errors(shares: Array, labels: Array) -> Array:
     return np.vecdot(shares, shares) - 2 * shares[np.arange(labels.size), labels] + 1
 
 
-def _sums(rows: Labelled, threshold: float, is_whole: bool) -> _Sums:
-    weights, labels, scores, shares = rows.weights, rows.labels, rows.scores, fitted(rows.scores)
+def _sums(rows: Labelled, family: Family, threshold: float, is_whole: bool) -> _Sums:
+    weights, labels, scores, shares = rows.weights, rows.labels, rows.scores, family.probabilities(rows.scores)
     if scores.ndim == 1:
         events, is_flagged = weights * labels, (shares > threshold).view(np.uint8)
         confusion = np.stack([np.bincount(is_flagged, own, 2) for own in (weights - events, events)])
         groups = [ScoreGroups(scores, labels, weights)]
     else:
-        width = scores.shape[1]
-        confusion = np.bincount(labels * width + scores.argmax(axis=1), weights, width**2).reshape(width, width)
+        width = shares.shape[1]
+        confusion = np.bincount(labels * width + shares.argmax(axis=1), weights, width**2).reshape(width, width)
         groups = [ScoreGroups(own, labels == index, weights) for index, own in enumerate(shares.T)]
-    loss, brier = (float(weights @ values) for values in (row_losses(scores, labels), squared_errors(shares, labels)))
+    loss, brier = (
+        float(weights @ values) for values in (family.row_losses(scores, labels), squared_errors(shares, labels))
+    )
     return _Sums(
         labels.size, loss, brier, confusion, tuple(own if is_whole else own.merged() for own in groups), rows.trouble
     )

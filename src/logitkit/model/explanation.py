@@ -32,10 +32,12 @@ class _Explainer:
         self.encoder, self.means, self.scored = model.encoder, model.means, scored
         self.names = model.encoder.variable_names()
         balanced = model.estimates if model.estimability.balanced is None else model.estimability.balanced
-        estimates, self.scores = (x[:, None] if x.ndim == 1 else x for x in (balanced, scored.values))
-        if model.outcome.multinomial:
+        estimates, self.scores = (
+            x[:, None] if x.ndim == 1 else x for x in (balanced, model.linear_predictor(scored.values))
+        )
+        if model.outcome.is_multinomial:
             estimates = estimates - estimates.mean(axis=1, keepdims=True)
-        self.coefficients, self.baselines = estimates[1:], estimates[0] + self.means @ estimates[1:]
+        self.coefficients, self.baselines = estimates[1:], estimates[0] * model.intercept + self.means @ estimates[1:]
         self.rows = np.flatnonzero(~np.isnan(self.scores).any(axis=1))
         self.classes = self.scores.argmax(axis=1)
 

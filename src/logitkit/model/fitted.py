@@ -11,7 +11,8 @@ from ..arrays import Array
 from ..design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
 from ..design.target import Outcome
 from ..errors import DataError, suggestion
-from .records import Errors, Estimability, Findings, Goodness, Method, Penalty, Run, Validation
+from ..families.base import Family
+from .records import NO_ERRORS, Errors, Estimability, Findings, Goodness, Method, Penalty, Run, Validation
 
 
 class Fitted(Struct, frozen=True, eq=False, kw_only=True):
@@ -24,7 +25,9 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     #: The intercept (0 if there is none), then one coefficient for each of the encoder's columns. For several
     #: classes, a row of each.
     estimates: Array
-    #: Or the reason that there are none.
+    #: The family's further parameters, such as the gaps between thresholds.
+    auxiliary: Array
+    #: Or the reason that there are none, as a key of `NO_ERRORS`.
     errors: Errors | str
     method: Method
     penalty: Penalty | None
@@ -40,14 +43,56 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     estimability: Estimability = Estimability()
 
     @property
+    def family(self) -> Family:
+        return self.outcome.family
+
+    @property
+    def parameters(self) -> Array:
+        return np.append(self.estimates, self.auxiliary)
+
+    @property
+    def score_coefficients(self) -> Array:
+        """What gives a row's score, or its several."""
+        return self.family.score_coefficients(self.parameters) if self.family.needs_intercept else self.estimates
+
+    def linear_predictor(self, scores: Array) -> Array:
+        """Without the thresholds, if there are any."""
+        return scores[:, 0] - self.estimates[0] if self.family.needs_intercept else scores
+
+    @property
+    def why_no_errors(self) -> str:
+        """Model files before version 3 hold the reason in words."""
+        return NO_ERRORS.get(self.errors, self.errors) if isinstance(self.errors, str) else ""
+
+    @property
+    def separation(self) -> str | None:
+        """What separates the classes, in words."""
+        found = self.findings
+        return found.separation.describe(self.outcome, found.separated, found.opposed) if found.separation else None
+
+    @property
+    def verdict(self) -> str:
+        """Where a descent method that did not converge stands."""
+        loss, minimum = f"The loss is {self.run.losses[-1]:.6g}", self.run.minimum
+        if self.findings.separation:
+            return f"{loss}. No maximum exists, so the weights will grow for ever."
+        if minimum is None:
+            reason = "the exact fit takes far longer" + ("" if self.penalty else ", and there may be no minimum")
+            return f"{loss}. Its distance from the minimum is not known: on so many columns {reason}."
+        excess = 100 * max(self.run.losses[-1] / minimum - 1, 0)
+        text = f"{loss}, which is {excess:.3g}% above its minimum of {minimum:.6g}."
+        rate = self.run.safe_rate
+        return text if rate is None else f"{text} It oscillates; at learning_rate={rate:g} it falls at every step."
+
+    @property
     def classes(self) -> list[Any]:
-        """The target's values, in the order of a multinomial model's probabilities."""
+        """The target's values, in the order of the probabilities where it has several classes."""
         return list(self.outcome.values)
 
     @property
     def reference_class(self) -> Any:
         """The class that the others are set against, in a multinomial model without a penalty."""
-        return self.outcome.values[0] if self.outcome.multinomial and not self.penalty else None
+        return self.outcome.values[0] if self.outcome.is_multinomial and not self.penalty else None
 
     @property
     def is_outdated(self) -> bool:
@@ -70,7 +115,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
                 own = structs.replace(errors, se=errors.se[:, index], root=root, diagonal=diagonal, profiled=profiled)
                 lacking = np.isnan(own.se[self.positions(findings.separated)])
                 findings = structs.replace(findings, separated=list(compress(findings.separated, lacking)))
-            outcome = structs.replace(self.outcome, event=self.outcome.values[index], multinomial=False)
+            outcome = structs.replace(self.outcome, event=self.outcome.values[index], family_name="binomial")
             views[outcome.event] = structs.replace(
                 self, outcome=outcome, estimates=self.estimates[:, index], errors=own, findings=findings
             )
@@ -78,16 +123,10 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     def coefficient_places(self, positions: Sequence[int]) -> Array:
         """Where these columns' coefficients lie in `estimates.ravel()`, class by class."""
-        if not self.outcome.multinomial:
+        if not self.outcome.is_multinomial:
             return np.array(positions, np.intp)
         width = len(self.outcome.values)
         return np.add.outer(np.arange(not self.penalty, width), np.array(positions, np.intp) * width).ravel()
-
-    def require_two_classes(self, purpose: str) -> None:
-        if self.outcome.multinomial:
-            raise DataError(
-                f"{purpose} is for models of two classes. To set one class against the rest, name an event."
-            )
 
     @property
     def names(self) -> list[str]:
@@ -115,8 +154,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         return errors.root, errors.diagonal
 
     def combined_root(self, combinations: Array) -> Array:
-        """R such that `R @ R.T` is the covariance of `combinations @ estimates`."""
-        root, diagonal = self.covariance_root()
+        """R such that `R @ R.T` is the covariance of `combinations` times the first so many `parameters`."""
+        root, diagonal = (own[: combinations.shape[1]] for own in self.covariance_root())
         return np.hstack([combinations @ root, (combinations * np.sqrt(diagonal))[:, diagonal > 0]])
 
     def named_part(self, values: Array) -> Array:
@@ -125,7 +164,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     def require_errors(self) -> Errors:
         if isinstance(self.errors, str):
-            raise DataError(self.errors)
+            raise DataError(self.why_no_errors)
         return self.errors
 
     def require_validation(self) -> Validation:

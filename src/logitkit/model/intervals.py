@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Array
-from ..likelihood import probability
+from ..families.binomial import probability
 from . import wald
 from .estimability import aliased_probe, is_moved, separating_probe
 from .fitted import Fitted
@@ -12,7 +12,7 @@ from .prediction import Scores, linear_scores
 
 def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]:
     """The probability of each score, and its confidence limits, which only an estimable score has."""
-    model.require_two_classes("An interval for a probability")
+    model.family.require("predict_interval")
     root, diagonal = model.covariance_root()
     scores, columns = scored.values, scored.columns
     places = 1 + (np.arange(len(root) - 1) if columns.positions is None else columns.positions)

@@ -29,7 +29,7 @@ from .reading import columns_read, completed_roles, request_for, require_role_un
 
 Result = TypeVar("Result")
 #: The roles that count in measuring a model.
-MEASURED = "target", "weights", "trials", "offset"
+MEASURED = "target", "weights", "trials", "offset", "strata"
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,10 @@ class Labelled:
         """Each row's weight, times its trials."""
         return np.ones(self.labels.size) * self.row_values.get("weights", 1) * self.row_values.get("trials", 1)
 
+    @property
+    def strata(self) -> Array | None:
+        return self.row_values["strata"].astype(np.intp) if "strata" in self.row_values else None
+
     def variable(self, index: int) -> Array:
         """A numeric variable, or a matrix's column."""
         if self.frame is not None:
@@ -83,7 +87,7 @@ def labelled_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> La
     data, request = _request(model, data, y, given, Roles._fields)
     dataset = open_data(data, request)
     return required(
-        _labelled(dataset, model, needed=("weights", "trials", "offset"), optional=("cluster", "groups"))
+        _labelled(dataset, model, needed=("weights", "trials", "offset", "strata"), optional=("cluster", "groups"))
     ).on_host()
 
 
@@ -92,7 +96,7 @@ def on_labelled_parts(
 ) -> Result:
     """Here weights are used only where the data has them."""
     data, request = _request(model, data, y, given, MEASURED)
-    label = partial(_labelled, model=model, needed=("trials", "offset"), optional=("weights",))
+    label = partial(_labelled, model=model, needed=("trials", "offset", "strata"), optional=("weights",))
     with open_parts(data, request) as (datasets, _):
         return with_settled_types(
             datasets, columns_read(model, request.roles, MEASURED), lambda own: work(own.map(label))
@@ -120,20 +124,21 @@ def _request(model: Fitted, data: Any, y: Any, given: dict[str, Any], used: tupl
 
 
 def _labelled(dataset: Dataset, model: Fitted, needed: tuple[str, ...], optional: tuple[str, ...]) -> Labelled:
-    scores, problems, columns, frame, cautions = plain_scores(model, dataset)
+    scores, problems, columns, frame, cautions, _ = plain_scores(model, dataset)
     roles = completed_roles(model, dataset, needed, optional)
     target = next((own for own in (roles.target, dataset.labels, model.outcome.expression) if own is not None), None)
     if dataset.table and isinstance(target, str):
         target = dataset.table.resolve(target) or target
     if target is None:
         raise DataError("The model's target was given as an array, so give it here too, after the data.")
+    model.family.require(*roles.given())
     rows = read_roles(dataset._replace(roles=(roles := roles._replace(target=target))), model.outcome.values)
     require_role_units(model, dataset.table, roles)
     values, labels = rows.all_values, _labels(model.outcome, rows)
     for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():
         if (lacking := np.flatnonzero(np.isnan(column))).size:
             problems.append(Problem(name, "is missing", lacking))
-    scores = scores + values["offset"] if "offset" in values else scores
+    scores = (scores.T + values["offset"]).T if "offset" in values else scores
     trouble = Trouble(len(scores), problems, cautions)
     found = Labelled(columns, frame, values, labels, scores, np.arange(len(scores)), trouble)
     if problems:
@@ -142,7 +147,7 @@ def _labelled(dataset: Dataset, model: Fitted, needed: tuple[str, ...], optional
     checks.check_row_values(found.row_values, names, lambda row: dataset.where(int(positions[row])))
     if values.keys() & {"weights", "trials"}:
         found = found.take(np.flatnonzero(found.weights))
-    return replace(found, labels=found.labels.astype(np.int32)) if model.outcome.multinomial else found
+    return replace(found, labels=found.labels.astype(np.int32)) if model.outcome.has_classes else found
 
 
 def _labels(outcome: Outcome, rows: Rows) -> Array:
@@ -150,7 +155,7 @@ def _labels(outcome: Outcome, rows: Rows) -> Array:
     if (classes := rows.classes) is None:
         return shares_of_events(rows.values)
     _require_known_values(outcome, classes := with_labels(classes, outcome.codes))
-    if outcome.multinomial:
+    if outcome.has_classes:
         return np.append([_class_number(level, outcome.values) for level in classes.levels], np.nan)[classes.codes]
     return np.append([same_value(level, outcome.event) for level in classes.levels], np.nan)[classes.codes]
 
@@ -165,7 +170,7 @@ def _require_known_values(outcome: Outcome, classes: Categories) -> None:
     """Counting an unknown value as no event would hide a target that is coded another way."""
     present = [level for level, count in zip(classes.levels, classes.totals()) if count]
     unknown = [level for level in present if np.isnan(_class_number(level, outcome.values))]
-    if unknown and (len(outcome.values) == 2 or outcome.multinomial or len(unknown) == len(present)):
+    if unknown and (len(outcome.values) == 2 or outcome.has_classes or len(unknown) == len(present)):
         raise DataError(
             f"The target {outcome.name!r} has the value {unknown[0]!r}, but the model knows only "
             f"{listing(outcome.values)}. Code it as in the training data."

@@ -10,11 +10,12 @@ import numpy as np
 from .. import progress
 from ..arrays import Array
 from ..errors import ConvergenceError, DataError
+from ..families.base import position
 from ..inference.estimate import Estimate, estimate
 from ..inference.profile import Profile
 from ..inference.surface import Surface
 from ..objective.firth import FirthObjective
-from ..objective.objective import Objective, position
+from ..objective.objective import Objective
 from ..objective.statistics import root_mean_squares
 from ..solvers.cholesky import exact_inverse
 from ..solvers.exact import Accuracy
@@ -71,7 +72,7 @@ class _Submodels:
 
     def __init__(self, refit: Refit) -> None:
         self._model, self._objective = refit.model, refit.objective()
-        self._full, self._places = refit.estimate(self._objective), np.argsort(self._objective.order)
+        self._full, self._places = refit.estimate(self._objective), np.argsort(self._objective.layout.order)
         self.without = cache(self._without)
 
     @cached_property
@@ -130,6 +131,8 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
 
     smaller, larger = sorted((model, other), key=lambda each: each.goodness.rank)
     require_likelihood(larger)
+    if smaller.family != larger.family or smaller.roles.get("strata") != larger.roles.get("strata"):
+        raise DataError("Both models must be of one kind, with the same classes and strata.")
     if (smaller.method == "firth") != (larger.method == "firth") or "penalized" in (smaller.method, larger.method):
         raise DataError("Both models must be fitted the same way, and without a penalty.")
     if not (smaller.run.converged and larger.run.converged):
@@ -152,7 +155,10 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
         return pd.Series(chi_squared_test(2 * (larger.goodness.loglik - smaller.goodness.loglik), df))
     with refitting(larger, data, y, dict(given)) as refit, refitting(smaller, data, y, dict(given)) as small:
         objective = refit.objective()
-        _require_nested(objective, small, refit)
+        if "strata" not in larger.roles:
+            _require_nested(objective, small, refit)
+        elif not by_name:
+            raise DataError("With strata, the smaller model must have some of the larger one's own columns.")
         if larger.method == "firth":
             if not by_name:
                 raise DataError("For Firth's test, the smaller model must have some of the larger one's own columns.")
@@ -165,7 +171,7 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
 def _require_nested(objective: Objective, small: Refit, large: Refit) -> None:
     """A random score of the smaller model must be one that the larger can give."""
     coefficients = small.model.estimates * np.random.default_rng(0).uniform(1, 2, small.model.estimates.shape)
-    coefficients, objective = coefficients.reshape(len(coefficients), -1).sum(axis=1), objective.one_class()
+    coefficients, objective = coefficients.reshape(len(coefficients), -1).sum(axis=1), objective.on_columns()
     scores = linear_scores(small.rows.columns, coefficients)
     if np.array_equal(small.rows.positions, large.rows.positions):
         rows, unshifted = objective.source.all_rows(), objective.without_offset()

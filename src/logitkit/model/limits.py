@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import UNMOVED, Array
+from ..arrays import Array
 from ..design.columns import Columns
-from ..likelihood import against_own_class
+from ..families.base import FAR
 from .estimability import as_matrix, moves_along, separating_probe, without_noise
 from .fitted import Fitted
 from .labelled import Labelled
@@ -17,18 +17,12 @@ from .prediction import linear_scores
 if TYPE_CHECKING:
     from ..inference.cone import Cone
 
-#: Added to a score, it makes a probability exactly 0 or 1.
-_FAR = 1e100
-
 
 def training_limits(model: Fitted, rows: Labelled) -> Array:
     """What takes the training rows' scores to their limit, when added. Each ends on the side of its own class."""
     if (probe := separating_probe(model)) is None:
         return np.zeros(rows.scores.shape)
-    moves = linear_scores(rows.columns, probe)
-    if moves.ndim == 1:
-        return _FAR * (np.abs(moves) > UNMOVED) * (2 * rows.labels - 1)
-    return -_FAR * (np.abs(against_own_class(moves, rows.labels)) > UNMOVED)
+    return model.family.limits(linear_scores(rows.columns, probe), rows.labels, rows.strata)
 
 
 class Limits:
@@ -36,34 +30,41 @@ class Limits:
 
     def __init__(self, model: Fitted, rows: Labelled) -> None:
         assert model.estimability.separating is not None
-        directions, width = (
-            as_matrix(model.estimability.separating, model.estimates.size).tocsr(),
-            model.estimates[0].size,
-        )
-        #: Two classes count as a reference at 0, and the event.
-        self._by_class = [0 * directions] * (width == 1) + [directions[own::width] for own in range(width)]
-        self._rows, self._is_binary = rows, width == 1
+        from scipy.sparse import vstack
+
+        directions = as_matrix(model.estimability.separating, model.parameters.size).tocsr()
+        width, size = model.family.n_outputs, model.estimates.size
+        leading = vstack([directions[:width], directions[size:]]).toarray()
+        intercepts = model.family.score_coefficients(leading).reshape(-1, leading.shape[1])
+        self._by_score = [
+            vstack([own[None], directions[width + at % width : size : width]], "csr")
+            for at, own in enumerate(intercepts)
+        ]
+        #: Otherwise each score is the log odds of passing a cut, of which two classes have one.
+        self._has_rivals, self._rows = width > 1, rows
 
     def moves(self, columns: Columns, without: Array | None = None) -> list[Any]:
-        """By class, how the rows move along each direction. Only with some columns left out is the intercept in."""
+        """By score, how the rows move along each direction. Only with some columns left out is the intercept in."""
         from scipy.sparse import diags_array
 
         if without is None:
-            return [moves_along(columns, own, intercept=False) for own in self._by_class]
-        kept = diags_array(np.isin(np.arange(self._by_class[0].shape[0]), without + 1, invert=True) * 1.0)
-        return [moves_along(columns, kept @ own) for own in self._by_class]
+            return [moves_along(columns, own, intercept=False) for own in self._by_score]
+        kept = diags_array(np.isin(np.arange(self._by_score[0].shape[0]), without + 1, invert=True) * 1.0)
+        return [moves_along(columns, kept @ own) for own in self._by_score]
 
     def of(self, moves: list[Any]) -> Array:
         """As `training_limits`. A row is NaN if separating directions disagree on which of its classes wins."""
         n_rows, width = moves[0].shape[0], len(moves)
+        if not self._has_rivals:
+            signs = np.column_stack([self._cone.signs(without_noise(own)) for own in moves])
+            return FAR * signs.reshape(n_rows, *self._rows.scores.shape[1:])
         signs = np.zeros((n_rows, width, width))
         for one, other in combinations(range(width), 2):
             signs[:, one, other] = self._cone.signs(without_noise(moves[one] - moves[other]))
         signs -= signs.swapaxes(1, 2)
         loses = np.asarray((signs < 0).any(axis=2))
         is_open: Any = (np.isnan(signs) & ~loses[:, None] & ~loses[..., None]).any(axis=(1, 2))
-        limits = np.where(is_open[:, None], np.nan, -_FAR * loses)
-        return limits[:, 1] - limits[:, 0] if self._is_binary else limits
+        return np.where(is_open[:, None], np.nan, -FAR * loses)
 
     @cached_property
     def _cone(self) -> "Cone":
@@ -72,5 +73,8 @@ class Limits:
         from ..inference.cone import Cone
 
         moves, labels = self.moves(self._rows.columns, np.empty(0, int)), self._rows.labels
+        if not self._has_rivals:
+            sides = (np.where(labels > cut, 1.0, -1.0)[:, None] for cut in range(len(moves)))
+            return Cone(without_noise(vstack([own.multiply(side) for own, side in zip(moves, sides)])))
         rows = [np.flatnonzero(labels == own) for own in range(len(moves))]
         return Cone(without_noise(vstack([own[at] - rival[at] for own, at in zip(moves, rows) for rival in moves])))

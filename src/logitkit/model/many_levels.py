@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ..arrays import UNMOVED, Array
 from ..design.columns import Columns
-from ..likelihood import probability
+from ..families.binomial import probability
 from .averages import ALIASED, SEPARATED, Averages, Rest, part_of_score
 from .estimability import moves_along
 

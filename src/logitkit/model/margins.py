@@ -43,12 +43,16 @@ def margins(
 ) -> "pd.DataFrame":
     import pandas as pd
 
+    model.family.require("margins")
     known, variables = model.encoder.variable_names(), [variables] if isinstance(variables, str) else variables
     for name in set(variables or ()) - set(known):
         raise DataError(f"The model has no variable {name!r}. {suggestion(name, known)}")
     rows, wanted = training_rows(model, data, y, given), known if variables is None else variables
     limits = Limits(model, rows) if model.estimability.separating else None
-    by_class = [_effects(Averages(model, rows, index, limits), wanted) for index in range(model.estimates[0].size)]
+    by_class = [
+        _effects(Averages(model, rows, index, limits), wanted)
+        for index in range(len(model.classes) if model.outcome.has_classes else 1)
+    ]
     lacking: dict[tuple[str, str], list[str]] = defaultdict(list)
     for effect in by_class[0]:
         if effect.reason:
@@ -58,7 +62,7 @@ def margins(
     if lacking:
         warn(" ".join(f"There is no {what} for {listing(names)}: {why}." for (what, why), names in lacking.items()))
     tables = [_table(effects, level) for effects in by_class]
-    return pd.concat(tables, keys=model.classes, names=["class", None]) if model.outcome.multinomial else tables[0]
+    return pd.concat(tables, keys=model.classes, names=["class", None]) if model.outcome.has_classes else tables[0]
 
 
 def _effects(averages: Averages, wanted: Sequence[str]) -> list[_Effect]:

@@ -5,13 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from ..arrays import Array
-from ..likelihood import fitted
 from . import batches
 from .pictures import Pictures
-from .prediction import classes
+from .prediction import classes, probabilities
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,24 +26,27 @@ class Model(Pictures, frozen=True, eq=False, kw_only=True):
     """
 
     def decision_function(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
-        """The log odds of the event for each row, in order. See `predict_proba`."""
-        return batches.by_row(self, data, offset, unseen, file_options, np.asarray)
+        """Each row's linear predictor: the log odds of the event, or `x @ coef` beside thresholds or strata."""
+        return batches.by_row(
+            self, data, offset, unseen, file_options, lambda own: self.linear_predictor(own.values), False
+        )
 
     def predict_proba(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
         """The probability of the event for each row, in order; for several `classes`, a column for each.
 
+        With strata, it is the row's chance of being the case, were there one in its stratum.
         A row that cannot be scored gets NaN, and a warning says why. With `unseen="raise"` it raises instead; with
         `unseen="average"` an unseen level gets the training rows' average log odds over the known levels.
         `offset` is needed if the model was fitted with one that `data` does not hold. `file_options` are those of
         `fit`. A Dask collection gives a lazy Dask array.
         """
-        return batches.by_row(self, data, offset, unseen, file_options, fitted)
+        return batches.by_row(self, data, offset, unseen, file_options, partial(probabilities, self))
 
     def predict(
         self, data: Any, *, threshold: float = 0.5, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
     ) -> Array:
         """The event where its probability is above the threshold, and else the other value; or the likeliest class."""
-        return batches.by_row(self, data, offset, unseen, file_options, partial(classes, self.outcome, threshold))
+        return batches.by_row(self, data, offset, unseen, file_options, partial(classes, self, threshold))
 
     def predict_interval(
         self, data: Any, level: float = 0.95, *, offset: Any = None, **file_options: Any
@@ -54,6 +54,7 @@ class Model(Pictures, frozen=True, eq=False, kw_only=True):
         """Each row's `probability`, with `lower` and `upper` from a Wald interval for its log odds."""
         from .intervals import with_limits
 
+        self.family.require("predict_interval")
         return batches.as_table(self, data, offset, "nan", file_options, partial(with_limits, self, level=level))
 
     def contributions(
@@ -109,6 +110,12 @@ class Model(Pictures, frozen=True, eq=False, kw_only=True):
         from .likelihood_tests import lr_test
 
         return lr_test(self, other, data, y, given)
+
+    def proportional_odds_test(self, data: Any, y: Any = None, **given: Any) -> "pd.DataFrame":
+        """For an ordinal model, score tests from the training rows that each term acts alike at every threshold."""
+        from .proportional_odds import proportional_odds_test
+
+        return proportional_odds_test(self, data, y, given)
 
     def wald_test(self, hypothesis: Any, value: Any = 0.0) -> "pd.Series":
         """Test equations such as `"a = b, c = 1"`; or that `{name: factor}`, or each row of a matrix, gives `value`."""

@@ -38,7 +38,7 @@ def paper_table(model: Coefficients, form: str, level: float, per: Mapping[str, 
     if form not in ("markdown", "latex", "csv"):
         raise OptionError(f"A table cannot be {form!r}. Choose from 'markdown', 'latex' and 'csv'.")
     views = (
-        {f"{key}: ": view for key, view in model.class_views().items()} if model.outcome.multinomial else {"": model}
+        {f"{key}: ": view for key, view in model.class_views().items()} if model.outcome.is_multinomial else {"": model}
     )
     rows = [
         row._replace(variable=prefix + row.variable)

@@ -42,7 +42,7 @@ class Path:
         values, first = self.sparse_coef.toarray().reshape(self.alphas.size, -1, self._width), int(not self.intercept)
         index, names = pd.Index(self.alphas, name="alpha"), pd.Index(self._names[first:])
         tables = [pd.DataFrame(own[:, first:], index, names, copy=False) for own in values.transpose(2, 0, 1)]
-        return pd.concat(tables, axis=1, keys=self.outcome.values) if self.outcome.multinomial else tables[0]
+        return pd.concat(tables, axis=1, keys=self.outcome.values) if self.outcome.is_multinomial else tables[0]
 
     @property
     def n_nonzero(self) -> Array:
@@ -63,14 +63,14 @@ class Path:
         width, names = self._width, self._names
         sizes = (abs(self.sparse_coef).sum(axis=0) * self.units)[width:]
         largest = width + np.argsort(-sizes, kind="stable")[: min(_TRACED, np.count_nonzero(sizes))]
-        prefixes = [f"{value}: " for value in self.outcome.values] if self.outcome.multinomial else [""]
+        prefixes = [f"{value}: " for value in self.outcome.values] if self.outcome.is_multinomial else [""]
         labels = [prefixes[place % width] + names[place // width] for place in largest]
         curves = self.sparse_coef[:, largest].toarray().T * self.units[largest, None]
         return Trace(self.alphas, dict(zip(labels, curves)), self.n_nonzero.tolist())
 
     @property
     def _width(self) -> int:
-        return len(self.outcome.values) if self.outcome.multinomial else 1
+        return len(self.outcome.values) if self.outcome.is_multinomial else 1
 
     @property
     def _names(self) -> list[str]:

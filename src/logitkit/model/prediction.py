@@ -6,18 +6,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, is_on_gpu, on_host
+from ..arrays import Array, is_on_device, on_host, take_rows
 from ..design import scoring
 from ..design.columns import Columns
 from ..design.dataset import Dataset
 from ..design.encoder import ArrayEncoder, TableEncoder
 from ..design.frame import Frame
 from ..design.matrix_training import libsvm_columns
-from ..design.rows import read_numbers
-from ..design.target import Outcome
+from ..design.rows import read_numbers, read_strata
 from ..design.trouble import SCORED_ANYWAY, UNDETERMINED, UNSEEN, Problem, Trouble
 from ..errors import DataError, OptionError, counted, warn
-from ..likelihood import fitted
 from ..matrix.dense import LargeDenseMatrix
 from ..threads import Workers
 from .estimability import aliased_probe, as_matrix, is_moved, moves_along
@@ -44,6 +42,8 @@ class Scores(NamedTuple):
     frame: Frame | None = None
     #: As in `Trouble`.
     cautions: Mapping[str, int] = {}
+    #: Each row's stratum, where probabilities need it; -1 is none.
+    strata: Array | None = None
 
     @property
     def trouble(self) -> Trouble:
@@ -59,6 +59,8 @@ def score(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores:
         roles = completed_roles(model, dataset, needed=["offset"])
         _add_offset(scores, read_numbers(dataset, "offset", roles.offset))
         require_role_units(model, dataset.table, roles)
+    if dataset.roles.strata is not None:
+        scores = _with_strata(model, dataset, scores)
     if scores.problems:
         for problem in scores.problems:
             scores.values[problem.rows] = np.nan
@@ -72,13 +74,39 @@ def score(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores:
     return scores
 
 
+def _with_strata(model: Fitted, dataset: Dataset, scores: Scores) -> Scores:
+    """Only differences within a stratum count, so all its rows need a score, and a dependence need hold only there."""
+    name = dataset.roles.strata
+    strata = read_strata(dataset._replace(roles=completed_roles(model, dataset.with_roles(strata=None), ["strata"])))
+    assert strata is not None
+    codes, problems = strata.codes, [*scores.problems, Problem(name, "is missing", np.flatnonzero(strata.codes < 0))]
+    is_faulty = np.zeros(codes.size, bool)
+    is_faulty[np.concatenate([problem.rows for problem in problems])] = True
+    others = np.isin(codes, codes[is_faulty])
+    problems.append(
+        Problem(name, "has another row in its stratum that cannot be scored", np.flatnonzero(others & ~is_faulty))
+    )
+    if (probe := aliased_probe(model)) is not None:
+        moves, anchors = linear_scores(scores.columns, probe), np.zeros(len(strata.levels) + 1)
+        anchors[codes] = moves
+        broken = np.isin(codes, codes[is_moved(moves - anchors[codes])]) & ~others
+        problems.append(
+            Problem(name, "has a stratum that varies in a way that none did in training", np.flatnonzero(broken))
+        )
+    return scores._replace(problems=[problem for problem in problems if problem.rows.size], strata=codes)
+
+
+def probabilities(model: Fitted, scores: Scores) -> Array:
+    return model.family.probabilities(scores.values, scores.strata)
+
+
 def plain_scores(model: Fitted, dataset: Dataset, average: bool = False) -> Scores:
     """Encode and score the rows, without the offset, and without acting on their problems."""
     encoder = model.encoder
     if isinstance(encoder, TableEncoder):
         return _score_table(model, encoder, _require_table(encoder, dataset), average)
     columns = _matrix_columns(encoder, dataset)
-    values = linear_scores(columns, model.estimates)
+    values = linear_scores(columns, model.score_coefficients)
     return Scores(values, _matrix_problems(encoder, columns, values), columns, None, matrix_cautions(model, columns))
 
 
@@ -89,17 +117,17 @@ def matrix_cautions(model: Fitted, columns: Columns) -> dict[str, int]:
     return {SCORED_ANYWAY: count} if count else {}
 
 
-def classes(outcome: Outcome, threshold: float, scores: Array) -> Array:
-    probabilities = fitted(scores)
+def classes(model: Fitted, threshold: float, scores: Scores) -> Array:
+    outcome, shares = model.outcome, probabilities(model, scores)
     if not 0 <= threshold <= 1:
         raise OptionError(f"threshold must lie between 0 and 1, not {threshold!r}.")
     labels: list[Any] = [0, 1] if outcome.event is None else [outcome.other, outcome.event]
-    if not outcome.multinomial:
-        unscored, index = np.isnan(probabilities), (probabilities > threshold).astype(np.intp)
+    if not outcome.has_classes:
+        unscored, index = np.isnan(shares), (shares > threshold).astype(np.intp)
     elif threshold == 0.5:
         labels = outcome.values
-        unscored = np.isnan(probabilities[:, 0])
-        index = probabilities.argmax(axis=1)
+        unscored = np.isnan(shares[:, 0])
+        index = shares.argmax(axis=1)
     else:
         raise OptionError("A model of several classes predicts the likeliest, so it takes no threshold.")
     if unscored.any():
@@ -121,7 +149,7 @@ def linear_scores(columns: Columns, estimates: Array) -> Array:
 
 
 def _dense_scores(dense: Array, coefficients: Array, intercept: Array) -> Array:
-    if is_on_gpu(dense):
+    if is_on_device(dense):
         from ..matrix.device import DeviceMatrix
 
         return DeviceMatrix(dense, np.zeros(dense.shape[1])).times(coefficients) + intercept
@@ -189,7 +217,7 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
         entries = columns.sparse[rows].tocoo()
         at_row, at_column, cells = entries.row, entries.col, entries.data
     else:
-        at_row, at_column = np.nonzero(~np.isfinite(faulty := on_host(columns.dense[rows])))
+        at_row, at_column = np.nonzero(~np.isfinite(faulty := on_host(take_rows(columns.dense, rows))))
         cells = faulty[at_row, at_column]
     return [
         Problem(names[column], cause, rows[at_row[found & (at_column == column)]])
@@ -199,25 +227,25 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
 
 
 def _score_table(model: Fitted, encoder: TableEncoder, table: "Table", average: bool) -> Scores:
-    probe = aliased_probe(model)
+    probe = None if "strata" in model.roles else aliased_probe(model)
     table.trained_decimals.update(encoder.decimals)
     if encoder.is_plain and probe is None:  # Any fault in a cell then shows in the score, which is check enough.
         table.prepare(names := encoder.variable_names())
         matrix = table.matrix(names)
         scoring.require_units(table, encoder.units, names)
         columns = Columns(matrix, None, np.arange(len(names)))
-        if np.isfinite(values := linear_scores(columns, model.estimates)).all():
+        if np.isfinite(values := linear_scores(columns, model.score_coefficients)).all():
             return Scores(values, [], columns, Frame(table.n_rows, dict(zip(names, matrix.T))))
     frame = scoring.read_frame(encoder, table)
     factor_values = encoder.factor_values(frame)
     problems = scoring.find_problems(encoder, frame, factor_values)
     with np.errstate(invalid="ignore", over="ignore"):
         encoded = encoder.encode(factor_values, frame.n_rows)
-        values = linear_scores(encoded, model.estimates)
+        values = linear_scores(encoded, model.score_coefficients)
         moves = None if probe is None else linear_scores(encoded, probe)
         unseen = [problem for problem in problems if problem.cause == UNSEEN and average]
         for rows, names, columns in _at_other_levels(encoder, factor_values, unseen):
-            values[rows] = linear_scores(columns, averaged_over(encoder, model.estimates, names))
+            values[rows] = linear_scores(columns, averaged_over(encoder, model.score_coefficients, names))
             if moves is not None and probe is not None:
                 moves[rows] = linear_scores(columns, averaged_over(encoder, probe, names))
     if moves is not None:
@@ -257,6 +285,6 @@ def _undetermined(model: Fitted, encoder: TableEncoder, columns: Columns, rows: 
 
 
 def _add_offset(scores: Scores, offset: Array) -> None:
-    np.add(scores.values, offset, out=scores.values, where=np.isfinite(offset))
+    np.add(scores.values.T, offset, out=scores.values.T, where=np.isfinite(offset))
     if (rows := np.flatnonzero(~np.isfinite(offset))).size:
         scores.problems.append(Problem("offset", "is missing or infinite", rows))

@@ -35,8 +35,9 @@ def columns_read(model: Fitted, given: Roles, used: Collection[str]) -> list[str
 def request_for(model: Fitted, options: FileOptions, given: Roles, used: Collection[str]) -> Request:
     if not (names := columns_read(model, given, used)) or not isinstance(encoder := model.encoder, TableEncoder):
         return Request(options, given)
-    encoded_bytes = encoder.row_bytes + 8 * model.estimates[0].size
-    return Request(options, given, partial(_named, names), max(encoded_bytes / (16 * len(names)), 1))
+    encoded_bytes = encoder.row_bytes + 8 * model.score_coefficients[0].size
+    check = partial(model.family.require, *["data in parts"] * ("strata" in used))
+    return Request(options, given, partial(_named, names), max(encoded_bytes / (16 * len(names)), 1), check=check)
 
 
 def _named(names: list[str], table: "Table") -> list[str]:
@@ -55,6 +56,8 @@ def completed_roles(model: Fitted, dataset: Dataset, needed: Collection[str], op
         if table and names and all(name in table.names for name in names):
             roles[role] = source
         elif role in needed:
+            if role == "strata":
+                raise DataError(f"A probability is one within a stratum, so give the column {names[0]!r} too.")
             column = f"the column {names[-1]!r}, or " if names else ""
             raise DataError(f"The model was fitted with {_with_article(role)}, so give {column}{role}= here too.")
     return Roles(**roles)

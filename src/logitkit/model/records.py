@@ -1,4 +1,4 @@
-"""The parts of a model. They are plain data, and their fields are the model file's."""
+"""The parts of a model. They are plain data."""
 
 import math
 from typing import Literal
@@ -6,7 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from ..arrays import Array
-from ..design.training import Dropped
+from ..design.training import Dropped, Strata
+from .separation import Separation
 
 Method = Literal["mle", "shrunk", "firth", "penalized"]
 Solver = Literal["auto", "gd", "coordinate", "sgd"]
@@ -23,11 +24,26 @@ OUTDATED = (
     "This model's file is from before logitkit 0.3, and does not say what its separated or redundant columns leave "
     "undetermined. Its errors and margins may be wrong, so fit it again."
 )
-UNSTATED_WEIGHTS = (
-    "This depends on the number of observations, so it needs to know what the weights mean. Fit with "
-    "weight_type='frequency' if a row of weight 3 stands for three rows that were observed, or with "
-    "weight_type='sampling' for survey, propensity or importance weights, whole numbers or not (--weight-type)."
-)
+NO_ERRORS = {
+    "penalized": (
+        "A penalised model has no standard errors: the penalty biases the estimates, so the usual errors and "
+        "p-values would mislead. Fit without a penalty to get them."
+    ),
+    "skipped": "Standard errors were not computed. Fit with cov='model', or the estimator with inference=True.",
+    "unstated weights": (
+        "This depends on the number of observations, so it needs to know what the weights mean. Fit with "
+        "weight_type='frequency' if a row of weight 3 stands for three rows that were observed, or with "
+        "weight_type='sampling' for survey, propensity or importance weights, whole numbers or not (--weight-type)."
+    ),
+    "firth": "Firth's errors assume independent, equally sampled rows. Fit without firth to get robust errors.",
+    "at bound": (
+        "Standard errors do not hold where a coefficient rests on its bound. To get them, fit without bounds, and "
+        "leave out the columns that are held at 0."
+    ),
+    "not converged": "Standard errors hold only at the optimum, which this descent did not reach. Use solver='auto'.",
+    "dependent": "Some columns depend on others, so their coefficients are not unique. Use solver='auto'.",
+}
+UNSTATED_WEIGHTS = NO_ERRORS["unstated weights"]
 
 
 class Profiled(Struct, frozen=True):
@@ -43,7 +59,10 @@ class Profiled(Struct, frozen=True):
 
 
 class Errors(Struct, frozen=True, eq=False, omit_defaults=True):
-    """The covariance is `root @ root.T + diag(diagonal)`; very wide models keep only `se`. The intercept is first."""
+    """The covariance is `root @ root.T + diag(diagonal)`; very wide models keep only `se`.
+
+    It is that of the model's `parameters`, and `se` has the shape of its `estimates`.
+    """
 
     kind: str
     se: Array
@@ -68,7 +87,7 @@ class Estimability(Struct, frozen=True, eq=False, omit_defaults=True):
 
     #: By column, with the intercept first. No training row moves along these.
     aliased: Directions | None = None
-    #: By place in `estimates.ravel()`. Only the perfectly predicted rows move along these.
+    #: By place in `parameters`. Only the perfectly predicted rows move along these.
     separating: Directions | None = None
     #: Coefficients that give the same scores as `estimates`, but favour no reference level, if those do.
     balanced: Array | None = None
@@ -139,8 +158,8 @@ class Run(Struct, frozen=True, eq=False, omit_defaults=True):
     #: For a descent method: its settings, and the least loss that any coefficients give, if it exists and is known.
     learning_rate: float | None = None
     minimum: float | None = None
-    #: Where it stands, in words.
-    verdict: str | None = None
+    #: If it oscillates, a learning rate at which it would not.
+    safe_rate: float | None = None
     #: How often the blocks were read, if they were on disk or on a cluster.
     passes: int | None = None
 
@@ -151,7 +170,7 @@ class Run(Struct, frozen=True, eq=False, omit_defaults=True):
 
 class Findings(Struct, frozen=True, omit_defaults=True):
     separated: list[str] = []
-    separation: str | None = None
+    separation: Separation | None = None
     redundant: list[str] = []
     repeated: list[list[str]] = []
     dropped: Dropped | None = None
@@ -160,3 +179,4 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     at_bound: list[str] = []
     #: Under separation: the rows that are predicted perfectly, the others, and those of them that rule out a class.
     separated_rows: tuple[float, float, float] | None = None
+    strata: Strata | None = None

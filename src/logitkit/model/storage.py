@@ -3,17 +3,23 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 import numpy as np
+from msgspec import structs
 
 from ..design.encoder import TableEncoder
 from ..design.validation import check_encoder
 from ..errors import DataError
 from ..files.atomic import replacing
+from . import schema
+from .migrations import migrated
 from .model import Model
+from .schema import VERSION
 
-FORMAT, VERSION = "logitkit model", 3
+FORMAT = "logitkit model"
+Struct = TypeVar("Struct", bound=msgspec.Struct)
 
 
 class _File(msgspec.Struct):
@@ -25,7 +31,7 @@ class _File(msgspec.Struct):
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    body = msgspec.Raw(msgspec.json.encode(model, enc_hook=lambda value: value.tolist()))
+    body = msgspec.Raw(msgspec.json.encode(_converted(model, schema.Model), enc_hook=lambda value: value.tolist()))
     text = msgspec.json.encode({"format": FORMAT, "version": VERSION, "checksum": _checksum(body), "model": body})
     with replacing(path) as file:
         file.write(msgspec.json.format(text, indent=1) + b"\n")
@@ -39,16 +45,34 @@ def load(path: str | os.PathLike[str]) -> Model:
         if file.format != FORMAT:
             raise ValueError(f"its format is {file.format!r}")
         if file.version <= VERSION:
-            model = msgspec.json.decode(file.model, type=Model, dec_hook=lambda _, values: np.array(values, float))
+            content = migrated(msgspec.json.decode(file.model), file.version)
+            stored = msgspec.convert(content, schema.Model, dec_hook=lambda _, values: np.array(values, float))
+            model = _converted(stored, Model)
             _check(model)
             if (file.version != 1 or file.checksum) and file.checksum != _checksum(file.model):
                 raise ValueError("it was edited, since its checksum does not match")
             return model
     except OSError as error:
         raise DataError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
-    except (msgspec.DecodeError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
+    except (
+        msgspec.DecodeError,
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise DataError(f"{name} is not a logitkit model, or is damaged: {error}. Save the model again.") from None
     raise DataError(f"{name} has format version {file.version}, from a newer logitkit. Upgrade logitkit to open it.")
+
+
+def _converted(model: Any, kind: type[Struct]) -> Struct:
+    """Between the model's types and the file's, whose fields have the same names."""
+    encoders = get_args(get_type_hints(kind)["encoder"])
+    encoder = next(own for own in encoders if own.__name__ == type(model.encoder).__name__)
+    fields = structs.asdict(model) | {"encoder": msgspec.convert(model.encoder, encoder, from_attributes=True)}
+    return msgspec.convert(fields, kind, from_attributes=True)
 
 
 def _checksum(body: msgspec.Raw) -> str:
@@ -58,17 +82,19 @@ def _checksum(body: msgspec.Raw) -> str:
 def _check(model: Model) -> None:
     if isinstance(model.encoder, TableEncoder):
         check_encoder(model.encoder)
-    size = (model.encoder.n_columns + 1, len(model.outcome.values))[: 1 + model.outcome.multinomial]
+    size = (model.encoder.n_columns + 1, len(model.outcome.values))[: 1 + model.outcome.is_multinomial]
     if model.estimates.shape != size or (not isinstance(model.errors, str) and model.errors.se.shape != size):
         raise ValueError("the number of coefficients does not match the number of columns")
-    if not np.isfinite(model.estimates).all():
+    if model.auxiliary.shape != (model.family.n_auxiliary,):
+        raise ValueError("the number of thresholds does not match the number of classes")
+    if not np.isfinite(model.parameters).all():
         raise ValueError("a coefficient is not a number")
     outcome = model.outcome
     if len(outcome.values) != len(outcome.counts) or outcome.event not in [None, *outcome.values]:
         raise ValueError("the target's values, counts and event do not match")
     model.positions(model.findings.separated + model.findings.redundant)
     open_ways = model.estimability
-    for directions, count in ((open_ways.aliased, size[0]), (open_ways.separating, model.estimates.size)):
+    for directions, count in ((open_ways.aliased, size[0]), (open_ways.separating, model.parameters.size)):
         if directions and not (
             np.diff([0, *directions.starts]).min() >= 0
             and len(directions.starts) == len(directions.pivots) + 1

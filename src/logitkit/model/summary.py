@@ -7,9 +7,11 @@ import numpy as np
 from ..design.encoder import INTERCEPT, TableEncoder
 from ..errors import counted, listing
 from ..text import aligned, number, paragraph
+from .cautions import describe_inflation, describe_order
 from .coefficients import Coefficients
 from .estimability import dependences
 from .records import OUTDATED, SOLVER_NAMES
+from .thresholds import threshold_columns
 
 METHODS = {
     "mle": "maximum likelihood",
@@ -25,14 +27,11 @@ _PENALTY_SCALES = {
 
 
 def summarize(model: Coefficients, max_rows: int | None) -> str:
-    title = "Multinomial logistic regression" if model.outcome.multinomial else "Logistic regression"
-    parts = [paragraph(f"{title} of {model.outcome.name} by {METHODS[model.method]}")]
-    if model.findings.separation:
-        parts.append(paragraph(model.findings.separation, "Warning", 12))
-    if model.is_outdated:
-        parts.append(paragraph(OUTDATED, "Warning", 12))
+    parts = [paragraph(f"{model.family.title} of {model.outcome.name} by {METHODS[model.method]}")]
+    warnings = model.separation, describe_inflation(model), OUTDATED * model.is_outdated
+    parts += [paragraph(text, "Warning", 12) for text in warnings if text]
     parts.append("\n".join(paragraph(text, label, 12) for label, text in facts(model)))
-    if model.outcome.multinomial:
+    if model.outcome.is_multinomial:
         views, against = model.class_views(), "" if model.penalty else f" against {model.reference_class!r}"
         share = max_rows and max(max_rows // len(views), 10)
         parts += [
@@ -40,8 +39,10 @@ def summarize(model: Coefficients, max_rows: int | None) -> str:
         ]
     else:
         parts.append(_coefficients(model, max_rows))
+    if model.outcome.family_name == "ordinal":
+        parts.append(_thresholds(model))
     if isinstance(model.errors, str):
-        parts.append(paragraph(model.errors))
+        parts.append(paragraph(model.why_no_errors))
     elif model.errors.profiled:
         parts.append(paragraph("Separated columns have profile-likelihood limits and likelihood-ratio p-values."))
     elif model.findings.separated and model.weight_type != "sampling":
@@ -53,10 +54,13 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     outcome, findings, goodness = model.outcome, model.findings, model.goodness
     event, unit = ("success", "trial") if "trials" in model.roles else (outcome.event, "row")
     counts: dict[object, float] = dict(zip(outcome.values, outcome.counts))
-    event_count = 0 if outcome.multinomial else counts.pop(event)
+    event_count = 0 if outcome.has_classes else counts.pop(event)
     others = [f"{value!r} ({counted(count, unit)})" for value, count in counts.items()]
-    if outcome.multinomial:
-        yield "Classes", ", ".join(others[:30]) + ", ..." * (len(others) > 30)
+    if outcome.has_classes:
+        label, gap = ("Classes", ", ") if outcome.is_multinomial else ("Grades", " < ")
+        yield label, gap.join(others[:30] + ["..."] * (len(others) > 30))
+        if note := describe_order(model):
+            yield "Order", note
     else:
         yield "Event", f"{event!r} ({counted(event_count, unit)})"
         yield "Non-event", ", ".join(others[:8]) + ", ..." * (len(others) > 8)
@@ -65,6 +69,7 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     for role, column in model.roles.items():
         kind = f" ({model.weight_type})" if role == "weights" and model.weight_type else ""
         other = "successes plus failures" if role == "trials" and outcome.trials else "given as an array"
+        kind = f": {findings.strata.describe()}" if role == "strata" and findings.strata else kind
         yield role.capitalize(), (other if column is None else f"column {column!r}") + kind
     if isinstance(model.encoder, TableEncoder) and (references := _references(model.encoder)):
         yield "Reference", references
@@ -94,7 +99,7 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
         steps = "its own steps" if run.learning_rate is None else f"learning rate {run.learning_rate:g}"
         yield "Solver", f"{SOLVER_NAMES[run.solver]} with {steps}"
     spent = counted(run.losses.size, "epoch" if run.solver == "sgd" else "iteration")
-    yield "Converged", f"yes, in {spent}" if run.converged else f"no, stopped after {spent}. {run.verdict}"
+    yield "Converged", f"yes, in {spent}" if run.converged else f"no, stopped after {spent}. {model.verdict}"
     if run.passes:
         yield "Passes", f"{run.passes:,} over the blocks, which were not all in memory at once"
     figures = {
@@ -113,14 +118,15 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
 
 def describe_dependence(model: Coefficients) -> str:
     names, found = [INTERCEPT, *model.encoder.column_names()], dependences(model)
+    within = " within a stratum" * ("strata" in model.roles)
     parts = [
-        f"{names[place]!r} is determined by {listing((names[other] for other in others), 12)}"
+        f"{names[place]!r} is determined{within} by {listing((names[other] for other in others), 12)}"
         for place, others in found.items()
         if others
     ]
     parts = parts[:8] + [f"so are {len(parts) - 8:,} more"] * (len(parts) > 8)
     if constant := [names[place] for place, others in found.items() if not others]:
-        parts.append(f"{listing(constant)} never var{'ies' if len(constant) == 1 else 'y'}")
+        parts.append(f"{listing(constant)} never var{'ies' if len(constant) == 1 else 'y'}{within}")
     effect = " The coefficients of the columns that determine one, marked as aliased, include its effect."
     is_held = model.bounds and model.estimates[model.positions(model.redundant)].any()
     value = "Other values within the bounds fit as well." if is_held else "Each is set to 0."
@@ -173,6 +179,17 @@ def _references(encoder: TableEncoder) -> str:
     )
 
 
+def _thresholds(model: Coefficients) -> str:
+    columns, names = threshold_columns(model)
+    columns = {name: values for name, values in columns.items() if not np.isnan(values).all()}
+    table = [
+        ["", *columns],
+        *([name, *(number(own[at], 5) for own in columns.values())] for at, name in enumerate(names)),
+    ]
+    reading = "logit P(y <= k) = threshold - score, so an odds ratio above 1 goes with higher grades."
+    return f"{aligned(table, left=(0,))}\n{reading}"
+
+
 def _coefficients(model: Coefficients, max_rows: int | None) -> str:
     names, blank = model.names, np.full(model.estimates.size, np.nan)
     se, p, limits = blank, blank, {"lower": blank, "upper": blank}
@@ -181,7 +198,7 @@ def _coefficients(model: Coefficients, max_rows: int | None) -> str:
     scaled = np.column_stack([model.named_part(values) for values in (model.estimates, se, *limits.values())])
     notes = model.notes()
     notes |= dict.fromkeys(model.findings.opposed, "separated, sign opposes the data")
-    notes |= dict.fromkeys(model.findings.at_bound, "at its bound") if not model.outcome.values[2:] else {}
+    notes |= dict.fromkeys(model.findings.at_bound, "at its bound") if not model.outcome.is_multinomial else {}
     shown = np.ones(len(names), bool)
     if model.penalty and model.penalty.l1_ratio:
         shown[model.intercept :] = model.estimates[1:] != 0

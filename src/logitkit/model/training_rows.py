@@ -17,7 +17,6 @@ from ..design.training import Training, TrainingRows
 from ..errors import DataError, warn
 from ..inference.estimate import Estimate, estimate
 from ..inference.firth import firth_estimate
-from ..likelihood import row_losses
 from ..objective.objective import Objective
 from ..problem import unpenalized_objective
 from ..solvers.exact import Accuracy
@@ -47,9 +46,11 @@ def difference_from_training(model: Fitted, rows: Labelled) -> str:
     if model.outcome.complete and not math.isclose(weights.sum(), expected, rel_tol=1e-9):
         return f"they count {weights.sum():,.6g} complete rows, and it had {expected:,.6g}"
     limits = rows.scores + training_limits(model, rows) if model.estimability.separating else rows.scores
-    loglik = grouped_constants(rows.row_values)[1] - weights @ row_losses(limits, rows.labels)
+    loglik = grouped_constants(rows.row_values)[1] + model.family.log_likelihood(
+        limits, rows.labels, weights, rows.strata
+    )
     # Columns far from zero make a huge intercept, whose rounding shows in every score.
-    noise = 1e-8 + 1e-15 * np.abs(model.estimates[0]).max() * expected
+    noise = 1e-8 + 1e-15 * np.abs(model.estimates[0] if rows.strata is None else rows.scores).max() * expected
     if not math.isclose(loglik, model.goodness.loglik, rel_tol=1e-8, abs_tol=noise):
         return f"their log-likelihood is {loglik:.10g}, and its own is {model.goodness.loglik:.10g}"
     return ""
@@ -80,11 +81,18 @@ class Refit:
     @cached_property
     def training(self) -> Training:
         rows, model = self.rows, self.model
-        is_shares = "trials" in rows.row_values or model.outcome.multinomial
+        is_shares = "trials" in rows.row_values or model.outcome.has_classes
         part = TrainingRows(rows.columns, rows.labels if is_shares else rows.labels.astype(np.uint8), rows.row_values)
         one_class = Categories(np.zeros(rows.labels.size, np.int8), [0])
         tally = Tally.of(Rows(Frame(rows.labels.size, {}), one_class, {"weights": rows.weights}, None, part.where))
-        described = model.encoder, model.outcome, tally, model.n_rows, model.roles, model.intercept
+        described = (
+            model.encoder,
+            model.outcome,
+            tally,
+            model.n_rows,
+            model.roles,
+            model.intercept or bool(model.family.needs_intercept),
+        )
         return Training(part, *described, weights_are_counts=True)
 
     def objective(self, centered: bool = True) -> Objective:
@@ -94,11 +102,11 @@ class Refit:
         """The model's own coefficients are the start, and say where it stands along any separating direction."""
         accuracy, start = (
             Accuracy(polish=1e-10 / objective.source.n_rows),
-            objective.centered(self.model.estimates.ravel()),
+            objective.layout.centered(self.model.parameters),
         )
         found = estimate(objective, accuracy, start, terms_of(self.training))
         if found.dependence:
-            start = found.dependence.null_space.by_class(objective.width).removed_from(start)
+            start = found.dependence.null_space.by_class(objective.n_outputs).removed_from(start)
         if self.model.method == "firth":
             return firth_estimate(found.moved_to(start), accuracy)
         if separation := found.separation:

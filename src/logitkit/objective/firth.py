@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import EMPTY, Array
+from ..arrays import EMPTY, Array, on_host
+from ..families.base import Position
+from ..families.binomial import BINOMIAL
 from ..source.block import Block
-from . import block_terms
-from .block_terms import Position
 from .inverse import Inverse
 from .leverage import score_variances
 from .objective import Objective, Point
@@ -44,11 +44,11 @@ class FirthObjective(Objective):
         if at.key not in self.latest:
             self.latest.clear()
             products = partial(self.hessian_in_basis, at)
-            self.latest[at.key] = Inverse.accurate(self.hessian(at), self.support, self.center, products)
+            self.latest[at.key] = Inverse.accurate(self.hessian(at), self.support, self.layout.center, products)
         return self.latest[at.key]
 
 
 def _gradient(block: Block, at: Position, root: Array, diagonal: Array) -> Array:
     """Each row pulls its probability toward a half, in proportion to its leverage."""
-    leverage = block_terms.curvature(block, at) * score_variances(block, root, diagonal)
+    leverage = on_host(BINOMIAL.curvature(block, at)) * score_variances(block, root, diagonal)
     return block.transposed_times(leverage * np.tanh(block.scores(at.theta) / 2) / 2)

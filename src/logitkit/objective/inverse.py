@@ -5,13 +5,14 @@ The other, core columns get a Cholesky factor.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from ..arrays import Array
 from ..errors import DataError
+from ..matrix.base import Gram
 
 #: Beyond this variance inflation, a float64 Gram matrix leaves fewer than eight digits.
 TRUSTED_INFLATION = 1e8
@@ -22,27 +23,6 @@ OVERFLOW = "The squares of a column overflow. Divide the column with values beyo
 
 #: Given vectors V, returns H V and V'H V from the rows.
 Products = Callable[[Array], tuple[Array, Array]]
-
-
-class Gram(NamedTuple):
-    """A symmetric matrix: `lower` has what lies under the diagonal, in the core columns only."""
-
-    lower: Array
-    diagonal: Array
-
-    def whole(self) -> Array:
-        matrix = np.zeros((self.diagonal.size,) * 2)
-        matrix[:, : self.lower.shape[1]] = np.tril(self.lower, -1)
-        matrix += matrix.T
-        np.fill_diagonal(matrix, self.diagonal)
-        return matrix
-
-    def times(self, vectors: Any) -> Array:
-        """The product with a SciPy sparse matrix."""
-        under, n_core = np.tril(self.lower, -1), self.lower.shape[1]
-        product = under @ vectors[:n_core] + self.diagonal[:, None] * vectors.toarray()
-        product[:n_core] += under.T @ vectors
-        return product
 
 
 class Inverse(NamedTuple):

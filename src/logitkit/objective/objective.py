@@ -1,20 +1,20 @@
-"""Value, gradient and curvature at given coefficients."""
+"""What a solver minimises: a family's loss, summed over a source's blocks, plus a penalty."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .. import likelihood
 from ..arrays import Array
+from ..families.base import Family, Position, Sampling, position
+from ..families.binomial import BINOMIAL
+from ..matrix.base import Gram
 from ..source.base import Source
 from ..source.block import Block
-from . import block_terms
-from .block_terms import Position, Sampling, new_key
-from .inverse import Gram
 from .kinks import Kinks
+from .layout import ParameterLayout
 
 
 class Point(NamedTuple):
@@ -36,21 +36,16 @@ class Certificate(NamedTuple):
     move: float
 
 
-def position(theta: Array) -> Position:
-    return Position(theta, new_key())
-
-
 @dataclass(frozen=True)
 class Objective:
-    """The summed log loss plus `sum(ridge * theta**2) / 2` and any lasso. Coefficients not `free` keep their values."""
+    """The summed loss plus `sum(ridge * theta**2) / 2` and any lasso. Coefficients not `free` keep their values."""
 
     source: Source
-    #: The engine's column j is the user's column `order[j]`, less `center[j]`. Both count the intercept as column 0.
-    order: Array
-    center: Array
-    #: The summed weights of all rows, and of the events.
+    family: Family
+    layout: ParameterLayout
+    #: The summed weights of each class, and of all.
+    class_weights: Array
     total_weight: float
-    event_weight: float
     ridge: Array
     free: Array
     #: Set where the Hessian will be sampled, so that the first pass can measure the rows' lengths on its way.
@@ -59,150 +54,106 @@ class Objective:
     #: Whether the free columns are known to differ by more than their own rounding, however the rows are weighted.
     is_independent: bool = False
 
-    @property
-    def width(self) -> int:
-        """The coefficients of each column, which lie side by side. So many intercepts come first."""
-        return 1
-
-    @property
-    def n_exclusive(self) -> int:
-        return self.source.n_exclusive
-
-    @property
-    def pass_cost(self) -> float:
-        return max(self.source.n_entries, 1)
-
-    @property
-    def gram_cost(self) -> float:
-        return self.source.gram_cost
-
-    @property
-    def class_weights(self) -> Array:
-        return np.array([self.total_weight - self.event_weight, self.event_weight])
+    @classmethod
+    def unpenalized(
+        cls, source: Source, family: Family, layout: ParameterLayout, class_weights: Array, intercept: bool = True
+    ) -> Self:
+        free = np.ones(layout.order.size, bool)
+        free[: layout.n_outputs] = intercept
+        return cls(source, family, layout, class_weights, float(class_weights.sum()), np.zeros(free.size), free)
 
     @property
     def size(self) -> int:
-        return self.order.size
+        return self.free.size
+
+    @property
+    def n_outputs(self) -> int:
+        return self.layout.n_outputs
+
+    @property
+    def n_exclusive(self) -> int:
+        return self.family.n_exclusive(self.source)
+
+    @property
+    def pass_cost(self) -> float:
+        return self.family.pass_cost(self.source)
+
+    @property
+    def gram_cost(self) -> float:
+        return self.family.gram_cost(self.source)
+
+    # Related objectives.
 
     def fixing(self, positions: Array) -> Self:
         free = self.free.copy()
         free[positions] = False
         return replace(self, free=free)
 
+    def with_reference(self) -> Self:
+        """With the first of several outputs held at zero."""
+        return self if self.n_outputs == 1 else self.fixing(np.arange(0, self.size, self.n_outputs))
+
     def without_offset(self) -> Self:
         return replace(self, source=self.source.reweighted(lambda block: replace(block, offset=None)))
 
     def reweighted(self, weights_of: Callable[[Block], Array]) -> Self:
-        """The objective on the same rows with other weights."""
+        """On the same rows with other weights."""
         return self.on(self.source.reweighted(lambda block: replace(block, weights=weights_of(block))))
 
     def on(self, source: Source) -> Self:
-        """The objective on other rows."""
-        total, events = source.sum(lambda block: np.array([block.row_weights.sum(), block.row_weights @ block.labels]))
-        return replace(self, source=source, total_weight=float(total), event_weight=float(events))
-
-    def coefficients_of(self, columns: Array) -> Array:
-        """The positions of these columns' coefficients, where the intercept is column 0."""
-        return (columns[:, None] * self.width + np.arange(self.width)).ravel()
+        """On other rows."""
+        totals = source.sum(self.family.class_totals)
+        return replace(self, source=source, class_weights=totals, total_weight=float(totals.sum()))
 
     def restricted(self, columns: Array) -> Self:
-        """The objective on a copy of some columns: 0, for the intercept, and others in rising order."""
-        kept, source = self.coefficients_of(columns), self.source.map_rows(lambda block: block.select(columns[1:] - 1))
-        order = np.argsort(np.argsort(self.order[kept]))
-        part = replace(self, source=source, order=order, center=self.center[kept], norm_scale=None)
-        return part.penalized_as(self, kept)
+        """On a copy of some columns: 0, for the intercept, and others in rising order."""
+        kept, source = (
+            self.layout.coefficients_of(columns),
+            self.source.map_rows(lambda own: own.select(columns[1:] - 1)),
+        )
+        return replace(self, source=source, layout=self.layout.take(kept), norm_scale=None).penalized_as(self, kept)
 
     def penalized_as(self, whole: "Objective", kept: Array) -> Self:
         kinks = whole.kinks and whole.kinks.take(kept)
         return replace(self, ridge=whole.ridge[kept], free=whole.free[kept], kinks=kinks)
 
-    def with_reference(self) -> Self:
-        """With the first of several classes held at zero."""
-        return self
+    def on_columns(self) -> "Objective":
+        """With one coefficient for each column, and a Hessian at zero that shows how the columns are related."""
+        if not self.family.has_classes:
+            return self
+        last, totals = slice(self.n_outputs - 1, None, self.n_outputs), np.array([self.total_weight, 0])
+        single = Objective.unpenalized(self.source.map_rows(_without_classes), BINOMIAL, self.layout.by_column, totals)
+        single = replace(single, ridge=self.ridge[last], free=self.free[last])
+        return single.fixing(np.arange(1, 1 + self.layout.n_auxiliary))
 
-    def referenced(self, coefficients: Array) -> Array:
-        """The same probabilities, with the first of several classes at zero."""
-        return coefficients
+    def on_columns_of(self, single: "Objective") -> "Objective":
+        """The inverse of `on_columns`."""
+        if not self.family.has_classes:
+            return single
+        source = single.source.map_rows(lambda block: replace(block, labels=block.extras["class"]))
+        ridge, free = (own.repeat(self.n_outputs) for own in (single.ridge, single.free))
+        return replace(self, source=source, layout=single.layout.repeated(self.n_outputs), ridge=ridge, free=free)
 
-    def one_class(self) -> "Objective":
-        """An objective with one coefficient for each column, for work on the columns alone."""
-        return self
-
-    def all_classes(self, single: "Objective") -> "Objective":
-        """The inverse of `one_class`."""
-        return single
-
-    def as_two_classes(self) -> "Objective":
+    def contests(self) -> "Objective":
         """A binomial objective that has the same separating directions."""
-        return self
+        if (source := self.family.contests(self.source)) is self.source:
+            return self
+        plain = replace(self, family=BINOMIAL, layout=self.layout._replace(n_outputs=1), norm_scale=None, kinks=None)
+        return plain.on(source)
 
-    def moved(self, block: Block, direction: Array) -> Array:
-        """Shape (rows, width): how far a direction moves each row's own class against each rival."""
-        return np.abs(block.times(direction))[:, None]
-
-    def setting_aside(self, block: Block, aside: Array) -> Block:
-        """Without the contests that `aside` marks, in the shape that `moved` gives."""
-        return replace(block, weights=block.row_weights * ~aside[:, 0])
-
-    def canonical(self, theta: Array) -> Array:
-        """Among coefficients that give the same probabilities, the ones that the penalty prefers."""
-        return theta
-
-    def class_values(self, block: Block, by_class: Array) -> tuple[Array, float, float]:
-        """Each row's value as `base + slope * array`, given one for each class: the array, the base and the slope."""
-        return block.labels, by_class[0], by_class[1] - by_class[0]
-
-    def class_shares(self, block: Block) -> Array:
-        """Shape (rows, classes): each row's weight in each class."""
-        return block.row_weights[:, None] * np.column_stack([1 - block.labels, block.labels])
-
-    def row_losses(self, scores: Array, labels: Array) -> Array:
-        """From scores of shape (rows, width)."""
-        return likelihood.row_losses(scores[:, 0], labels)
-
-    def residuals(self, block: Block, scores: Array) -> tuple[Array, Array]:
-        """From scores of shape (rows, width): the weighted residuals, and what `curvatures` needs."""
-        curvature, compiled = np.empty(len(scores)), block.matrix.compiled
-        residuals = likelihood.derivatives(scores[:, 0].copy(), block.labels, block.weights, curvature, compiled)[1]
-        return residuals[:, None], curvature
-
-    def curvatures(self, block: Block, kept: Array) -> Array:
-        """Shape (rows, width, width)."""
-        return kept[:, None, None]
+    # Values and derivatives.
 
     def null_start(self) -> Array:
-        """The best intercept on its own, were there no offset."""
-        theta = np.zeros(self.size)
-        others = self.total_weight - self.event_weight
-        if self.free[0] and self.event_weight > 0 and others > 0:
-            theta[0] = np.log(self.event_weight / others)
-        return theta
-
-    def in_user_order(self, values: Array) -> Array:
-        result = np.empty_like(values)
-        result[self.order] = values
-        return result
-
-    def uncentered(self, theta: Array) -> Array:
-        """Coefficients of the user's own columns, in the user's order. `theta` may hold several as columns."""
-        coef = self.in_user_order(theta)
-        coef[0] -= self.center @ theta
-        return coef
-
-    def centered(self, coef: Array) -> Array:
-        """The inverse of `uncentered`."""
-        theta = coef[self.order]
-        theta[0] += self.center @ theta
-        return theta
+        """The best intercepts and auxiliary parameters on their own, were there no offset."""
+        theta, leading = np.zeros(self.size), self.family.null_parameters(self.class_weights)
+        theta[: leading.size] = leading
+        return theta * self.free + 0.0
 
     def evaluate(self, theta: Array) -> Point:
         at = position(theta)
-        sums = self._loss_and_gradient(at)
+        sums = self.source.sum(partial(self.family.loss_and_gradient, at=at, norm_scale=self.norm_scale))
         loss = float(sums[0]) + self.penalty_of(theta) + 1e-300  # Never zero, so that gaps can be relative to it.
         return Point(at, loss, (sums[1:] + self.ridge * theta) * self.free)
-
-    def _loss_and_gradient(self, at: Position) -> Array:
-        return self.source.sum(partial(block_terms.loss_and_gradient, at=at, norm_scale=self.norm_scale))
 
     def penalty_of(self, theta: Array) -> float:
         return float(self.ridge * theta @ theta) / 2 + (float(self.kinks.lasso @ np.abs(theta)) if self.kinks else 0)
@@ -213,34 +164,34 @@ class Objective:
 
     def loss(self, theta: Array) -> float:
         """The value alone."""
-        return float(self.source.sum(partial(block_terms.loss, theta=theta))[0]) + self.penalty_of(theta)
+        losses = self.source.sum(partial(self.family.losses, coefficients=theta.reshape(-1, self.n_outputs)))
+        return float(losses[0]) + self.penalty_of(theta)
 
     def hessian(self, at: Position, sampling: Sampling | None = None, rough: bool = False) -> Gram:
-        shape = self.size, self.size - self.source.n_exclusive + 1
-        add = partial(block_terms.add_hessian, at=at, sampling=sampling, rough=rough)
-        total = self.source.accumulate(add, partial(np.zeros, shape))
-        return Gram(total[:, :-1], total[:, -1] + self.ridge)
+        gram = self.family.hessian(self.source, at, sampling, rough)
+        gram = self._curved_along_shifts(gram) if self.n_outputs > 1 else gram
+        return Gram(gram.lower, gram.diagonal + self.ridge)
 
     def hessian_edges(self, at: Position) -> tuple[Array, Array]:
         """The first row and the diagonal of the Hessian, without the penalty."""
-        first_row, diagonal = self.source.sum(lambda block: block.moments(block_terms.curvature(block, at)))
+        first_row, diagonal = self.family.hessian_edges(self.source, at)
         return first_row, diagonal
 
     def first_row(self, at: Position) -> Array:
         """As in `hessian_edges`, to single precision."""
+        if self.n_outputs > 1:
+            return self.hessian_edges(at)[0]
         return self.hessian_times(at, np.eye(1, self.size, dtype=np.float32)[0]).astype(float)
 
     def hessian_times(self, at: Position, vector: Array) -> Array:
         """The Hessian, without the penalty, times a vector; in single precision if the vector is."""
-        return self.source.sum(partial(block_terms.hessian_times, at=at, vector=vector))
+        return self.source.sum(partial(self.family.hessian_times, at=at, vector=vector))
 
     def hessian_in_basis(self, at: Position, vectors: Array) -> tuple[Array, Array]:
         """H V and V'H V."""
-        stacked, shrinkage = self._hessian_in_basis(at, vectors), self.ridge[:, None] * vectors
+        stacked = self.source.sum(partial(self.family.hessian_in_basis, at=at, vectors=vectors))
+        shrinkage = self.ridge[:, None] * vectors
         return stacked[: self.size] + shrinkage, stacked[self.size :] + vectors.T @ shrinkage
-
-    def _hessian_in_basis(self, at: Position, vectors: Array) -> Array:
-        return self.source.sum(partial(block_terms.hessian_in_basis, at=at, vectors=vectors))
 
     def certify(self, at: Position, hessian_at: Position, sampling: Sampling | None, step: Array) -> Certificate:
         """Bound the distance from the minimum, given the Newton `step` at `at` under a sampled or older Hessian.
@@ -249,14 +200,47 @@ class Objective:
         as its row's curvature, they keep their signs, so they are a dual solution: the minimum exists, and the
         duality gap bounds the distance to it.
         """
-        sums, moves = zip(*self._dual_terms(at=at, hessian_at=hessian_at, sampling=sampling, step=step))
+        terms = partial(self.family.dual_terms, at=at, hessian_at=hessian_at, sampling=sampling, step=step)
+        sums, moves = zip(*self.source.collect(terms))
         move = max(moves)
         gap = (sum(sums) / (1 - move) + self.ridge @ step**2) / 2 if move < 0.5 else np.inf
         return Certificate(gap, move)
 
-    def _dual_terms(self, **given: Any) -> list[tuple[float, float]]:
-        return self.source.collect(partial(block_terms.dual_terms, **given))
-
     def curvature_fall(self, earlier: Position, at: Position) -> float:
         """The greatest factor by which a row's curvature has fallen, and so a bound on that of the Hessian."""
-        return max(self.source.collect(partial(block_terms.curvature_fall, earlier=earlier, at=at)))
+        return max(self.source.collect(partial(self.family.curvature_fall, earlier=earlier, at=at)))
+
+    # With several outputs, adding a number to all of a column's coefficients changes no probability.
+
+    def canonical(self, theta: Array) -> Array:
+        """Among coefficients that give the same probabilities, the ones that the penalty prefers."""
+        if (width := self.n_outputs) == 1:
+            return theta
+        by_column = theta.reshape(-1, width)
+        shift = by_column.mean(axis=1)
+        if self.kinks:
+            # A lasso alone wants a median. Between the middle two of an even number, a faint ridge would decide.
+            middle = np.sort(by_column, axis=1)[:, [(width - 1) // 2, width // 2]]
+            shift = np.where(
+                self.kinks.lasso[::width] > 0, np.clip(shift, *middle.T) * (self.ridge[::width] == 0), shift
+            )
+        return (by_column - (shift * self._shifting())[:, None]).ravel()
+
+    def _shifting(self) -> Array:
+        """The columns whose coefficients may all move together."""
+        movable = self.free & ~self.kinks.bounded if self.kinks else self.free
+        return np.asarray(movable.reshape(-1, self.n_outputs).all(axis=1))
+
+    def _curved_along_shifts(self, gram: Gram) -> Gram:
+        """No step moves a column's coefficients together, so curvature that way only makes the Hessian regular."""
+        width = self.n_outputs
+        columns = np.flatnonzero(self._shifting() & (self.kinks is None or self.kinks.lasso[::width] == 0))
+        by_size = np.sort(gram.diagonal.reshape(-1, width)[columns])
+        median = (by_size[:, (width - 1) // 2] + by_size[:, width // 2]) / 2
+        gram.lower.reshape(-1, width, self.size // width, width)[columns, :, columns] += median[:, None, None] / width
+        return Gram(gram.lower, gram.lower.diagonal())
+
+
+def _without_classes(block: Block) -> Block:
+    labels, extras = np.zeros(block.labels.size, np.uint8), block.extras | {"class": block.labels}
+    return replace(block, labels=labels, offset=None, extras=extras)

@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Array
+from ..families.base import position
 from ..source.block import Block
-from .objective import Objective, position
+from .objective import Objective
 from .statistics import root_mean_squares
 
 _HUGE = 1e6
@@ -14,7 +15,7 @@ _HUGE = 1e6
 
 def swamped_columns(objective: Objective) -> dict[int, float]:
     """By the engine's column, with the intercept at 0: the size of its ordinary values."""
-    sizes = root_mean_squares(objective)[:: objective.width]
+    sizes = root_mean_squares(objective)[:: objective.n_outputs]
     if not (columns := np.flatnonzero(sizes > _HUGE)).size:
         return {}
     found = objective.source.sum(partial(_small_values, columns=columns, limits=sizes[columns] / _HUGE))
@@ -41,8 +42,8 @@ def hides_directions(objective: Objective, theta: Array) -> bool:
     if not (swamped := swamped_columns(objective)):
         return False
     places, sizes = (
-        objective.coefficients_of(np.array(list(swamped))),
-        np.repeat(list(swamped.values()), objective.width),
+        objective.layout.coefficients_of(np.array(list(swamped))),
+        np.repeat(list(swamped.values()), objective.n_outputs),
     )
     ordinary, kinks = objective.total_weight * sizes**2, objective.kinks
     is_held = (objective.ridge[places] > _HUGE * ordinary) | ~objective.free[places]
@@ -51,7 +52,7 @@ def hides_directions(objective: Objective, theta: Array) -> bool:
         is_held |= (kinks.lasso[places] * sizes > ordinary) | stays[places]
     units = np.equal.outer(np.arange(objective.size), places).astype(float)
     curvature = objective.hessian_in_basis(position(theta), units)[1].diagonal()
-    most = 1e12 if objective.width == 1 else 1e9  # Classes that tie lose digits sooner.
+    most = 1e12 if objective.n_outputs == 1 else 1e9  # Classes that tie lose digits sooner.
     return bool(np.count_nonzero((curvature > most * ordinary) & ~is_held) > 1)
 
 

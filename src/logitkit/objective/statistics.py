@@ -58,33 +58,33 @@ def _mean_and_variance(moments: Array) -> tuple[Array, Array]:
 def column_moments(objective: Objective) -> tuple[Array, Array]:
     """Each centred column's mean and variance."""
     moments = objective.source.moments
-    return _mean_and_variance(moments.repeat(objective.width, axis=1) / moments[0, 0])
+    return _mean_and_variance(moments.repeat(objective.n_outputs, axis=1) / moments[0, 0])
 
 
 def root_mean_squares(objective: Objective) -> Array:
     """By coefficient, of the centred columns."""
     squares = objective.source.moments[1]
-    return np.sqrt(squares / squares[0]).repeat(objective.width)
+    return np.sqrt(squares / squares[0]).repeat(objective.n_outputs)
 
 
 def column_statistics(objective: Objective, label: int | None = None) -> ColumnStatistics:
     """Over the rows that count, or over one class's rows."""
     census = _census(objective, label)
-    return ColumnStatistics.of(census.repeat(objective.width, axis=1), census[0, 0], objective.center)
+    return ColumnStatistics.of(census.repeat(objective.n_outputs, axis=1), census[0, 0], objective.layout.center)
 
 
 def largest_values(objective: Objective) -> Array:
     """Each coefficient's greatest effect on a score."""
-    return np.abs(_census(objective, None)[3:]).max(axis=0).repeat(objective.width)
+    return np.abs(_census(objective, None)[3:]).max(axis=0).repeat(objective.n_outputs)
 
 
 def _census(objective: Objective, label: int | None) -> Array:
-    source, zeros = objective.source, -objective.center[objective.width :: objective.width]
+    source, zeros = objective.source, -objective.layout.center[objective.n_outputs :: objective.n_outputs]
     if label is None and source.census is not None:
         return source.census
 
     def of_block(block: Block) -> tuple[Array, Extent]:
-        weights = block.row_weights if label is None else objective.class_shares(block)[:, label]
+        weights = block.row_weights if label is None else objective.family.class_shares(block)[:, label]
         census = np.column_stack([[*[weights.sum()] * 3, 1, 1], block.matrix.census(weights, zeros)])
         return census[:3], Extent(*census[3:])
 

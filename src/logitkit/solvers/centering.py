@@ -17,7 +17,7 @@ class Centering(NamedTuple):
     @classmethod
     def of(cls, objective: Objective, first_row: Array, diagonal: Array) -> "Centering":
         """All classes share their values, so that no step moves a column's coefficients together."""
-        width = objective.width
+        width = objective.n_outputs
         if width > 1:
             first_row, diagonal = (part.reshape(-1, width).mean(axis=1) for part in (first_row, diagonal))
         free = objective.free.reshape(-1, width)  # Each class that has a free slope needs a free intercept.

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Array
-from ..objective.block_terms import Position, Sampling
+from ..families.base import Position, Sampling
 from ..objective.inverse import TRUSTED_INFLATION, Inverse
 from ..objective.objective import Certificate, Objective, Point
 from .bfgs import Bfgs
@@ -41,7 +41,8 @@ def factor_cost(objective: Objective) -> float:
 
 def may_sample(objective: Objective) -> bool:
     source = objective.source
-    return source.compiled and source.n_rows > 40 * objective.size and objective.gram_cost > SAMPLING_COST
+    is_tall = source.n_rows > 40 * objective.size
+    return objective.family.can_sample and source.compiled and is_tall and objective.gram_cost > SAMPLING_COST
 
 
 def planned_sample_size(objective: Objective, gap: float, goal: float) -> int | None:
@@ -65,7 +66,7 @@ def planned_sample_size(objective: Objective, gap: float, goal: float) -> int | 
 
 def exact_inverse(objective: Objective, at: Position) -> Inverse:
     products = partial(objective.hessian_in_basis, at)
-    origins = 0 * objective.center if objective.is_independent else objective.center
+    origins = 0 * objective.layout.center if objective.is_independent else objective.layout.center
     return Inverse.accurate(objective.hessian(at), objective.free, origins, products)
 
 

@@ -4,23 +4,24 @@ import numpy as np
 from scipy.linalg import eigh
 
 from ..arrays import Array
-from ..objective.objective import Objective, position
+from ..families.base import position
+from ..objective.objective import Objective
 
 
 class ClassPreconditioner:
     def __init__(self, objective: Objective) -> None:
-        single = objective.one_class()
-        self._free, self._typical = single.free, objective.total_weight / objective.width
+        single = objective.on_columns()
+        self._free, self._typical = single.free, objective.total_weight / objective.n_outputs
         gram, ridge = single.hessian(position(np.zeros(single.size))).whole(), np.diag(single.ridge)
-        both = (gram - ridge) * (4 / objective.width) + ridge
+        both = (gram - ridge) * (4 / objective.n_outputs) + ridge
         both[np.diag_indices(single.size)] *= 1 + 1e-10
         # In this basis both the data's curvature and the penalty's are diagonal, and their shares add up to 1.
         self._penalty_shares, self._basis = eigh(*(part[self._free][:, self._free] for part in (ridge, both)))
 
     @staticmethod
     def suits(objective: Objective) -> bool:
-        source, free = objective.source, objective.free.reshape(-1, objective.width)
-        if objective.width == 1 or (free != free[:, :1]).any():
+        source, free = objective.source, objective.free.reshape(-1, objective.n_outputs)
+        if objective.n_outputs == 1 or (free != free[:, :1]).any():
             return False
         return source.gram_cost + source.n_columns**3 < 20 * objective.pass_cost
 

@@ -6,7 +6,6 @@ It serves two classes in memory. Precision limits only the step: the gradient th
 import numpy as np
 
 from ..arrays import Array
-from ..objective import block_terms
 from ..objective.objective import Objective, Point
 from ..source.columns import by_columns
 from ..source.memory import MemorySource
@@ -29,7 +28,7 @@ class ColumnDescent:
         source, kinks = objective.source, objective.kinks
         assert kinks
         assert isinstance(source, MemorySource)
-        curvature = np.concatenate([block_terms.curvature(block, point.at) for block in source.blocks])
+        curvature = np.concatenate([objective.family.curvature(block, point.at) for block in source.blocks])
         may_move = objective.free & ((point.theta != 0) | (np.abs(point.gradient) >= _NEAR * kinks.lasso))
         self._columns, greatest = np.flatnonzero(may_move[1:]), curvature.max() + 1e-300
         root, moments = np.sqrt(curvature / greatest).astype(np.float32), np.empty((2, self._columns.size))

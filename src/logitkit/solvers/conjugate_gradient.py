@@ -34,7 +34,7 @@ class ConjugateGradient:
         self.exact = True
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
-        objective, width = self._objective, self._objective.width
+        objective, width = self._objective, self._objective.n_outputs
         # Badly conditioned columns can need any number of products. Once they have cost as much as factorising
         # would, factorise.
         spent = self._products * objective.pass_cost
@@ -74,7 +74,7 @@ class ConjugateGradient:
         objective = self._objective
         if self._last_loss - point.loss > 0.01 * point.loss or not self._rough:
             first_row, self._diagonal = objective.hessian_edges(point.at)
-            ridge, diagonal = objective.ridge[objective.width :], self._diagonal[objective.width :]
+            ridge, diagonal = objective.ridge[objective.n_outputs :], self._diagonal[objective.n_outputs :]
             self._rough = bool(
                 (diagonal < _ROUGH_CONDITION * ridge).all() and 1e-12 < ridge.min() <= ridge.max() < 1e12
             )
@@ -102,7 +102,7 @@ class ConjugateGradient:
         add_multiple = blas.saxpy if self._rough else blas.daxpy
         for count in range(_MAX_PRODUCTS):
             if self._by_class:
-                scratch[:] = self._by_class.solve(residual, self._diagonal[: objective.width])
+                scratch[:] = self._by_class.solve(residual, self._diagonal[: objective.n_outputs])
             else:
                 centering.step(np.multiply(centering.gradient(residual, scratch), scaling, out=scratch))
             size, earlier_size = float(residual @ scratch), size
@@ -128,7 +128,7 @@ def factorising_cost(objective: Objective) -> float:
 
 def suits(objective: Objective) -> bool:
     """Whether nearly all is penalised, and about a hundred products are quicker than a few factorisations."""
-    if objective.size <= 100 or (penalized := np.mean(objective.ridge[objective.width :] > 0)) < 0.5:
+    if objective.size <= 100 or (penalized := np.mean(objective.ridge[objective.n_outputs :] > 0)) < 0.5:
         return False
     if not cholesky.fits_in_memory(objective):
         return True

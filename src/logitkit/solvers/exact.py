@@ -71,18 +71,24 @@ def iterate(
 
 def _sound_start(objective: Objective, theta: Array) -> Point:
     """A start from other rows can miss an outlier by more than any number of steps would mend. Zero never does."""
-    point = finite_point(objective, theta)
-    if point.loss <= objective.total_weight * np.log(objective.class_weights.size) * (1 + 1e-9):
+    point = objective.evaluate(theta)
+    if np.isfinite(point.gradient.sum()) and point.loss <= objective.total_weight * np.log(
+        objective.class_weights.size
+    ) * (1 + 1e-9):
         return point
     plain = np.where(objective.free, objective.null_start(), theta)
     if kinks := objective.kinks:
         plain = np.clip(plain, kinks.lower, kinks.upper)
-    return point if np.array_equal(plain, theta) else min(point, objective.evaluate(plain), key=lambda own: own.loss)
+    other = point if np.array_equal(plain, theta) else objective.evaluate(plain)
+    return _finite(point if point.loss <= other.loss else other)
 
 
 def finite_point(objective: Objective, theta: Array) -> Point:
     """Evaluate, and so check the data: any NaN or infinity in it shows in the sums."""
-    point = objective.evaluate(theta)
+    return _finite(objective.evaluate(theta))
+
+
+def _finite(point: Point) -> Point:
     if not np.isfinite(point.loss + point.gradient.sum()):
         raise NotFiniteError
     return point

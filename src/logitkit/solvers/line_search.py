@@ -16,7 +16,7 @@ def first_length(objective: Objective, point: Point, decrease: float) -> float:
     """
     if (
         objective.kinks
-        or objective.width > 1
+        or objective.n_outputs > 1
         or point.theta[1:].any()
         or abs(point.gradient[0]) > 1e-6 * objective.total_weight
     ):
@@ -28,7 +28,7 @@ def first_length(objective: Objective, point: Point, decrease: float) -> float:
 def line_search(objective: Objective, point: Point, direction: Array, length: float = 1.0) -> Point | None:
     """The first acceptable point along the direction, trying the given length first; `None` if there is none."""
     slope = objective.slope(point, direction)
-    for _ in range(100 if slope < 0 else 0):
+    for attempt in range(100 if slope < 0 else 0):
         theta = point.theta + length * direction
         if theta.tobytes() == point.theta.tobytes():
             break
@@ -40,5 +40,6 @@ def line_search(objective: Objective, point: Point, direction: Array, length: fl
             return trial
         # Where the loss has turned into a straight line, its two tangents meet near the minimum.
         meeting = (end_slope - rise / length) / (end_slope - slope) if np.isfinite(rise) and end_slope > 0 else 0.0
-        length *= min(max(meeting, 1e-3), 0.5)
+        # A step that has left the likelihood's domain is usually not much too long.
+        length *= 0.3 if rise == np.inf and attempt < 4 else min(max(meeting, 1e-3), 0.5)
     return None

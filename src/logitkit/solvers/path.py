@@ -83,7 +83,7 @@ class _Trail:
 
 def _quadratic(objective: Objective) -> active_set.ActiveSet | Inexact:
     source, cost = objective.source, active_set.step_cost(objective)
-    if source.in_memory and source.compiled and objective.width == 1:
+    if source.in_memory and source.compiled and objective.family.has_row_weights:
         is_tall = source.n_rows > 20 * objective.size and cost < 30 * objective.pass_cost
         return active_set.ActiveSet(objective) if is_tall else Inexact(objective, ColumnDescent(objective))
     if objective.size <= 3000 and cost < 100 * objective.pass_cost + 3e7:
@@ -116,7 +116,7 @@ def _screened(
         tol = accuracy.tol if is_near or is_complete else max(min(tol / 100, 1e-3), accuracy.tol)
         if not (losses and is_complete):
             working = working_set(whole, theta, expected, working if losses and tol == accuracy.tol else working[:1])
-            kept, part = whole.coefficients_of(working), whole.restricted(working)
+            kept, part = whole.layout.coefficients_of(working), whole.restricted(working)
             quadratic = _quadratic(part)
         local, rough = trail.take(kept), accuracy if tol == accuracy.tol else Accuracy(tol, accuracy.max_iter)
         thetas, results = np.zeros((len(batch), whole.size)), list[Result]()

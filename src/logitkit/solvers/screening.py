@@ -21,14 +21,14 @@ def urges(objective: Objective, theta: Array, gradient: Array) -> Array:
     shares = np.divide(
         pull, kinks.lasso, out=np.zeros(theta.size), where=objective.free & (theta == 0) & (kinks.lasso > 0)
     )
-    return shares if objective.width == 1 else shares.reshape(-1, objective.width).max(axis=1)
+    return shares if objective.n_outputs == 1 else shares.reshape(-1, objective.n_outputs).max(axis=1)
 
 
 def working_set(objective: Objective, theta: Array, expected_urges: Array, earlier: Array) -> Array:
     """The columns in use, the `earlier` ones, and the likeliest others."""
     assert objective.kinks
     needed = (theta != 0) | (objective.free & (objective.kinks.lasso == 0))
-    chosen = needed.reshape(-1, objective.width).any(axis=1)
+    chosen = needed.reshape(-1, objective.n_outputs).any(axis=1)
     # A sparse column costs so little that a working set of them may be larger.
     source, likely = objective.source, np.flatnonzero(expected_urges > _LIKELY)
     room = max(
@@ -40,19 +40,18 @@ def working_set(objective: Objective, theta: Array, expected_urges: Array, earli
 
 def gradients(objective: Objective, thetas: Array) -> Array:
     """The loss's gradient at each row of `thetas`, most of whose coefficients are zero."""
-    by_column = thetas.reshape(len(thetas), -1, objective.width)
+    by_column = thetas.reshape(len(thetas), -1, objective.n_outputs)
     used = np.flatnonzero(by_column[:, 1:].any(axis=(0, 2)))
     coefficients = by_column[:, np.append(0, used + 1)].swapaxes(0, 1).reshape(used.size + 1, -1)
     result = objective.source.sum(partial(_gradients, objective=objective, used=used, coefficients=coefficients))
     if not np.isfinite(result).all():
         raise NotFiniteError
-    return result.reshape(len(thetas), objective.width, -1).swapaxes(1, 2).reshape(thetas.shape)
+    return result.reshape(len(thetas), objective.n_outputs, -1).swapaxes(1, 2).reshape(thetas.shape)
 
 
 def _gradients(block: Block, objective: Objective, used: Array, coefficients: Array) -> Array:
     """A row for each column of `coefficients`."""
-    scores = block.select(used).scores(coefficients).reshape(block.labels.size, -1, objective.width)
-    residuals = np.hstack([objective.residuals(block, each)[0] for each in scores.swapaxes(0, 1)])
+    residuals = objective.family.residuals(block.select(used), coefficients)
     if residuals.shape[1] == 1:
         return block.transposed_times(residuals[:, 0])[None]
     return np.hstack([residuals.sum(axis=0)[:, None], block.matrix.screening_times(residuals).T])

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, or_empty
-from ..objective.objective import Objective, position
+from ..families.base import position
+from ..objective.objective import Objective
 from ..objective.statistics import PRIOR_SD, column_statistics
 from ..source.block import Block
 from .cholesky import Cholesky
@@ -23,7 +24,7 @@ def start_from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Ob
     if fit and size > _ROWS_PER_COEFFICIENT * objective.size:
         # A sample can be separated where the data is not, so a weak prior keeps its fit finite.
         prior = (column_statistics(sample).natural_unit / PRIOR_SD) ** 2 * objective.total_weight / size
-        prior[: objective.width] = 0
+        prior[: objective.n_outputs] = 0
         if not np.isfinite(prior).all():
             return objective, theta, gap
         gap = objective.size / size
@@ -40,7 +41,7 @@ def balanced_sample(objective: Objective, size: int) -> Objective:
     rates = np.divide(size / totals.size, totals, out=np.zeros(totals.size), where=totals > 0)
 
     def thin(block: Block) -> Block:
-        chances = objective.class_values(block, rates)
+        chances = objective.family.class_values(block, rates)
         rows, weights = choose_rows(or_empty(block.weights), *chances, 0.0, block.first_row + (1 << 48))
         return replace(block.take(rows), weights=weights, extras={})
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, namespace_of, on_host
 from ..matrix.base import Matrix
 
 Value = TypeVar("Value")
@@ -24,7 +24,7 @@ class Block:
     weights: Array | None = None
     offset: Array | None = None
     first_row: int = 0
-    #: What only robust errors need: each row's `cluster`, and how many `copies` of it a frequency weight stands for.
+    #: Each row's `cluster` and `strata`, and how many `copies` of it a frequency weight stands for.
     extras: dict[str, Array] = field(default_factory=dict)
     #: Per-row values kept between passes. A source may lose it at any time, so all of it can be computed again.
     cache: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, init=False)
@@ -66,20 +66,39 @@ class Block:
     def row_weights(self) -> Array:
         return np.ones(self.matrix.n_rows) if self.weights is None else self.weights
 
-    def times(self, theta: Array) -> Array:
+    def beside(self, values: Any) -> "Block":
+        """With its labels, weights and offset on the device that these values are on."""
+        if isinstance(values, np.ndarray):
+            return self
+
+        def placed() -> Block:
+            weights, offset = (own if own is None else self.matrix.placed(own) for own in (self.weights, self.offset))
+            return Block(self.matrix, self.matrix.placed(self.labels), weights, offset)
+
+        return self.cached("placed", None, placed)
+
+    def times(self, theta: Any) -> Any:
         """[1, X] @ theta."""
-        result = self.matrix.times(theta[1:])
-        result += theta[0]
+        result = self.matrix.times(theta[1:, ...])
+        result += theta[0, ...]
         return result
 
-    def transposed_times(self, vector: Array) -> Array:
+    def transposed_times(self, vector: Any) -> Array:
         """[1, X].T @ vector."""
-        return np.concatenate([vector.sum(axis=0, keepdims=True), self.matrix.transposed_times(vector)])
+        totals = on_host(namespace_of(vector).sum(vector, axis=0, keepdims=True))
+        return np.concatenate([totals, self.matrix.transposed_times(vector)])
 
-    def moments(self, weights: Array | None = None) -> Array:
+    def moments(self, weights: Any = None) -> Array:
         """Shape (2, coefficients): the weighted sums of [1, X]'s columns, and of their squares."""
         weights = self.row_weights if weights is None else weights
-        return np.hstack([np.full((2, 1), weights.sum()), self.matrix.moments(weights)])
+        return np.hstack([np.full((2, 1), float(namespace_of(weights).sum(weights))), self.matrix.moments(weights)])
+
+    def local_scores(self, theta: Array) -> Any:
+        """As `scores` for one set of coefficients, left on the matrix's device."""
+        result = self.times(self.matrix.placed(theta))
+        if self.offset is not None:
+            result += self.beside(result).offset
+        return result
 
     def scores(self, theta: Array) -> Array:
         """Several sets of coefficients may lie side by side, each with all its classes."""

@@ -39,9 +39,9 @@ class MemorySource(Source):
     def cut(cls, whole: Block, workers: Workers) -> Self:
         """Cut all the rows into blocks, the same number for each thread."""
         matrix = whole.matrix
-        if (count := _block_count(matrix, workers)) <= 1:
+        if len(points := _cut_points(whole, workers)) <= 2:
             return cls([whole], workers, whole)
-        blocks = [whole.slice(start, stop) for start, stop in pairwise(matrix.cut_points(count)) if stop > start]
+        blocks = [whole.slice(start, stop) for start, stop in pairwise(points) if stop > start]
         room = np.empty((2, matrix.n_rows + 3 * len(blocks)))  # One allocation is large enough for huge pages.
         for index, block in enumerate(blocks):
             block.room = room[:, block.first_row + 3 * index :][:, : block.matrix.n_rows + 3]
@@ -102,8 +102,18 @@ class MemorySource(Source):
         return MemorySource(blocks, self.workers, whole)
 
 
+def _cut_points(whole: Block, workers: Workers) -> list[int]:
+    """A stratum is never cut, and is worked on by NumPy."""
+    matrix = whole.matrix
+    if (strata := whole.extras.get("strata")) is None:
+        return matrix.cut_points(count) if (count := _block_count(matrix, workers)) > 1 else []
+    ends = np.append(np.flatnonzero(strata[1:] != strata[:-1]) + 1, matrix.n_rows)
+    step = min(PLAIN_ROWS, max(BLOCK_ENTRIES // (matrix.n_columns + 1), 1))
+    return np.unique([0, *ends[ends.searchsorted(np.arange(step, matrix.n_rows, step))], matrix.n_rows]).tolist()
+
+
 def _block_count(matrix: Matrix, workers: Workers) -> int:
-    if not matrix.compiled:
+    if not (matrix.compiled or matrix.block_entries):
         return -(-matrix.n_rows // PLAIN_ROWS)
     threads = max(min(workers.count, matrix.n_entries // THREAD_ENTRIES), 1)
     # Every block returns a whole gradient, so it must hold many entries for each column.

@@ -63,7 +63,7 @@ def has_unit(cell: str) -> bool:
 
 
 def split_units(cells: Any) -> tuple[Any, Array]:
-    """Arrow strings without a percent or currency sign, and that sign. Accounts write -800 as ($800) or $ (800), and 0 as $ -."""
+    """Arrow strings without their unit, and the units. Accounts write -800 as ($800) or $ (800), and 0 as $ -."""
     unit = f"[%{_CURRENCIES}]"
     if not pc.any(pc.match_substring_regex(cells, unit)).as_py():
         return cells, np.zeros(len(cells), "U1")

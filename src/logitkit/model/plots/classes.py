@@ -17,7 +17,7 @@ class ShownClass(NamedTuple):
 
 
 def shown_classes(model: Fitted) -> list[ShownClass]:
-    if not model.outcome.multinomial:
+    if not model.outcome.has_classes:
         return [ShownClass(0, "", COLORS[0])]
     numbers = commonest_classes(model, len(COLORS))
     return [ShownClass(at, shortened(model.outcome.values[at], 30), color) for at, color in zip(numbers, COLORS)]
@@ -29,6 +29,6 @@ def commonest_classes(model: Fitted, most: int) -> list[int]:
 
 def event_name(model: Fitted) -> str:
     outcome = model.outcome
-    if model.outcome.multinomial:
+    if model.outcome.has_classes:
         return "each class"
     return "success" if outcome.event is None else f"{shortened(outcome.name)} = {shortened(outcome.event)}"

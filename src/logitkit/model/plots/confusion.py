@@ -44,7 +44,11 @@ def confusion(model: Fitted, rows: Labelled) -> Confusion:
         names.append(f"({hidden:,} more)")
     places = np.full(len(outcome.values), len(shown))
     places[shown] = range(len(shown))
-    actual, predicted, size = rows.labels.astype(np.intp), rows.scores.argmax(axis=1), len(names)
+    actual, predicted, size = (
+        rows.labels.astype(np.intp),
+        model.family.probabilities(rows.scores).argmax(axis=1),
+        len(names),
+    )
     counts = np.bincount(places[actual] * size + places[predicted], weights, size**2).reshape(size, size)
     return Confusion(names, counts, float(np.average(actual == predicted, weights=weights)))
 

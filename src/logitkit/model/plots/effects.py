@@ -12,7 +12,7 @@ from ...design.columns import Columns
 from ...design.encoder import ArrayEncoder, TableEncoder
 from ...design.frame import Frame
 from ...errors import DataError, suggestion
-from ...likelihood import probability
+from ...families.binomial import probability
 from ...tables.categories import Categories
 from .. import wald
 from ..averages import Averages, Products, standard_error

@@ -9,7 +9,7 @@ from ...design.columns import Columns
 from ...design.encoder import ArrayEncoder
 from ...design.frame import Frame
 from ...errors import DataError, listing
-from ...likelihood import probability
+from ...families.binomial import probability
 from ..estimability import aliased_probe, is_moved
 from ..fitted import Fitted
 from ..prediction import linear_scores
@@ -60,7 +60,7 @@ def _points(
     model: Fitted, data: Any, y: Any, given: dict[str, Any], count: int
 ) -> tuple[list[str], list[Array], Array]:
     """The columns' names and values, and each row's share of events, for a readable number of rows."""
-    model.require_two_classes("This plot")
+    model.family.require("this plot")
     encoder, names = model.encoder, model.encoder.variable_names()
     numeric = isinstance(encoder, ArrayEncoder) or all(
         variable.levels is None and not variable.hashed for variable in encoder.variables

@@ -10,7 +10,7 @@ from ...arrays import Array
 from ...design.encoder import ArrayEncoder
 from ..coefficients import Coefficients
 from ..paper_table import Row, table_rows
-from .canvas import FilePath, canvas, label
+from .canvas import COLORS, FilePath, canvas, label
 from .chart import Series, add_legend, draw_levels, shortened
 from .classes import ShownClass, shown_classes
 from .scale import Scale, ratio_scale
@@ -84,8 +84,8 @@ def _name(same: list[Row]) -> str:
 
 
 def _by_class(model: Coefficients) -> list[tuple[ShownClass, Coefficients]]:
-    if not model.outcome.multinomial:
-        return [(shown_classes(model)[0], model)]
+    if not model.outcome.is_multinomial:
+        return [(ShownClass(0, "", COLORS[0]), model)]
     views, classes = model.class_views(), model.classes
     return [(shown, views[classes[shown.number]]) for shown in shown_classes(model) if classes[shown.number] in views]
 

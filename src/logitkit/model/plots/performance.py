@@ -7,8 +7,8 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import DataError
+from ...families.binomial import probability
 from ...inference.metrics import Ranking
-from ...likelihood import class_probabilities, probability
 from .. import wald
 from ..fitted import Fitted
 from ..labelled import Labelled
@@ -138,7 +138,7 @@ def _against_rest(model: Fitted, rows: Labelled) -> Iterator[tuple[ShownClass, A
     if rows.scores.ndim == 1:
         yield shown_classes(model)[0], rows.scores, rows.labels
         return
-    probabilities = class_probabilities(rows.scores)
+    probabilities = model.family.probabilities(rows.scores)
     for shown in shown_classes(model):
         own = np.ascontiguousarray(probabilities[:, shown.number])
         yield shown, own, (rows.labels == shown.number).astype(float)

@@ -22,6 +22,7 @@ def left_out(rows: Labelled) -> str:
 
 def plotted_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Labelled:
     """A lone plot has no room to say what it leaves out, so it warns."""
+    model.family.require("plots of probabilities")
     rows = rows_or_sample(model, data, y, given)
     if message := left_out(rows):
         warn(message)

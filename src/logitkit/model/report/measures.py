@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...families.binomial import probability
 from ...inference.metrics import calibration
-from ...likelihood import probability, row_losses
 from ...threads import Workers
 from ..evaluation import squared_errors
 from ..fitted import Fitted
@@ -44,7 +44,7 @@ def measures(
     if scores.ndim == 1:
         brier = np.average(squared_errors(probability(scores), labels), weights=weights)
         yield Measure("Brier score", f"{brier:#.3g}", "The mean squared error of the probabilities. Lower is better.")
-    loss = np.average(row_losses(scores, labels), weights=weights)
+    loss = np.average(model.family.row_losses(scores, labels), weights=weights)
     yield Measure("Log loss", f"{loss:#.3g}", "How surprised the model is by the outcomes. Lower is better.")
 
 

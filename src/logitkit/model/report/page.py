@@ -14,6 +14,7 @@ from ...errors import OptionError, counted
 from ...files.atomic import replacing
 from ...text import number, printable
 from ..coefficients import Coefficients
+from ..evaluation import within_strata
 from ..labelled import Labelled
 from ..paper_table import shown_cells
 from ..plots import effects, performance
@@ -26,6 +27,7 @@ from ..plots.odds import forest
 from ..plots.rows import left_out, sample
 from ..sampling import rows_or_sample
 from ..summary import facts
+from ..thresholds import threshold_columns
 from . import fitting_charts, geometry, words
 from .measures import measures, misses_the_rate, rates, verdict
 from .origin import origin
@@ -47,7 +49,11 @@ def report(
     if path is not None:
         require_page_name(path)
     concerns, figures, spreads = list(words.concerns(model)), None, None
-    if data is not None:
+    more_facts = []
+    if data is not None and "strata" in model.roles:  # A row has no probability of its own to draw.
+        rows = rows_or_sample(model, data, y, given)
+        spreads, more_facts = column_spreads(sample(rows)), [("Performance", _within_strata(model, rows, held_out))]
+    elif data is not None:
         rows = rows_or_sample(model, data, y, given)
         spreads = column_spreads(few := sample(rows))
         figures = _performance(model, rows, held_out) | _effects(model, few, spreads, few is not rows)
@@ -62,12 +68,29 @@ def report(
         loss=fitting_charts.loss(model),
         path=model.validation and fitting_charts.path(model.validation),
         validation=model.validation and fitting_charts.validation_curve(model.validation),
-        facts=[(name, words.clipped(text)) for name, text in facts(model)],
+        facts=[(name, words.clipped(text)) for name, text in [*facts(model), *more_facts, *_threshold_facts(model)]],
     )
     if path is not None:
         with replacing(path) as file:
             file.write(html.encode())
     return html
+
+
+def _within_strata(model: Coefficients, rows: Labelled, held_out: bool | None) -> str:
+    found = within_strata(model, rows)
+    return (
+        f"In {found['n_strata']:,} strata, a case outranks a control {words.percent(found['auc'])} of the time, and "
+        f"the likeliest row is a case in {words.percent(found['accuracy'])}. {origin(model, rows, held_out).meaning}"
+    )
+
+
+def _threshold_facts(model: Coefficients) -> list[tuple[str, str]]:
+    if model.outcome.family_name != "ordinal":
+        return []
+    columns, names = threshold_columns(model)
+    return [
+        ("Thresholds", ", ".join(f"{name} at {number(value, 5)}" for name, value in zip(names, columns["threshold"])))
+    ]
 
 
 def notebook_card(model: Coefficients) -> str:
@@ -84,14 +107,17 @@ def _model_parts(
     model: Coefficients, most: int, per: Mapping[str, float] | None = None, spreads: Array | None = None
 ) -> dict[str, Any]:
     n_classes = len(shown_classes(model))
-    found = forest(model, max(most // max(n_classes - 1, 1), 12), per, spreads)
-    several = model.outcome.multinomial
+    found = forest(
+        model, max(most // max(n_classes - 1, 1), 12) if model.outcome.is_multinomial else most, per, spreads
+    )
+    several = model.outcome.is_multinomial
     return {
-        "title": f"{'Multinomial logistic' if several else 'Logistic'} regression of {shortened(model.outcome.name)}",
-        "event": event_name(model),
+        "title": f"{model.family.title} of {shortened(model.outcome.name)}",
+        "event": "a higher grade" if model.outcome.family_name == "ordinal" else event_name(model),
         "opening": words.opening(model),
         "several": several,
-        "classes_shown": (n_classes, len(model.outcome.values) if several else 1),
+        "has_classes": model.outcome.has_classes,
+        "classes_shown": (n_classes, len(model.outcome.values) if model.outcome.has_classes else 1),
         "reference": model.reference_class,
         "forest": found,
         "ratio_scale": found.scale,

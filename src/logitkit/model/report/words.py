@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ...design.encoder import TableEncoder
 from ...errors import counted, listing
+from ..cautions import describe_inflation
 from ..coefficients import Coefficients
 from ..plots.chart import shortened
 from ..summary import METHODS, describe_dependence
@@ -21,7 +22,7 @@ def opening(model: Coefficients) -> str:
     outcome, names, total = model.outcome, model.encoder.variable_names(), sum(model.outcome.counts)
     inputs = listing(map(shortened, names)) if len(names) <= 8 else f"{len(names):,} variables"
     target, weighted = shortened(outcome.name), ", by weight" * ("weights" in model.roles)
-    if model.outcome.multinomial:
+    if model.outcome.has_classes:
         subject = f"each of the {len(outcome.values):,} classes of {target!r} ({listing(outcome.values)})"
         rate = f"The commonest class has {percent(max(outcome.counts) / total)} of them{weighted}."
     else:
@@ -30,6 +31,9 @@ def opening(model: Coefficients) -> str:
             subject, rate = f"a success in {target!r}", f"Of their trials, {share} are successes{weighted}."
         else:
             subject, rate = f"the event that {target!r} is {event!r}", f"{share} of them have the event{weighted}."
+    if strata := model.findings.strata:
+        subject = f"{subject}, relative to the other rows of its stratum"
+        rate = f"{rate} Only the {strata.n_used:,} strata that have both classes count."
     return (
         f"This model estimates the probability of {subject}, from {inputs or 'no variables'}. It was fitted to "
         f"{counted(model.n_rows, 'row')} by {METHODS[model.method]}. {rate}"
@@ -40,15 +44,17 @@ def concerns(model: Coefficients) -> Iterator[tuple[str, str]]:
     """A heading and an explanation for each, the gravest first."""
     findings = model.findings
     if not model.run.converged:
-        yield "The fit did not finish", f"Its estimates may be far from the best ones. {model.run.verdict or ''}"
+        yield "The fit did not finish", f"Its estimates may be far from the best ones. {model.verdict}"
     if findings.separation:
         yield (
             "Some rows are predicted perfectly",
             "The data cannot say how large the effects marked as separated are, so do not quote their odds ratios "
-            f"as measured. {findings.separation}",
+            f"as measured. {model.separation}",
         )
+    if inflation := describe_inflation(model):
+        yield "The odds ratios are inflated", inflation
     rarest, n_slopes = _rarest_count(model), model.goodness.rank - model.intercept
-    if model.outcome.multinomial:
+    if model.outcome.is_multinomial:
         n_slopes = model.encoder.n_columns - len(findings.redundant)
     if model.penalty is None and rarest < _FEWEST_EVENTS_EACH * n_slopes:
         yield (
@@ -59,7 +65,7 @@ def concerns(model: Coefficients) -> Iterator[tuple[str, str]]:
     if not isinstance(model.errors, str) and 0 < model.errors.n_clusters < _FEW_CLUSTERS:
         yield "There are few clusters", f"With only {model.errors.n_clusters}, the intervals are probably too narrow."
     if findings.dropped:
-        rate = 0 if model.outcome.multinomial else _event_count(model) / sum(model.outcome.counts)
+        rate = 0 if model.outcome.has_classes else _event_count(model) / sum(model.outcome.counts)
         yield "Incomplete rows were left out of the fit", findings.dropped.describe(model.n_rows, rate)
     if findings.at_bound:
         yield (
@@ -84,8 +90,10 @@ def reading_notes(model: Coefficients) -> Iterator[str]:
         yield (
             "A penalty pulls these odds ratios towards 1 on purpose, so they have no intervals or p-values."
             if model.penalty
-            else f"There are no intervals or p-values. {model.errors}"
+            else f"There are no intervals or p-values. {model.why_no_errors}"
         )
+    if model.outcome.family_name == "ordinal":
+        yield "Each odds ratio is for being above a grade rather than at or below it, and is the same at every grade."
     if isinstance(encoder := model.encoder, TableEncoder):
         if any(len(term.factors) > 1 for term in encoder.terms):
             yield (
@@ -108,4 +116,4 @@ def _event_count(model: Coefficients) -> float:
 
 def _rarest_count(model: Coefficients) -> float:
     counts = model.outcome.counts
-    return min(counts) if model.outcome.multinomial else min(_event_count(model), sum(counts) - _event_count(model))
+    return min(counts) if model.outcome.has_classes else min(_event_count(model), sum(counts) - _event_count(model))

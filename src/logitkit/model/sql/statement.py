@@ -1,6 +1,6 @@
 """From scores to probabilities, and the options of the export."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -17,36 +17,55 @@ from .syntax import ZERO, case, double, identifier, number, total
 
 
 def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:
-    """One expression for the probability; for a multinomial model without `of`, a select list with one per class."""
+    """One expression for the probability, or with strata the score. Several classes without `of` give a list."""
     booleans = {booleans} if isinstance(booleans, str) else set(booleans)
     known = model.encoder.variable_names()
     for name in booleans - set(known):
         raise OptionError(f"booleans names {name!r}, which the model does not use. {suggestion(str(name), known)}")
     score, offsets = Score(model.encoder, booleans), _offset_columns(model, offset)
     checks = dict.fromkeys([*score.checks, *(check for column in offsets for check in column.checks())])
-    if (probe := aliased_probe(model)) is not None and isinstance(model.encoder, TableEncoder):
+    if (
+        (probe := aliased_probe(model)) is not None
+        and isinstance(model.encoder, TableEncoder)
+        and "strata" not in model.roles
+    ):
         checks[f"ABS({total(score.terms(probe))}) <= {number(UNMOVED)}"] = None
 
-    def probability(leads: Array) -> str:
-        """`leads` holds, for each other class, the coefficients of the log odds of this class against that one."""
-        log_odds = [total([*score.terms(lead), *(column.value() for column in offsets)], "\n  ") for lead in leads]
-        result = f"1 / {total(['1', *map(_odds_against, log_odds)])}"
+    def log_odds(coefficients: Array) -> str:
+        return total([*score.terms(coefficients), *(column.value() for column in offsets)], "\n  ")
+
+    def checked(result: str) -> str:
         unscored = [(f"({check}) IS NOT TRUE", "NULL") for check in checks]
         return case(*unscored, otherwise=result, gap="\n") if unscored else f"({result})"
 
-    if not model.outcome.multinomial:
+    if not model.outcome.has_classes:
         if of is not None:
             raise OptionError(f"of={of!r} chooses a class of a multinomial model, but this model has one probability.")
-        return probability(model.estimates[None])
+        return checked(
+            log_odds(model.estimates) if "strata" in model.roles else _probability([log_odds(model.estimates)])
+        )
 
     def class_probability(place: int) -> str:
-        return probability(model.estimates[:, place] - np.delete(model.estimates.T, place, axis=0))
+        by_score = model.score_coefficients.T
+        if model.outcome.is_multinomial:
+            return checked(_probability(map(log_odds, by_score[place] - np.delete(by_score, place, axis=0))))
+        # As a product, a small probability keeps its digits.
+        sides = [log_odds(own) for own in by_score[place - 1 : place] if place] + [
+            f"(0 - {log_odds(own)})" for own in by_score[place : place + 1]
+        ]
+        between = [number(-np.expm1(-model.auxiliary[place - 1]))] if len(sides) == 2 else []
+        return checked(" * ".join([*(f"({_probability([side])})" for side in sides), *between]))
 
     if of is not None:
         return class_probability(_place_of(of, model.classes))
     return ",\n".join(
         f"{class_probability(place)} AS {identifier(f'probability_{name}')}" for place, name in enumerate(model.classes)
     )
+
+
+def _probability(leads: Iterable[str]) -> str:
+    """From the log odds of a class against each other one."""
+    return f"1 / {total(['1', *map(_odds_against, leads)])}"
 
 
 def _odds_against(log_odds: str) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ... import likelihood
 from ...arrays import EMPTY, or_empty
+from ...kernels.link import link
 from ...objective.objective import Objective
 from .stretch import Settings, Stretch
 
@@ -29,7 +29,7 @@ def coordinate_descent(objective: Objective, settings: Settings) -> Iterator[Str
             columns.indices.astype(np.int32, copy=False),
             columns.data.astype(float),
         )
-    visits = np.roll(np.argsort(objective.order), -1)
+    visits = np.roll(np.argsort(objective.layout.order), -1)
     visits = visits[objective.free[visits]]
 
     theta = objective.null_start() if settings.rate is None else np.zeros(objective.size)
@@ -37,5 +37,5 @@ def coordinate_descent(objective: Objective, settings: Settings) -> Iterator[Str
     rate, weights = (settings.rate or 0.0) / objective.total_weight, or_empty(rows.weights)
     while True:
         coordinate_sweep(visits, dense_columns, *compressed, rows.labels, weights, objective.ridge, rate, theta, scores)
-        loss, _ = likelihood.derivatives(scores.copy(), rows.labels, rows.weights, curvature, compiled=True)
+        loss = link(scores.copy(), rows.labels, or_empty(rows.weights), curvature)
         yield Stretch(theta[None].copy(), np.array([loss + objective.ridge @ theta**2 / 2]))

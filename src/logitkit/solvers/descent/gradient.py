@@ -25,7 +25,7 @@ def gradient_descent(objective: Objective, settings: Settings) -> Iterator[Stret
 
 def _at_fixed_rate(objective: Objective, rates: Array) -> Iterator[Stretch]:
     point, count = objective.evaluate(np.zeros(objective.size)), 0
-    is_tiny = objective.width == 1 and not objective.source.compiled and objective.source.n_entries <= _TINY_CELLS
+    is_tiny = objective.n_outputs == 1 and not objective.source.compiled and objective.source.n_entries <= _TINY_CELLS
     while count < PLAIN_STEPS or not is_tiny:
         point, count = objective.evaluate(point.theta - rates * point.gradient), count + 1
         yield Stretch.to(point)

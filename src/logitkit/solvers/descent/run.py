@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import ConvergenceError
-from ...objective.objective import Objective, position
+from ...families.base import position
+from ...objective.objective import Objective
 from ..driver import Iterate, Result, Status, run
 from ..exact import finite_point
 from . import whitening
@@ -109,7 +110,7 @@ def safe_rate(objective: Objective, solver: str) -> float:
         lengths = objective.source.collect(
             lambda block: (block.row_weights * (1 + block.matrix.times(ones, True))).max()
         )
-        curvature = max(lengths) * unit / (4 if objective.width == 1 else 2) * objective.total_weight
+        curvature = max(lengths) * unit / (4 if objective.n_outputs == 1 else 2) * objective.total_weight
     elif solver == "coordinate":
         curvature = unshifted.hessian_edges(at)[1].max()
     else:

@@ -27,7 +27,7 @@ def stochastic_descent(objective: Objective, settings: Settings) -> Iterator[Str
         loss = objective.loss(theta)
         yield Stretch(theta[None], np.array([loss]))
         if settings.rate is None:
-            latest = objective.loss(objective.centered(learner.coef))
+            latest = objective.loss(objective.layout.centered(learner.coef))
             # An average that lags behind the latest iterate suffers from distance, and one that stalls from noise.
             learner.scale_steps(0.5 if loss >= best else 2 if latest < loss else 0.97)
             best = min(best, loss)
@@ -64,12 +64,14 @@ class Learner:
         if self._settings.rate is not None:
             return
         mean, variance = _rough_moments(objective)
-        distance = objective.in_user_order(mean + objective.center) - self._mean
-        self._variance += share * (objective.in_user_order(variance) - self._variance + (1 - share) * distance**2)
+        distance = objective.layout.in_user_order(mean + objective.layout.center) - self._mean
+        self._variance += share * (
+            objective.layout.in_user_order(variance) - self._variance + (1 - share) * distance**2
+        )
         self._mean += share * distance
         if is_first and objective.free[0]:
             shares = (self._classes / self._weight * self._n_rows + 0.5) / (self._n_rows + self._classes.size / 2)
-            self.coef[: objective.width] = np.log(shares / shares[0])[-objective.width :]
+            self.coef[: objective.n_outputs] = np.log(shares / shares[0])[-objective.n_outputs :]
             self._curvature = float(shares @ (1 - shares)) / shares.size
 
     def scale_steps(self, factor: float) -> None:
@@ -81,34 +83,34 @@ class Learner:
         self.__dict__ = objective.source.visit(
             partial(Learner._learn, objective=objective), self, _averaged, random
         ).__dict__
-        return objective.centered(self._average if self._settings.rate is None else self.coef)
+        return objective.layout.centered(self._average if self._settings.rate is None else self.coef)
 
     def _learn(self, rows: Block, objective: Objective) -> "Learner":
         settings, self._last_weight = self._settings, float(rows.row_weights.sum())
         order = shuffled(rows.matrix.n_rows, self._random) if settings.shuffle else np.arange(rows.matrix.n_rows)
         ridge = objective.ridge / objective.total_weight
         dense, _ = rows.matrix.parts()
-        width = objective.width
+        width = objective.n_outputs
         split = width * (1 + (dense.n_columns if dense else 0))
-        theta, center = objective.centered(self.coef), np.zeros(objective.size)
+        theta, center = objective.layout.centered(self.coef), np.zeros(objective.size)
         if settings.rate is not None:
             rates = settings.rate * objective.free
             decay = -np.log1p(-rates * ridge) if ridge.any() else EMPTY
             visit(rows, order, self._rule(rates, decay, center[width:split:width], width), theta)
-            self.coef = objective.uncentered(theta)
+            self.coef = objective.layout.uncentered(theta)
             return self
 
         # Dense columns are centred at their running means. Sparse ones are not, or every step would touch them all.
-        mean = self._mean[objective.order] - objective.center
+        mean = self._mean[objective.layout.order] - objective.layout.center
         center[width:split] = mean[width:split] * objective.free[0]
-        spread = self._variance[objective.order] + (mean - center) ** 2
-        average = objective.centered(self._average)
+        spread = self._variance[objective.layout.order] + (mean - center) ** 2
+        average = objective.layout.centered(self._average)
         for vector in (theta, average):
             vector[:width] += center[::width] @ vector.reshape(-1, width)
         self._adaptive_epoch(objective, rows, order, center[width:split:width], spread, ridge, theta, average)
         for vector in (theta, average):
             vector[:width] -= center[::width] @ vector.reshape(-1, width)
-        self.coef, self._average = objective.uncentered(theta), objective.uncentered(average)
+        self.coef, self._average = objective.layout.uncentered(theta), objective.layout.uncentered(average)
         return self
 
     def _adaptive_epoch(
@@ -123,9 +125,9 @@ class Learner:
         average: Array,
     ) -> None:
         """Steps are renewed after each stretch of rows. Only then are sparse coefficients shrunk and averaged."""
-        batch, split = self._settings.batch_size, (center.size + 1) * objective.width
+        batch, split = self._settings.batch_size, (center.size + 1) * objective.n_outputs
         # A stretch is long enough to outweigh the work on all columns between two stretches.
-        shortest = max(32, 4 * objective.size * order.size // max(rows.matrix.n_entries * objective.width, 1))
+        shortest = max(32, 4 * objective.size * order.size // max(rows.matrix.n_entries * objective.n_outputs, 1))
         start = 0
         while start < order.size:
             length = min(max(shortest, self._visits // 4), max(shortest, order.size // 8, 1024))
@@ -138,7 +140,7 @@ class Learner:
             # Half of the stretch's shrinkage before it and half after it leaves no bias of the first order.
             shrinkage = np.exp(steps[split:] * ridge[split:] * (-n_steps / 2))
             theta[split:] *= shrinkage
-            curvature, dense_mean = visit(rows, part, self._rule(steps, decay, center, objective.width), theta)
+            curvature, dense_mean = visit(rows, part, self._rule(steps, decay, center, objective.n_outputs), theta)
             theta[split:] *= shrinkage
             self._curvature += min(part.size / 2000, 0.5) * (curvature - self._curvature)
             # Later iterates count more, so that the average forgets the start.
@@ -181,6 +183,6 @@ def _rough_moments(objective: Objective) -> tuple[Array, Array]:
     source = objective.source
     if not source.pass_is_cheap and source.n_entries > 0.5 * source.n_rows * source.n_columns:
         mean, variance = column_moments(balanced_sample(objective, min(source.n_rows // 32, source.most_sample_rows)))
-        if variance[objective.width :].all():
+        if variance[objective.n_outputs :].all():
             return mean, variance
     return column_moments(objective)

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Array
+from ...families.base import position
 from ...matrix.dense import DenseMatrix, LargeDenseMatrix
-from ...objective.objective import Objective, position
+from ...objective.layout import ParameterLayout
+from ...objective.objective import Objective
 from ..cholesky import exact_inverse
 
 
@@ -18,8 +20,8 @@ def is_affordable(objective: Objective) -> bool:
 
 def whitened(objective: Objective) -> tuple[Objective, Array]:
     """The same objective in new coefficients, and the matrix that turns those into the given objective's."""
-    single, basis = _whitened_columns(objective.one_class())
-    return objective.all_classes(single), np.kron(basis, np.eye(objective.width))
+    single, basis = _whitened_columns(objective.on_columns())
+    return objective.on_columns_of(single), np.kron(basis, np.eye(objective.n_outputs))
 
 
 def _whitened_columns(objective: Objective) -> tuple[Objective, Array]:
@@ -43,8 +45,7 @@ def _whitened_columns(objective: Objective) -> tuple[Objective, Array]:
     new = replace(
         objective,
         source=objective.source.of_block(replace(rows, matrix=matrix)),
-        order=np.arange(size),
-        center=np.zeros(size),
+        layout=ParameterLayout(np.arange(size), np.zeros(size)),
         ridge=np.append(0, np.maximum(ridge, 0)),
         free=np.append(objective.free[0], np.ones(size - 1, bool)),
     )

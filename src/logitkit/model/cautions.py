@@ -1,0 +1,39 @@
+"""Signs that another family suits the data better."""
+
+from ..design.encoder import TableEncoder
+from .fitted import Fitted
+
+_MANY_LEVELS = 20
+
+
+def describe_inflation(model: Fitted, most_rows: float = 20) -> str:
+    """The incidental parameter problem: with T rows a level, the other log odds ratios grow by about T / (T - 1)."""
+    encoder = model.encoder
+    if (
+        model.outcome.family_name != "binomial"
+        or model.method not in ("mle", "shrunk")
+        or not isinstance(encoder, TableEncoder)
+    ):
+        return ""
+    for term in encoder.terms if len(encoder.terms) > 1 else ():
+        factor = encoder.factors[term.factors[0]]
+        if (
+            len(term.factors) == 1
+            and len(factor.counts) >= _MANY_LEVELS
+            and sum(factor.counts) <= most_rows * len(factor.counts)
+        ):
+            from ..tables.table import in_formula
+
+            size = sum(factor.counts) / len(factor.counts)
+            return (
+                f"{term.name!r} has only {size:.2g} rows a level, so the other odds ratios are inflated: further "
+                "from 1 than they should be. For matched sets or a panel, write "
+                f"strata({in_formula(factor.expression.variables[0])}) in its place, which gives the conditional model."
+            )
+    return ""
+
+
+def describe_order(model: Fitted) -> str:
+    if not (model.outcome.is_multinomial and model.outcome.is_ordered and len(model.classes) > 2):
+        return ""
+    return "This model ignores the order of the classes. If they are grades, ordinal=True (--ordinal) uses it."
