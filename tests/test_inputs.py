@@ -72,8 +72,8 @@ def test_a_holdout_ignores_the_parts_and_threads(tmp_path):
 
     def side(is_test, memory=None, threads=None):
         request = Request(FileOptions(memory=memory), threads=threads)
-        with open_parts(Holdout(path, 0.3, 1, is_test, "y ~ x"), request) as data:
-            return np.concatenate(list(data.datasets.each(lambda part: part.table.numbers("row")))).tolist()
+        with open_parts(Holdout(path, 0.3, 1, is_test, lambda _: "y"), request) as (datasets, _):
+            return np.concatenate(list(datasets.each(lambda part: part.table.numbers("row")))).tolist()
 
     held_out = side(True)
     assert held_out == side(True, "100kB", 1) == side(True, "300kB", 2)

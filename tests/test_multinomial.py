@@ -179,8 +179,8 @@ def test_a_learning_rate_gives_the_textbook_steps(batch, is_sparse):
         (np.arange(1000).astype(str), {}, "looks like an ID"),
         (np.arange(1000) % 3, {"multinomial": False}, "name the event"),
         (np.arange(1000) % 3, {"multinomial": True, "event": 1}, "no event"),
-        (np.arange(1000) % 3, {"firth": True}, "cannot have firth"),
-        (np.arange(1000) % 3, {"offset": np.zeros(1000)}, "cannot have an offset"),
+        (np.arange(1000) % 3, {"firth": True}, "does not offer firth"),
+        (np.arange(1000) % 3, {"offset": np.zeros(1000)}, "does not offer an offset"),
     ],
 )
 def test_refusals(y, options, message):

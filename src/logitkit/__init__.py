@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .fitting.path import path
     from .model.model import Model
     from .model.path import Path
-    from .model.plots.loss import plot_loss
+    from .model.plots.fitting import plot_loss
     from .model.storage import load
 
 __version__ = "0.3.0"
@@ -42,7 +42,7 @@ _MODULES = {
     "Path": "model.path",
     "path": "fitting.path",
     "OnlineLogisticRegression": "estimators.online",
-    "plot_loss": "model.plots.loss",
+    "plot_loss": "model.plots.fitting",
     "fit": "fitting.fit",
     "load": "model.storage",
 }

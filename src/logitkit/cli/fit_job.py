@@ -1,5 +1,6 @@
 """What `logitkit fit` does around the fit: check its outputs, hold rows out, draw, save and report."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,8 +37,11 @@ class FitJob(NamedTuple):
         rows = read_once(self.path, sort_keywords(self.target, keywords | reading)[0]) if is_used_again else self.path
         held_out, test_reading = None, reading
         if holdout:
+            from ..design.formula import target_of
+
             rows, held_out = (
-                Holdout(rows, holdout, self.keywords["seed"], side, self.target) for side in (False, True)
+                Holdout(rows, holdout, self.keywords["seed"], side, partial(target_of, self.target or ""))
+                for side in (False, True)
             )
         model = fit(rows, self.target, **keywords, **reading)
         for name, file in self.pictures.items():  # The fit is first, since it refuses most models.

@@ -73,8 +73,6 @@ def evaluation_as_text(results: dict[str, Any]) -> str:
 def model_as_json(model: "Model") -> dict[str, Any]:
     from msgspec.structs import asdict
 
-    from ..model.thresholds import threshold_columns
-
     if model.outcome.is_multinomial:
         views = {str(key): _by_name(view) for key, view in model.class_views().items()}
         tables = {
@@ -85,7 +83,7 @@ def model_as_json(model: "Model") -> dict[str, Any]:
     else:
         tables = _by_name(model)
     if model.outcome.family_name == "ordinal":
-        thresholds, names = threshold_columns(model)
+        thresholds, names = model.threshold_columns()
         by_name = [dict(zip(names, own.tolist())) for own in thresholds.values()]
         tables |= {"classes": model.classes, "thresholds": by_name[0], "threshold_se": by_name[1]}
     return {

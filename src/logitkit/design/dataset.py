@@ -9,7 +9,6 @@ from ..source.parts import Parts
 from ..tables.column_type import Evidence, Survey, UnsettledTypeError
 from . import checks
 from .columns import Columns
-from .expression import Expression
 
 if TYPE_CHECKING:
     from ..tables.table import Table
@@ -39,11 +38,12 @@ class Roles(NamedTuple):
         return {role: source if isinstance(source, str) else None for role, source in given if role != "target"}
 
     def columns(self) -> list[str]:
-        return [
-            name
-            for source in self
-            for name in (source.variables if isinstance(source, Expression) else [source] * isinstance(source, str))
-        ]
+        return [name for source in self for name in ([source] if isinstance(source, str) else _variables_of(source))]
+
+
+def _variables_of(source: Any) -> list[str]:
+    """Of an expression. The type is asked, since a pandas object makes attributes of its labels."""
+    return source.variables if hasattr(type(source), "variables") else []
 
 
 NO_ROLES = Roles()

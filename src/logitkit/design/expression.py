@@ -1,15 +1,15 @@
-"""The closed list of row-wise operations that a formula may use. Formulas are parsed, and never run as Python."""
+"""A formula's factors as trees of known operations. They are parsed, and never run as Python."""
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from ..arrays import Array
 from ..errors import DataError, listing, suggestion
+from .operations import FUNCTIONS
 
 
 class Expression(Struct, frozen=True, omit_defaults=True):
@@ -32,32 +32,6 @@ class Expression(Struct, frozen=True, omit_defaults=True):
         return list(dict.fromkeys(str(node.value) for node in self.walk() if node.operation in ("column", "missing")))
 
 
-#: Operations that give 1 for true and 0 for false.
-TESTS: dict[str, Callable[..., Array]] = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-    "and": np.logical_and,
-    "or": np.logical_or,
-    "not": np.logical_not,
-}
-ARITHMETIC: dict[str, Callable[..., Array]] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "**": np.power,
-    "//": np.floor_divide,
-    "%": np.remainder,
-    "negative": np.negative,
-}
-FUNCTIONS: dict[str, np.ufunc] = {
-    name: getattr(np, name)
-    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "sin", "cos", "minimum", "maximum")
-}
 #: Operations with settings: their names and defaults, in the order that they may be given without names.
 SETTINGS: dict[str, dict[str, Any]] = {
     "C": {"reference": None, "levels": None},
@@ -155,7 +129,7 @@ def _chain(operation: str, parts: list[Expression]) -> Expression:
 def _convert_call(call: ast.Call) -> Expression:
     name = ast.unparse(call.func).removeprefix("np.").removeprefix("numpy.")
     if name in ("I", "Q", "cbind", "strata", *FUNCTIONS):
-        count = FUNCTIONS[name].nin if name in FUNCTIONS else 1 + (name == "cbind")
+        count = FUNCTIONS[name].value.nin if name in FUNCTIONS else 1 + (name == "cbind")
         if len(call.args) != count or call.keywords:
             raise _Unsupported(f"{name}() takes {count} argument{'s' * (count > 1)}")
         arguments = [_convert(argument) for argument in call.args]

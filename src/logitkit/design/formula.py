@@ -93,6 +93,10 @@ def _without_strata(formula: Formula) -> Formula:
     )
 
 
+def target_of(text: str, table: Table) -> str:
+    return sides_of(text, table)[0]
+
+
 def sides_of(text: str, table: Table) -> tuple[str, str]:
     """The target, by its column's name if it is one, and the right side."""
     left, right = (table.resolve(text) is None and _split(text)) or (text, ".")

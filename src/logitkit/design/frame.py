@@ -12,7 +12,8 @@ from ..errors import DataError
 from ..source.parts import Parts, Whole
 from ..tables.categories import Categories, as_level_of
 from .bases import BASES
-from .expression import ARITHMETIC, FUNCTIONS, TESTS, Expression
+from .expression import Expression
+from .operations import OPERATIONS, TESTS
 from .quantiles import Sample
 
 
@@ -30,6 +31,11 @@ class Frame:
     def take(self, rows: Array) -> "Frame":
         values = {name: column.take(rows) for name, column in self.values.items()}
         return Frame(rows.size, values, {name: mask[rows] for name, mask in self.filled.items()})
+
+    def with_variable(self, name: str, values: Array | Categories) -> "Frame":
+        """Counterfactual rows, in which it has these values and is never missing. Their number may differ from ours."""
+        n_rows = len(values.codes if isinstance(values, Categories) else values)
+        return Frame(n_rows, self.values | {name: values}, self.filled | {name: np.zeros(n_rows, bool)})
 
     def fill(self, name: str, filler: float | str) -> None:
         """Replace a variable's missing values by a number, or give them a level of their own."""
@@ -73,7 +79,7 @@ class Frame:
         with np.errstate(all="ignore"):
             if operation in BASES:
                 return BASES[operation].apply(inputs[0], expression.learnt, expression.settings)
-            result = (TESTS | ARITHMETIC | FUNCTIONS)[operation](*inputs)
+            result = OPERATIONS[operation].value(*inputs)
             if operation in TESTS or operation == "**":  # These would turn a missing value into a number.
                 result = np.where(np.isnan(inputs[0]) | np.isnan(inputs[-1]), np.nan, result)
             return result

@@ -16,7 +16,7 @@ from .levels import with_common_levels
 from .rows import CLUSTER, Rows, read_roles
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
-from .training import Training, TrainingRows, require_size
+from .training import Training, require_size
 
 
 def matrix_training(
@@ -35,7 +35,7 @@ def matrix_training(
         encoder = ArrayEncoder(int(widths.high) - first_index, first_index=first_index)
     encoder, outcome = encoder or ArrayEncoder(int(widths.high)), tally.outcome("y", options, roles)
     require_size(encoder, outcome)
-    rows = Training.rows_of(parts.map(partial(_encoded, encoder=encoder, outcome=outcome)), True)
+    rows = parts.map(partial(_encoded, encoder=encoder, outcome=outcome))
     return Training(rows, encoder, outcome, tally, tally.n_rows, roles)
 
 
@@ -61,17 +61,15 @@ def _read(dataset: Dataset) -> Rows:
 
 
 def _summary(rows: Rows) -> tuple[Extent, Extent | None, Tally]:
-    assert rows.columns is not None
     width, first = rows.columns.shape[1], rows.first_index
     return Extent(width, width), None if first is None else Extent(first, first), Tally.of(rows)
 
 
-def _encoded(rows: Rows, encoder: ArrayEncoder, outcome: Outcome) -> TrainingRows:
+def _encoded(rows: Rows, encoder: ArrayEncoder, outcome: Outcome) -> Rows:
     columns = rows.columns
-    assert columns is not None
     if encoder.first_index is not None:
         columns = libsvm_columns(columns.sparse, encoder.first_index, encoder.n_columns)
-    return TrainingRows(columns, labels_of(outcome, rows), rows.all_values, rows.where)
+    return rows.encoded(columns, labels_of(outcome, rows))
 
 
 def libsvm_columns(matrix: Any, first_index: int, n_columns: int) -> Columns:

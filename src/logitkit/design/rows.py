@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import EMPTY, Array
 from ..errors import DataError
 from ..tables.categories import Categories
 from . import checks
@@ -28,7 +28,7 @@ class Notations(NamedTuple):
 
 
 class Rows(NamedTuple):
-    #: A table's variables; for a matrix there are none, and it has `columns`.
+    #: A table's variables; a matrix has none. `columns` hold a matrix, or the variables once they are encoded.
     frame: Frame
     #: The target, unless it counts successes.
     classes: Categories | None
@@ -38,7 +38,9 @@ class Rows(NamedTuple):
     clusters: Categories | None
     where: checks.Locate
     strata: Categories | None = None
-    columns: Columns | None = None
+    columns: Columns = Columns(None, None)
+    #: Once the target's outcome is known: shares of events, or the numbers of classes.
+    labels: Array = EMPTY
     #: For a LIBSVM file, the least of its indices.
     first_index: int | None = None
     notations: Notations = Notations()
@@ -71,6 +73,10 @@ class Rows(NamedTuple):
             frame=frame, classes=changed.get(TARGET, self.classes), clusters=changed.get(CLUSTER, self.clusters)
         )
 
+    def encoded(self, columns: Columns, labels: Array) -> "Rows":
+        """With only what the engine needs."""
+        return Rows(Frame(self.n_rows, {}), None, self.all_values, None, self.where, None, columns, labels)
+
     def take(self, rows: Array) -> "Rows":
         """Some of a table's rows, in order."""
         if rows.size == self.n_rows:
@@ -80,8 +86,7 @@ class Rows(NamedTuple):
         return Rows(self.frame.take(rows), classes, values, clusters, lambda row: where(int(rows[row])), strata)
 
     def __sizeof__(self) -> int:
-        in_columns = self.columns.n_bytes if self.columns else 0
-        return 8 * self.n_rows * (len(self.frame.values) + len(self.values) + 1) + in_columns
+        return 8 * self.n_rows * (len(self.frame.values) + len(self.values) + 1) + self.columns.n_bytes
 
 
 def read_roles(dataset: Dataset, known_classes: Sequence[Any] = (), as_written: bool = False) -> Rows:

@@ -1,37 +1,12 @@
 """The derivative of an expression by one variable, row by row, and whether it always has one sign."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..arrays import Array
 from .bases import BASES
-from .expression import TESTS, Expression
+from .expression import Expression
 from .frame import Frame
-
-#: For each operation, its derivative by each argument, given the arguments.
-_PARTIALS: dict[str, Callable[..., tuple[Array | float, ...]]] = {
-    "+": lambda a, b: (1, 1),
-    "-": lambda a, b: (1, -1),
-    "*": lambda a, b: (b, a),
-    "/": lambda a, b: (1 / b, -a / b**2),
-    "**": lambda a, b: (b * a ** (b - 1), a**b * np.log(a)),
-    "%": lambda a, b: (1, -(a // b)),
-    "negative": lambda a: (-1,),
-    "log": lambda a: (1 / a,),
-    "log2": lambda a: (1 / (a * np.log(2)),),
-    "log10": lambda a: (1 / (a * np.log(10)),),
-    "log1p": lambda a: (1 / (1 + a),),
-    "exp": lambda a: (np.exp(a),),
-    "sqrt": lambda a: (0.5 / np.sqrt(a),),
-    "abs": lambda a: (np.sign(a),),
-    "sin": lambda a: (np.cos(a),),
-    "cos": lambda a: (-np.sin(a),),
-    "minimum": lambda a, b: (1.0 * (a < b), 1.0 * (a >= b)),
-    "maximum": lambda a, b: (1.0 * (a > b), 1.0 * (a <= b)),
-}
-_STEPS = (*TESTS, "C", "hash", "floor", "//", "missing", "constant")
-_RISING = ("+", "log", "log2", "log10", "log1p", "exp", "sqrt", "floor", "minimum", "maximum", "center", "scale")
+from .operations import OPERATIONS, TESTS
 
 
 def slope(frame: Frame, expression: Expression, variable: str) -> Array | None:
@@ -39,12 +14,13 @@ def slope(frame: Frame, expression: Expression, variable: str) -> Array | None:
     operation = expression.operation
     if operation == "column":
         return np.ones(frame.n_rows) if expression.value == variable else None
-    if operation in _STEPS or variable not in expression.variables:
+    partials_of = OPERATIONS[operation].partials if operation in OPERATIONS else None
+    if not (partials_of or operation in BASES) or variable not in expression.variables:
         return None
     inner = [slope(frame, argument, variable) for argument in expression.arguments]
     inputs = [frame.numbers(argument).astype(float) for argument in expression.arguments]
     with np.errstate(all="ignore"):
-        partials = (_basis_slope(expression, inputs[0]),) if operation in BASES else _PARTIALS[operation](*inputs)
+        partials = partials_of(*inputs) if partials_of else (_basis_slope(expression, inputs[0]),)
         parts = [(np.transpose(outer) * own).T for outer, own in zip(partials, inner) if own is not None]
     return np.sum(parts, axis=0) if parts else None
 
@@ -66,11 +42,9 @@ def trend(expression: Expression) -> int:
     constants = [
         float(Frame(1, {}).numbers(own)) for own, way in zip(arguments, ways) if way is None and operation not in TESTS
     ]
-    signs: tuple[int, ...] = ()
-    if operation in _RISING or (operation == "poly" and expression.settings["degree"] == 1):
-        signs = 1, 1
-    elif operation in ("-", ">", ">=", "<", "<=", "negative"):
-        signs = (1, -1) if operation in ("-", ">", ">=") else (-1, 1)
+    signs = OPERATIONS[operation].trends if operation in OPERATIONS else ()
+    if operation in ("center", "scale") or (operation == "poly" and expression.settings["degree"] == 1):
+        signs = (1,)
     elif constants and (operation == "*" or (operation in ("/", "//") and ways[0])):
         signs = (int(np.sign(constants[0])),) * 2
     elif constants and operation == "**" and ways[0] and constants[0] > 0 and constants[0] % 2:

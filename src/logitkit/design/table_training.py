@@ -22,7 +22,7 @@ from .schema import read_table
 from .table_options import TableOptions
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
-from .training import Dropped, Strata, Training, TrainingRows, require_size
+from .training import Dropped, Strata, Training, require_size
 
 MAX_COLUMNS = 10_000_000
 
@@ -70,10 +70,8 @@ def table_training(
     is_plain = all(len(term) == 1 for term in terms) and all(
         each.operation == "column" for each in formula.factors.values()
     )
-    rows = Training.rows_of(
-        within_memory(parts, encoder).map(partial(_encoded, encoder=encoder, outcome=outcome)),
-        is_cheap=is_plain and not flags and tally.n_rows == gaps.n_rows,
-    )
+    rows = within_memory(parts, encoder).map(partial(_encoded, encoder=encoder, outcome=outcome))
+    is_cheap = is_plain and not flags and tally.n_rows == gaps.n_rows
     training = Training(
         rows,
         encoder,
@@ -83,6 +81,7 @@ def table_training(
         roles,
         intercept and outcome.family.needs_intercept is not False,
         dropped,
+        is_cheap=is_cheap,
     )
     if formula.strata:
         training = training._replace(
@@ -133,6 +132,6 @@ def _check_columns(encoder: TableEncoder, intercept: bool) -> None:
             raise DataError(f"Two of the model's columns would be named {name!r}. Rename the table's column.")
 
 
-def _encoded(rows: Rows, encoder: TableEncoder, outcome: Outcome) -> TrainingRows:
+def _encoded(rows: Rows, encoder: TableEncoder, outcome: Outcome) -> Rows:
     columns = encoder.encode(checked_factor_values(encoder, rows.frame, rows.where), rows.frame.n_rows)
-    return TrainingRows(columns, labels_of(outcome, rows), rows.all_values)
+    return rows.encoded(columns, labels_of(outcome, rows))

@@ -11,10 +11,9 @@ from ..errors import DataError, counted, listing
 from ..source.parts import Parts
 from ..tables.categories import Categories, Level
 from . import checks
-from .columns import Columns
 from .encoder import ArrayEncoder, TableEncoder
 from .frame import Frame
-from .rows import weights_with_trials
+from .rows import Rows
 from .tally import Tally
 from .target import Outcome
 
@@ -79,32 +78,9 @@ class Strata(Struct, frozen=True):
         )
 
 
-class TrainingRows(NamedTuple):
-    """All the rows, or one part of them."""
-
-    columns: Columns
-    #: Shares of events, or the numbers of classes.
-    labels: Array
-    #: By role: "weights", "trials" with "successes", "offset", "cluster" and "strata", where they were given.
-    values: dict[str, Array]
-    where: checks.Locate = checks.row_number
-
-    @property
-    def weights(self) -> Array | None:
-        return weights_with_trials(self.values)
-
-    def not_finite_error(self, names: list[str]) -> DataError | None:
-        return checks.not_finite_error(self.columns, names, self.where)
-
-
-class PartedRows(NamedTuple):
-    parts: Parts[TrainingRows]
-    #: Whether a part costs next to nothing to make again, as when its columns are stored just as they were read.
-    is_cheap: bool
-
-
 class Training(NamedTuple):
-    rows: TrainingRows | PartedRows
+    #: With their `columns` and `labels`.
+    rows: Parts[Rows]
     encoder: ArrayEncoder | TableEncoder
     outcome: Outcome
     tally: Tally
@@ -123,10 +99,8 @@ class Training(NamedTuple):
     #: The rows' variables with their weights, and the numbers among the factors that are in a product, if any are.
     crossed: tuple[Parts[tuple[Frame, Array | None]], list[str]] | None = None
     strata: Strata | None = None
-
-    @classmethod
-    def rows_of(cls, parts: Parts[TrainingRows], is_cheap: bool) -> TrainingRows | PartedRows:
-        return parts.fold(lambda rows: rows) if parts.is_whole else PartedRows(parts, is_cheap)
+    #: Whether a part costs next to nothing to make again, as when its columns are stored just as they were read.
+    is_cheap: bool = True
 
     @property
     def shows_intercept(self) -> bool:
@@ -161,10 +135,8 @@ class Training(NamedTuple):
         return int(np.count_nonzero(self.tally.clusters.totals)) if self.tally.clusters else 0
 
     def not_finite_error(self) -> DataError | None:
-        rows, names = self.rows, self.encoder.column_names()
-        if isinstance(rows, TrainingRows):
-            return rows.not_finite_error(names)
-        return rows.parts.first(lambda part: part.not_finite_error(names))
+        names = self.encoder.column_names()
+        return self.rows.first(lambda rows: checks.not_finite_error(rows.columns, names, rows.where))
 
     def with_unit_mean_weights(self) -> "Training":
         """Sampling weights have no scale of their own, so they are made to count the rows."""

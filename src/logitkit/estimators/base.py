@@ -148,10 +148,10 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             yield self._labelled(Whole(Dataset(None, columns, roles=roles)), y.dtype, roles.names(), classes)
             return
         validate_data(self, X._meta if is_table(X) else np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
-        with open_parts(X, Request(roles=roles, by_position=True)) as data:
+        with open_parts(X, Request(roles=roles, by_position=True)) as (datasets, _):
             dtype = getattr(y, "dtype", None)
             yield self._labelled(
-                data.datasets.map(as_matrix), dtype if isinstance(dtype, np.dtype) else None, roles.names(), classes
+                datasets.map(as_matrix), dtype if isinstance(dtype, np.dtype) else None, roles.names(), classes
             )
 
     def _labelled(

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import OptionError
 from ..fitting.options import Options, choose, require_number
-from ..fitting.pipeline import fit_training
+from ..fitting.routes import fit_training
 from .base import LinearClassifier
 
 _SOLVER_NAMES = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")

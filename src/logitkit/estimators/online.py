@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import DataError, listing
 from ..fitting.options import Options
-from ..fitting.pipeline import fit_training
+from ..fitting.routes import fit_training
 from ..problem import unpenalized_objective
 from ..solvers.descent.run import check_rate, diverged
 from ..solvers.descent.stochastic import Learner

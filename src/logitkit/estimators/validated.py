@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing
 from ..arrays import Array
 from ..fitting.options import choose, require_count, require_number
 from ..fitting.penalized import Fits
-from ..fitting.pipeline import engine, model_of
+from ..fitting.routes import engine
 from ..inference.estimate import Estimate
 from ..inference.folds import Fold
 from ..inference.validation import Scores, cross_validate
@@ -171,8 +171,7 @@ class LogisticRegressionCV(LinearClassifier):
     def _refit(self, fits: Fits, objective: Objective, scores: list[Scores], order: Array) -> tuple[float, float]:
         which = int(np.argmin([own.mean.min() for own in scores]))
         fits = Fits(fits.training, replace(fits.options, l1_ratio=self._ratios[which]))
-        solution, chosen = fits.validated(objective, self._alphas(order, objective), scores[which])
-        self.model_ = model_of(solution, objective, fits)
+        self.model_, chosen = fits.validated(objective, self._alphas(order, objective), scores[which])
         self._set_estimates(self.model_.estimates)
         return self.Cs_[order[chosen]], self._ratios[which]
 

@@ -9,25 +9,26 @@ from ..arrays import Array
 from ..errors import ConvergenceError
 from ..inference.estimate import Estimate, estimate
 from ..inference.penalized import Family
+from ..model.model import Model
 from ..model.records import Errors, Estimability, Findings, Run
 from ..objective.objective import Objective
 from ..problem import unpenalized_objective
 from ..solvers.descent.run import descend, safe_rate
 from ..solvers.driver import Status
 from ..solvers.exact import Accuracy, NotFiniteError, expected_cost
+from .assembly import model_of
 from .estimability import estimability_of
 from .findings import describe_findings, is_far_too_wide
 from .penalized import Fits
-from .solution import Solution
 from .uncertainty import standard_errors, why_no_errors
 
 #: This share above the minimum counts as the optimum, for errors and p-values.
 _AT_OPTIMUM = 1e-9
 
 
-def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
+def by_descent(objective: Objective, fits: Fits) -> Model:
     """Of several classes, all descend, and the reference is subtracted at the end."""
-    training, options = fits.training, fits.options
+    training, options, given = fits.training, fits.options, objective
     ridge = float(options.alpha) * fits.plan.shape(objective, 0).ridge if options.alpha else objective.ridge
     is_textbook = options.learning_rate is not None
     # On large data, SGD with a set number of epochs needs no yardstick to stop, and gives the exact fit its start.
@@ -43,7 +44,7 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
         )
     plain, objective = objective, replace(objective, ridge=ridge)
     result = descend(objective, options.solver, options.descent, _minimum(guide), options.tol, options.max_iter)
-    if not np.isfinite(result.last.loss):
+    if not np.isfinite(result.loss):
         raise NotFiniteError
     exact = _exact_fit(plain, fits, result.theta) if yardstick_later else guide
     findings, minimum = Findings(dropped=training.dropped), _minimum(exact)
@@ -54,7 +55,7 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
 
     theta, total = result.theta, objective.total_weight
     errors: Errors | str = why_no_errors(training, options)
-    if not errors and (not minimum or result.last.loss > minimum * (1 + _AT_OPTIMUM)):
+    if not errors and (not minimum or result.loss > minimum * (1 + _AT_OPTIMUM)):
         errors = "not converged"
     if findings.redundant and not guide:  # The descent knew nothing of dependence, so it dropped no column.
         errors = errors or "dependent"
@@ -64,33 +65,27 @@ def solve_by_descent(objective: Objective, fits: Fits) -> Solution:
     reached = Estimate(objective, result, guide.dependence if guide else None)
     reached = reached if options.alpha else reached.moved_to(objective.layout.referenced(theta))
     converged = result.status is Status.CONVERGED
-    oscillates = options.solver != "sgd" and (np.diff(result.losses[-20:]) > 1e-9 * result.last.loss).any()
+    oscillates = options.solver != "sgd" and (np.diff(result.losses[-20:]) > 1e-9 * result.loss).any()
     better_rate = (
         safe_rate(objective, options.solver) if is_textbook and minimum and oscillates and not converged else None
     )
-    return Solution(
-        estimates=reached.user_estimates(centered=options.is_penalized),
-        errors=errors,
-        method="penalized" if options.alpha else "mle",
-        loss=result.last.loss - objective.penalty_of(theta),
-        rank=exact.rank if exact else int(objective.with_reference().free.sum()),
-        run=Run(
-            options.solver,
-            converged,
-            np.array(result.losses) / total,
-            options.descent.rate,
-            minimum and minimum / total,
-            better_rate,
-        ),
-        findings=findings,
-        estimability=structs.replace(estimability_of(exact, fits.terms, False), balanced=None)
-        if exact
-        else Estimability(),
+    run = Run(
+        options.solver,
+        converged,
+        np.array(result.losses) / total,
+        options.descent.rate,
+        minimum and minimum / total,
+        better_rate,
     )
+    rank = exact.rank if exact else int(objective.with_reference().free.sum())
+    estimability = (
+        structs.replace(estimability_of(exact, fits.terms, False), balanced=None) if exact else Estimability()
+    )
+    return model_of(reached, given, fits, errors, findings, run=run, rank=rank, estimability=estimability)
 
 
 def _minimum(exact: Estimate | None) -> float | None:
-    return exact.result.last.loss if exact and not exact.separation else None
+    return exact.result.loss if exact and not exact.separation else None
 
 
 def _exact_fit(objective: Objective, fits: Fits, start: Array | None = None) -> Estimate | None:

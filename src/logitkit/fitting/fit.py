@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from ..model.model import Model
 from ..model.records import Solver
-from .pipeline import fit_training
 from .request import read_request
+from .routes import fit_training
 
 
 def fit(

@@ -12,6 +12,7 @@ from ..design.training import Training
 from ..errors import OptionError, listing
 from ..model.records import Solver
 from ..solvers.descent.stretch import Settings
+from ..solvers.exact import DEFAULT_MAX_ITER, Accuracy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +89,10 @@ class Options:
         else:
             for alpha in np.ravel(self.alphas).tolist() or [None]:
                 require_number("Each of alphas", alpha)
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return Accuracy(self.tol, self.max_iter or DEFAULT_MAX_ITER)
 
     @property
     def is_penalized(self) -> bool:

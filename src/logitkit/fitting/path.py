@@ -6,8 +6,8 @@ from ..errors import OptionError
 from ..model.path import Path
 from .findings import describe_findings
 from .penalized import Fits
-from .pipeline import engine
 from .request import read_request
+from .routes import engine
 
 _NOT_FOR_PATHS = {"alpha", "cv", "cv_rule", "groups", "cluster", "cov", "firth", "solver", "seed"}
 

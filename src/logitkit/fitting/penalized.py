@@ -1,4 +1,4 @@
-"""The exact fit under a penalty or bounds, with alpha given or chosen by cross-validation."""
+"""The fits of one training set under a penalty or bounds: at one alpha, along a path, and in folds."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -14,18 +14,18 @@ from ..errors import OptionError
 from ..inference import folds
 from ..inference.estimate import Estimate
 from ..inference.penalized import Family
-from ..inference.validation import Scores, cross_validate
+from ..inference.validation import Scores
+from ..model.model import Model
 from ..model.path import Path
 from ..model.records import Validation
 from ..objective.kinks import Kinks
 from ..objective.objective import Objective
 from ..objective.statistics import column_statistics
 from ..terms import terms_of
-from .exact import accuracy_of, solution_of
+from .assembly import model_of
 from .findings import describe_findings
 from .options import Options
 from .penalty import PenaltyPlan
-from .solution import Solution
 from .uncertainty import why_no_errors
 
 
@@ -38,7 +38,7 @@ class Fits:
 
     def family(self, objective: Objective, is_on: bool = True, l1_ratio: float | None = None) -> Family:
         shape = self.plan.shape(objective, self.options.l1_ratio if l1_ratio is None else l1_ratio, is_on)
-        return Family(objective, shape, accuracy_of(self.options), self.terms)
+        return Family(objective, shape, self.options.accuracy, self.terms)
 
     def along(
         self, objective: Objective, alphas: Sequence[float], start: Array | None = None, l1_ratio: float | None = None
@@ -47,21 +47,18 @@ class Fits:
         for is_on, run in groupby(alphas, bool):
             yield from self.family(objective, is_on, l1_ratio).estimates(list(run), start)
 
-    def solution(self, found: Estimate) -> Solution:
-        if self.plan.bounds is not None:
-            found = self._with_open_dependence(found)
-        options, findings = self.options, describe_findings(found, self.training, self.options.separation, "prior")
-        solution = solution_of(
-            found, self.terms, options, why_no_errors(self.training, options) or "at bound", findings
-        )
-        if self.plan.bounds is None:
-            return solution
-        estimates = solution.estimates.reshape(-1, found.objective.n_outputs)[
-            1 : len(self.plan.bounds) + 1, solution.has_reference :
-        ]
-        resting = np.flatnonzero((estimates[..., None] == self.plan.bounds[:, None]).any(axis=(1, 2)))
-        names = self.training.encoder.column_names()
-        return solution._replace(findings=structs.replace(findings, at_bound=[names[column] for column in resting]))
+    def model(self, found: Estimate, objective: Objective, validation: Validation | None = None) -> Model:
+        training, options, bounds = self.training, self.options, self.plan.bounds
+        found = found if bounds is None else self._with_open_dependence(found)
+        findings = describe_findings(found, training, options.separation, "prior")
+        if bounds is not None:
+            width, names = objective.n_outputs, training.encoder.column_names()
+            has_reference = width > 1 and not options.is_penalized
+            slopes = found.user_estimates(options.is_penalized).reshape(-1, width)[1 : len(bounds) + 1, has_reference:]
+            resting = np.flatnonzero((slopes[..., None] == bounds[:, None]).any(axis=(1, 2)))
+            findings = structs.replace(findings, at_bound=[names[column] for column in resting])
+        errors = why_no_errors(training, options) or "at bound"
+        return model_of(found, objective, self, errors, findings, validation=validation)
 
     def _with_open_dependence(self, found: Estimate) -> Estimate:
         from ..inference.bounded import with_open_dependence
@@ -84,9 +81,7 @@ class Fits:
             estimates = found.user_estimates(centered=self.options.is_penalized).ravel()[:size]
             places.append(np.flatnonzero(estimates != 0))
             values.append(estimates[places[-1]])
-            losses.append(
-                (found.result.last.loss - found.objective.penalty_of(found.result.theta)) / objective.total_weight
-            )
+            losses.append((found.result.loss - found.objective.penalty_of(found.result.theta)) / objective.total_weight)
             if keep is None or position == keep:
                 kept = found
         units = objective.layout.in_user_order(column_statistics(objective).penalty_unit)[:size]
@@ -95,13 +90,13 @@ class Fits:
         described = training.encoder, training.outcome, training.shows_intercept
         return Path(np.array(alphas), coef, np.array(losses), *described, units), kept
 
-    def validated(self, objective: Objective, alphas: list[float], scores: Scores) -> tuple[Solution, int]:
-        """The solution at the alpha that the folds' scores choose, and that alpha's position."""
+    def validated(self, objective: Objective, alphas: list[float], scores: Scores) -> tuple[Model, int]:
+        """The model at the alpha that the folds' scores choose, and that alpha's position."""
         (best, simplest), rule = scores.choices(), self.options.cv_rule
         chosen = simplest if rule == "1se" else best
         path, found = self.path(objective, alphas, chosen)
         record = Validation(scores.mean, scores.se, scores.weights.size, rule, best, simplest, path.trace())
-        return self.solution(found)._replace(validation=record), chosen
+        return self.model(found, objective, record), chosen
 
     def folds(self, objective: Objective) -> list[folds.Fold]:
         options, training = self.options, self.training
@@ -113,16 +108,6 @@ class Fits:
                 objective, int(options.cv), options.seed, counts_rows and not training.is_sampled
             )
         return list(folds.given_folds(_splits(options.cv, objective), objective.source.n_rows))
-
-
-def solve_penalized(objective: Objective, fits: Fits, start: Array | None) -> Solution:
-    options = fits.options
-    if options.alpha != "cv":
-        start = None if start is None else objective.layout.centered(start)
-        return fits.solution(next(fits.along(objective, [float(options.alpha)], start)))
-    alphas = fits.plan.grid(objective, fits.family(objective))
-    scores, _ = cross_validate(objective, fits.folds(objective), lambda _, rows: fits.along(rows, alphas))
-    return fits.validated(objective, alphas, scores)[0]
 
 
 def _splits(cv: Any, objective: Objective) -> Any:

@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from ..design.dataset import Roles
+from ..design.dataset import Dataset, Roles
 from ..design.matrix_training import matrix_training
 from ..design.table_options import TableOptions
 from ..design.target import TargetOptions
@@ -16,9 +16,11 @@ from ..errors import DataError, OptionError, suggestion
 from ..families import family_of
 from ..families.base import Family
 from ..files.options import FileOptions
-from ..inputs.parts import Data, open_parts, within_memory
+from ..inputs.parts import open_parts
 from ..inputs.whole import Request, is_on_dask
 from ..model.records import UNSTATED_WEIGHTS
+from ..source.parts import Parts
+from .memory import within_memory
 from .options import Options, choose
 
 _GROUPS: list[tuple[Any, list[str]]] = [
@@ -38,8 +40,8 @@ def read_request(
     """The options are checked before any data is read."""
     request, options, about_target, shaping = sort_keywords(target, keywords, is_path)
     with ExitStack() as held:
-        opened = held.enter_context(open_parts(data, request))
-        yield options.settled_for(_training(opened, request, about_target, shaping, held))
+        datasets, is_table = held.enter_context(open_parts(data, request))
+        yield options.settled_for(_training(datasets, is_table, request, about_target, shaping, held))
 
 
 def sort_keywords(
@@ -137,15 +139,22 @@ def _refuse_idle(options: Options, roles: Roles, has_alpha: bool) -> None:
         raise OptionError(message)
 
 
-def _training(data: Data, request: Request, target: TargetOptions, shaping: TableOptions, held: ExitStack) -> Training:
-    if data.is_table:
+def _training(
+    datasets: Parts[Dataset],
+    is_table: bool,
+    request: Request,
+    target: TargetOptions,
+    shaping: TableOptions,
+    held: ExitStack,
+) -> Training:
+    if is_table:
         from ..design.table_training import table_training
 
-        return table_training(data.datasets, target, shaping, partial(within_memory, request=request, held=held))
+        return table_training(datasets, target, shaping, partial(within_memory, request=request, held=held))
     target, reference = target.with_reference("y", shaping.reference)
     if reference or shaping.dropped or shaping.declared or shaping.fold_case or shaping.missing == "indicator":
         raise DataError(
             "reference, drop, categorical, fold_case and missing='indicator' are for a table's columns, and this is a "
             "matrix. Pass a table."
         )
-    return matrix_training(data.datasets, request.roles.names(), target)._replace(intercept=bool(shaping.intercept))
+    return matrix_training(datasets, request.roles.names(), target)._replace(intercept=bool(shaping.intercept))

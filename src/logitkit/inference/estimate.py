@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..objective.objective import Objective
-from ..solvers.driver import Iterate, Result, Status
+from ..solvers.driver import Iterate, Status
 from ..solvers.exact import Accuracy, converged, minimize
 from .terms import Terms
 
@@ -24,7 +24,7 @@ class Estimate:
 
     #: What was minimised. It lacks the separated rows, and holds the coefficients that the others do not determine.
     objective: Objective
-    result: Result
+    result: Iterate
     dependence: "Dependence | None" = None
     separation: "Separation | None" = None
 
@@ -58,7 +58,7 @@ class Estimate:
         return np.flatnonzero(infinite)
 
     def moved_to(self, theta: Array) -> "Estimate":
-        return replace(self, result=self.result._replace(last=self.result.last._replace(theta=theta)))
+        return replace(self, result=self.result._replace(theta=theta))
 
     def for_user(self, theta: Array) -> Array:
         """Coefficients of the user's own columns, where identical columns share theirs equally."""
@@ -93,8 +93,8 @@ def estimate(objective: Objective, accuracy: Accuracy, start: Array | None = Non
     return _settle_separation(found, accuracy)
 
 
-def _continued(earlier: Result, later: Result) -> Result:
-    return later._replace(losses=earlier.losses[:-1] + later.losses)
+def _continued(earlier: Iterate, later: Iterate) -> Iterate:
+    return later._replace(losses=[*earlier.losses[:-1], *later.losses])
 
 
 def _without_dependence(found: Estimate, accuracy: Accuracy, terms: Terms) -> Estimate:
@@ -124,7 +124,7 @@ def _settle_separation(found: Estimate, accuracy: Accuracy) -> Estimate:
     return replace(found, objective=remaining, result=_continued(found.result, result), separation=separation)
 
 
-def at_rest(objective: Objective, theta: Array) -> Result:
+def at_rest(objective: Objective, theta: Array) -> Iterate:
     """The result where there is nothing to fit."""
     loss = objective.loss(theta)
-    return Result(Iterate(theta, loss, 0.0), Status.CONVERGED, [loss])
+    return Iterate(theta, loss, 0.0, Status.CONVERGED, losses=[loss])

@@ -52,7 +52,7 @@ def firth_estimate(plain: Estimate, accuracy: Accuracy) -> Estimate:
         result = converged(run(steps, accuracy.max_iter, accuracy.tol))
         losses += [loss - lifted.lift for loss in result.losses]
         if (better := better_maximum(objective, objective.evaluate(result.theta))) is None:
-            result = result._replace(losses=losses, last=result.last._replace(loss=losses[-1]))
+            result = result._replace(losses=losses, loss=losses[-1])
             return replace(plain, objective=objective, result=result)
         point = better
 

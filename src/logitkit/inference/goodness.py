@@ -16,4 +16,4 @@ def null_loss(objective: Objective, has_offset: bool) -> float:
         totals = objective.class_weights.tolist()
         return sum(total * math.log1p((objective.total_weight - total) / total) for total in totals)
     null = objective.restricted(np.arange(1 + objective.layout.n_auxiliary))
-    return converged(minimize(null, Accuracy())).last.loss
+    return converged(minimize(null, Accuracy())).loss

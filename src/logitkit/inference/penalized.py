@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..objective.inverse import OVERFLOW
 from ..objective.kinks import Kinks
 from ..objective.objective import Objective
-from ..solvers.driver import Iterate, Result, Status
+from ..solvers.driver import Iterate, Status
 from ..solvers.exact import Accuracy, NotFiniteError, finite_point
 from ..solvers.path import follow
 from .estimate import Estimate, at_rest, estimate
@@ -78,7 +78,7 @@ class Family:
         """The estimate with only the unpenalised columns, in the numbering of the whole objective."""
         width, theta = objective.n_outputs, objective.null_start()
         columns = np.flatnonzero(~self._penalized[::width])
-        found = Estimate(objective, Result(Iterate(theta, np.nan, np.nan), Status.CONVERGED, []))
+        found = Estimate(objective, Iterate(theta, np.nan, np.nan, Status.CONVERGED))
         has_offset = any(objective.source.collect(lambda block: block.offset is not None)) if self._kinks else False
         if columns.size == 1 and not (has_offset and objective.free[0]):
             return found

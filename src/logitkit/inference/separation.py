@@ -16,7 +16,7 @@ from ..arrays import Array
 from ..families.base import position
 from ..objective.objective import Objective
 from ..solvers.cholesky import exact_inverse
-from ..solvers.driver import Iterate, Result, Status
+from ..solvers.driver import Iterate, Status
 from ..solvers.exact import Accuracy, converged, minimize
 from ..source.block import Block
 from .dependence import NullSpace, echelon, find_null_space, unit_vectors
@@ -118,20 +118,20 @@ def _without_separated(block: Block, objective: Objective, probe: Probe) -> Bloc
     return objective.family.setting_aside(block, probe.moves(objective, block))
 
 
-def find_separation(whole: Objective, result: Result, accuracy: Accuracy) -> tuple[Separation | None, Array]:
+def find_separation(whole: Objective, result: Iterate, accuracy: Accuracy) -> tuple[Separation | None, Array]:
     """Settle why Newton's method stopped with `result`. The free columns must be independent.
 
     It also returns the fit to the rows that were never suspect, which is a good start for what comes next.
     """
     objective = whole.contests()
-    overlap, last = objective, result.last
+    overlap, last = objective, result
     stops: list[Iterate] = []
     null_space = None
     while result.status is not Status.CONVERGED:
         if result.status in (Status.EXHAUSTED, Status.STALLED):
             converged(result)
         # A singular Hessian's step means nothing.
-        last = result.last._replace(direction=None) if result.status is Status.SINGULAR else result.last
+        last = result._replace(direction=None) if result.status is Status.SINGULAR else result
         stops.append(last)
         remaining = objective.reweighted(partial(_weights_if_suspect, stops=tuple(stops), suspect=False))
         if _rows_that_count(remaining) == _rows_that_count(overlap):
@@ -148,7 +148,7 @@ def find_separation(whole: Objective, result: Result, accuracy: Accuracy) -> tup
         if not overlap.total_weight or not overlap.free.any():
             break
         result = minimize(overlap, accuracy._replace(polish=np.inf), start, watch=True)
-        last = result.last
+        last = result
     if null_space is None or not null_space.dropped.size:
         return None, last.theta
     lengths = np.sqrt(squared_lengths(objective))

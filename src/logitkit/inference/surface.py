@@ -35,7 +35,7 @@ class Surface:
     @cached_property
     def best(self) -> Point:
         point = self.objective.evaluate(self.found.result.theta)
-        return point if self.has_optimum else point._replace(loss=self.found.result.last.loss)
+        return point if self.has_optimum else point._replace(loss=self.found.result.loss)
 
     def held(self, columns: Array, values: Array, near: Array | None = None) -> Point:
         """The best point with these coefficients at these values, from near a start. Its gradient is whole."""

@@ -5,17 +5,20 @@ gives one random row. A row's place in the line does not depend on how the data 
 """
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import random_by_key
 from ..design.dataset import Dataset
-from ..design.formula import sides_of
 from ..source.parts import Parts
 from ..tables.categories import Categories
+
+if TYPE_CHECKING:
+    from ..tables.table import Table
 
 
 class Holdout(NamedTuple):
@@ -25,8 +28,8 @@ class Holdout(NamedTuple):
     share: float
     seed: int
     is_test: bool
-    #: The target or formula. If the target is a column, each of its values is split in the same proportion.
-    target: str | None
+    #: Names a table's target. If that is a column, each of its values is split in the same proportion.
+    target: Callable[["Table"], str]
 
     def side(self, datasets: Parts[Dataset]) -> Parts[Dataset]:
         by_part, totals = list(datasets.each(self._class_sizes)), Counter[str]()
@@ -56,11 +59,11 @@ class Holdout(NamedTuple):
 
     def _classes(self, dataset: Dataset) -> Categories:
         """A missing target is a class too."""
-        table, target = dataset.table, self.target or ""
+        table = dataset.table
         if dataset.labels is not None:
             levels, codes = np.unique(dataset.labels, return_inverse=True)
             return Categories(codes, levels.tolist())
-        if table and table.has(name := sides_of(target, table)[0]):
+        if table and table.has(name := self.target(table)):
             cells = table.cells(name)
             return Categories(cells.codes + 1, [None, *cells.levels])
         return Categories(np.zeros(dataset.n_rows, np.int8), [None])

@@ -14,9 +14,10 @@ from ..design.dataset import Dataset, Roles
 from ..errors import DataError, OptionError, row_number
 from ..files.memory import exceeded_budget
 from ..source.cluster import Boxed, ClusterParts, Session
+from ..source.parts import Parts
 from ..source.spill import Cache, LocalParts
 from ..threads import Workers
-from .parts import PART_BYTES, Data
+from .parts import PART_BYTES
 from .whole import Request, is_on_dask, is_path, is_table, open_data
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_on_dask(data: Any, request: Request) -> Iterator[Data]:
+def open_on_dask(data: Any, request: Request) -> Iterator[tuple[Parts[Dataset], bool]]:
     if not (is_on_dask(data) or is_path(data)):
         raise OptionError("A scheduler's workers take paths and Dask collections, and this data is here already.")
     request.check_for_files() if is_path(data) else request.check()
@@ -36,7 +37,7 @@ def open_on_dask(data: Any, request: Request) -> Iterator[Data]:
             ):
                 loaders: list[Any] = [partial(task.compute, scheduler="synchronous") for task in _tasks(data, request)]
                 loaders[0] = functools.cache(loaders[0])  # The first part is looked at several times.
-                yield Data(LocalParts(lambda: loaders, workers, cache), is_table(data))
+                yield (LocalParts(lambda: loaders, workers, cache), is_table(data))
             return
         with Session(client) as session:
             yield _on_cluster(data, request._replace(options=request.options.for_workers(), check=bool), session)  # type: ignore[arg-type]
@@ -66,11 +67,11 @@ def _client(scheduler: Any) -> Iterator[Any]:
     yield client
 
 
-def _on_cluster(data: Any, request: Request, session: Session) -> Data:
+def _on_cluster(data: Any, request: Request, session: Session) -> tuple[Parts[Dataset], bool]:
     if is_on_dask(data):
-        return Data(ClusterParts(session, session.hold(session.client.compute(_tasks(data, request)))), is_table(data))
+        return (ClusterParts(session, session.hold(session.client.compute(_tasks(data, request)))), is_table(data))
     loaders, has_names = session.submit(_list_shares, [Boxed(data)], [Boxed(request)])[0].result()
-    return Data(ClusterParts(session, session.submit(request.loaded, [Boxed(load) for load in loaders])), has_names)
+    return (ClusterParts(session, session.submit(request.loaded, [Boxed(load) for load in loaders])), has_names)
 
 
 def _list_shares(pattern: Any, request: Request) -> tuple[list[Any], bool]:

@@ -1,6 +1,6 @@
 """The one door into the engine: choose how the user's columns are stored, ordered and centred."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +18,13 @@ _DENSE_ABOVE = 1 / 3
 _FEW_LEVELS, _PROBE_ROWS = 12, 255
 
 
-class Arranged(NamedTuple):
-    """`matrix[:, j]` is the user's column `order[j]` minus `center[j]`."""
+def arrange(
+    dense: Array | None, sparse: Any, weights: Array | None, centered: bool, workers: Workers
+) -> tuple[Matrix, Array, Array]:
+    """Arrange dense columns followed by those of a SciPy CSR matrix. Either may be `None`.
 
-    matrix: Matrix
-    order: Array
-    center: Array
-
-
-def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: bool, workers: Workers) -> Arranged:
-    """Arrange dense columns followed by those of a SciPy CSR matrix. Either may be `None`."""
+    Returns a matrix, an order and centres, where `matrix[:, j]` is the user's column `order[j]` minus `center[j]`.
+    """
     parts = [part for part in (dense, sparse) if part is not None]
     n_rows, n_columns = parts[0].shape[0], sum(part.shape[1] for part in parts)
     probe = _probe_rows(n_rows, weights)
@@ -36,13 +33,13 @@ def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: b
         np.concatenate([part.toarray() if part is sparse else on_host(part) for part in parts], axis=1, out=values)
         center = _center(values[probe], centered)
         values -= center
-        return Arranged(DenseMatrix(values), np.arange(n_columns), center)
+        return (DenseMatrix(values), np.arange(n_columns), center)
 
     if dense is not None and is_on_device(dense):
         from .device import DeviceMatrix
 
         center = _center(on_host(take_rows(dense, probe)).astype(float), centered)
-        return Arranged(DeviceMatrix(dense, center), np.arange(n_columns), center)
+        return (DeviceMatrix(dense, center), np.arange(n_columns), center)
     from .compression import arrange_sparse, compress
     from .side_by_side import SideBySide
 
@@ -52,18 +49,18 @@ def arrange(dense: Array | None, sparse: Any, weights: Array | None, centered: b
         dense, sparse = both, None
     if dense is None or not dense.shape[1]:
         if sparse.nnz <= _DENSE_ABOVE * n_rows * n_columns:
-            return Arranged(*arrange_sparse(sparse, centered, workers))
+            return arrange_sparse(sparse, centered, workers)
         dense, sparse = sparse.toarray(), None
     dense = readable(dense)
     if sparse is None and np.count_nonzero(dense[probe]) < _SPARSE_BELOW * dense.itemsize / 8 * probe.size * n_columns:
         compressed = compress(LargeDenseMatrix(dense), 1.2 * _SPARSE_BELOW * dense.itemsize / 8, workers)
         if compressed is not None:
-            return Arranged(*arrange_sparse(compressed, centered, workers, own_copy=True))
+            return arrange_sparse(compressed, centered, workers, own_copy=True)
     left = LargeDenseMatrix(dense, _center(dense[probe].astype(float), centered))
     if sparse is None:
-        return Arranged(left, np.arange(n_columns), left.center)
+        return (left, np.arange(n_columns), left.center)
     right, order, center = arrange_sparse(sparse, centered, workers)
-    return Arranged(
+    return (
         SideBySide(left, right),
         np.concatenate([np.arange(left.n_columns), order + left.n_columns]),
         np.concatenate([left.center, center]),

@@ -10,7 +10,6 @@ from ..errors import DataError
 from ..families.binomial import probability, row_losses
 from ..inference.covariance import covariance, with_inverse_hessian
 from ..objective.leverage import score_variances
-from .coefficients import Coefficients
 from .fitted import Fitted
 from .limits import training_limits
 from .training_rows import refitting
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def vif(model: Coefficients, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
+def vif(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
     import pandas as pd
 
     model.family.require("vif")

@@ -1,13 +1,15 @@
 """What a model's training data determines: the one test that scores, tests, margins, plots and exports share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import UNMOVED, Array
 from ..design.columns import Columns
-from .fitted import Fitted
 from .records import Directions
+
+if TYPE_CHECKING:
+    from .fitted import Fitted
 
 
 def as_matrix(directions: Directions, size: int) -> Any:
@@ -25,13 +27,13 @@ def _mixture(directions: Directions, size: int) -> Array:
     return np.bincount(directions.places, directions.values * shares, size)
 
 
-def aliased_probe(model: Fitted) -> Array | None:
+def aliased_probe(model: "Fitted") -> Array | None:
     """Coefficients whose score is beyond `UNMOVED` in just the rows that the data does not determine."""
     directions = model.estimability.aliased
     return None if directions is None else _mixture(directions, len(model.estimates))
 
 
-def separating_probe(model: Fitted) -> Array | None:
+def separating_probe(model: "Fitted") -> Array | None:
     """Likewise for the rows whose score only the prior keeps finite. It has the shape of the score coefficients."""
     directions = model.estimability.separating
     return None if directions is None else model.family.score_coefficients(_mixture(directions, model.parameters.size))
@@ -63,7 +65,7 @@ def without_noise(moves: Any) -> Any:
     return moves
 
 
-def dependences(model: Fitted) -> dict[int, list[int]]:
+def dependences(model: "Fitted") -> dict[int, list[int]]:
     """By place in the estimates: for each redundant column, the other columns that determine it."""
     if (directions := model.estimability.aliased) is None:
         return {}
@@ -75,7 +77,7 @@ def dependences(model: Fitted) -> dict[int, list[int]]:
     }
 
 
-def open_combinations(model: Fitted, combinations: Array) -> tuple[bool, bool]:
+def open_combinations(model: "Fitted", combinations: Array) -> tuple[bool, bool]:
     """Whether any row of `combinations @ parameters` moves along an aliased direction, and a separating one."""
 
     def any_moves(directions: Directions | None, rows: Array) -> bool:

@@ -120,11 +120,14 @@ def within_strata(model: Fitted, rows: Labelled) -> dict[str, Any]:
     }
 
 
-def squared_errors(shares: Array, labels: Array) -> Array:
-    """Each row's Brier score, from its fitted probabilities."""
+def summed_errors(rows: Labelled, shares: Array, family: Family) -> tuple[float, float]:
+    """The log loss and the Brier score, given the rows' probabilities."""
+    labels, weights = rows.labels, rows.weights
     if shares.ndim == 1:
-        return labels * (1 - 2 * shares) + shares**2
-    return np.vecdot(shares, shares) - 2 * shares[np.arange(labels.size), labels] + 1
+        squares = labels * (1 - 2 * shares) + shares**2
+    else:
+        squares = np.vecdot(shares, shares) - 2 * shares[np.arange(labels.size), labels] + 1
+    return -family.log_likelihood(rows.scores, labels, weights), float(weights @ squares)
 
 
 def _sums(rows: Labelled, family: Family, threshold: float, is_whole: bool) -> _Sums:
@@ -137,9 +140,7 @@ def _sums(rows: Labelled, family: Family, threshold: float, is_whole: bool) -> _
         width = shares.shape[1]
         confusion = np.bincount(labels * width + shares.argmax(axis=1), weights, width**2).reshape(width, width)
         groups = [ScoreGroups(own, labels == index, weights) for index, own in enumerate(shares.T)]
-    loss, brier = (
-        float(weights @ values) for values in (family.row_losses(scores, labels), squared_errors(shares, labels))
-    )
+    loss, brier = summed_errors(rows, shares, family)
     return _Sums(
         labels.size, loss, brier, confusion, tuple(own if is_whole else own.merged() for own in groups), rows.trouble
     )

@@ -19,7 +19,6 @@ from ..objective.objective import Objective
 from ..objective.statistics import root_mean_squares
 from ..solvers.cholesky import exact_inverse
 from ..solvers.exact import Accuracy
-from .coefficients import Coefficients
 from .fitted import Fitted
 from .prediction import linear_scores
 from .training_rows import Refit, refitting, require_likelihood
@@ -35,7 +34,7 @@ _NO_INTERCEPT_PROFILE = (
 
 
 def profile_intervals(
-    model: Coefficients, data: Any, y: Any, level: float, columns: Sequence[str] | None, given: dict[str, Any]
+    model: Fitted, data: Any, y: Any, level: float, columns: Sequence[str] | None, given: dict[str, Any]
 ) -> "pd.DataFrame":
     import pandas as pd
 
@@ -90,7 +89,7 @@ class _Submodels:
             return self._surface.at_zero(columns), full.rank - columns.size
         # A column that was redundant, or a row that was separated, may not be once these are gone.
         smaller = estimate(self._objective.fixing(columns), Accuracy(1e-13)) if columns.size else full
-        return smaller.result.last.loss, smaller.rank
+        return smaller.result.loss, smaller.rank
 
     def test(self, absent: frozenset[int], tested: frozenset[int]) -> dict[str, float]:
         (larger_loss, larger_rank), (loss, rank) = self.without(absent), self.without(absent | tested)
@@ -164,7 +163,7 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
                 raise DataError("For Firth's test, the smaller model must have some of the larger one's own columns.")
             tested = frozenset(larger.positions([name for name in larger.names if name not in set(smaller.names)]))
             return pd.Series(_Submodels(refit).test(frozenset(), tested))
-        losses = [each.estimate(each.objective()).result.last.loss for each in (small, refit)]
+        losses = [each.estimate(each.objective()).result.loss for each in (small, refit)]
     return pd.Series(chi_squared_test(2 * (losses[0] - losses[1]), df))
 
 

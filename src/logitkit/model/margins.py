@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from .. import progress
 from ..arrays import Array
 from ..design.columns import Columns
 from ..design.encoder import ArrayEncoder, Factor, TableEncoder
-from ..design.expression import TESTS
+from ..design.operations import TESTS
 from ..design.slopes import slope
 from ..errors import DataError, listing, suggestion, warn
 from ..tables.categories import Categories
@@ -208,10 +207,7 @@ class _Variable:
 
     def _values_at(self, values: Array | Categories) -> dict[str, Array]:
         """The variable's factors where it has these values: one for each row, or any number if they hold no other."""
-        count = len(values.codes if isinstance(values, Categories) else values)
-        filled = self._frame.filled | {self._name: np.zeros(count, bool)}
-        frame = replace(self._frame, n_rows=count, values=self._frame.values | {self._name: values}, filled=filled)
-        return self._encoder.factor_values(frame, self._own)
+        return self._encoder.factor_values(self._frame.with_variable(self._name, values), self._own)
 
     def _between(self, values: Array | Categories, labels: list[str], reference: int) -> Iterator[_Effect]:
         is_single = all(len(factor.expression.variables) == 1 for factor in self._own.values())

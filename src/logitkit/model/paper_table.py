@@ -11,7 +11,7 @@ import numpy as np
 from ..design.encoder import TableEncoder
 from ..errors import OptionError
 from ..text import printable, spreadsheet_text
-from .coefficients import Coefficients
+from .fitted import Fitted
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -34,7 +34,7 @@ class Row(NamedTuple):
     note: str
 
 
-def paper_table(model: Coefficients, form: str, level: float, per: Mapping[str, float] | None, digits: int) -> str:
+def paper_table(model: Fitted, form: str, level: float, per: Mapping[str, float] | None, digits: int) -> str:
     if form not in ("markdown", "latex", "csv"):
         raise OptionError(f"A table cannot be {form!r}. Choose from 'markdown', 'latex' and 'csv'.")
     views = (
@@ -63,7 +63,7 @@ def paper_table(model: Coefficients, form: str, level: float, per: Mapping[str, 
     return "\n".join([r"\begin{tabular}{llrrr}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
 
-def table_rows(model: Coefficients, level: float, per: Mapping[str, float]) -> Iterator[Row]:
+def table_rows(model: Fitted, level: float, per: Mapping[str, float]) -> Iterator[Row]:
     table = model.odds_ratios(level, per).reindex(columns=["odds_ratio", "lower", "upper"])
     table["p"] = np.nan if isinstance(model.errors, str) else model.named_part(model.all_pvalues())
     names, numbers, units = model.names, table.to_numpy(), model.units(per)

@@ -51,9 +51,9 @@ class Path:
 
     def plot(self, path: "FilePath | None" = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the largest coefficients against alpha. With `path`, save the picture."""
-        from .plots.path import plot_path
+        from .plots.fitting import path_chart, plot_by_alpha
 
-        return plot_path(self.trace(), path, ax)
+        return plot_by_alpha(path_chart(trace := self.trace()), trace, path, ax)
 
     def in_order_of(self, alphas: Any) -> "Path":
         rows = np.searchsorted(-self.alphas, -np.ravel(alphas).astype(float))

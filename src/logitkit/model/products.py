@@ -23,7 +23,7 @@ def by_product(encoder: TableEncoder, values: Array) -> Iterator[tuple[dict[str,
 
 
 def averaged_over(encoder: TableEncoder, values: Array, names: list[str]) -> Array:
-    """Coefficients, the intercept first, with every level of these categories given their average, by training share.
+    """Fitted, the intercept first, with every level of these categories given their average, by training share.
 
     The score is linear in each category's coefficients, so a row at any level but the reference then gets its mean.
     """

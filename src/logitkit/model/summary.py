@@ -8,10 +8,9 @@ from ..design.encoder import INTERCEPT, TableEncoder
 from ..errors import counted, listing
 from ..text import aligned, number, paragraph
 from .cautions import describe_inflation, describe_order
-from .coefficients import Coefficients
 from .estimability import dependences
+from .fitted import Fitted
 from .records import OUTDATED, SOLVER_NAMES
-from .thresholds import threshold_columns
 
 METHODS = {
     "mle": "maximum likelihood",
@@ -26,7 +25,7 @@ _PENALTY_SCALES = {
 }
 
 
-def summarize(model: Coefficients, max_rows: int | None) -> str:
+def summarize(model: Fitted, max_rows: int | None) -> str:
     parts = [paragraph(f"{model.family.title} of {model.outcome.name} by {METHODS[model.method]}")]
     warnings = model.separation, describe_inflation(model), OUTDATED * model.is_outdated
     parts += [paragraph(text, "Warning", 12) for text in warnings if text]
@@ -50,7 +49,7 @@ def summarize(model: Coefficients, max_rows: int | None) -> str:
     return "\n\n".join(parts)
 
 
-def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
+def facts(model: Fitted) -> Iterator[tuple[str, str]]:
     outcome, findings, goodness = model.outcome, model.findings, model.goodness
     event, unit = ("success", "trial") if "trials" in model.roles else (outcome.event, "row")
     counts: dict[object, float] = dict(zip(outcome.values, outcome.counts))
@@ -116,7 +115,7 @@ def facts(model: Coefficients) -> Iterator[tuple[str, str]]:
     )
 
 
-def describe_dependence(model: Coefficients) -> str:
+def describe_dependence(model: Fitted) -> str:
     names, found = [INTERCEPT, *model.encoder.column_names()], dependences(model)
     within = " within a stratum" * ("strata" in model.roles)
     parts = [
@@ -133,7 +132,7 @@ def describe_dependence(model: Coefficients) -> str:
     return f"{'; '.join(parts) or listing(model.redundant)}. {value}{effect * bool(model.aliased)}"
 
 
-def _penalty_facts(model: Coefficients) -> Iterator[tuple[str, str]]:
+def _penalty_facts(model: Fitted) -> Iterator[tuple[str, str]]:
     penalty, validation = model.penalty, model.validation
     if not penalty:
         yield "Penalty", "none"
@@ -179,8 +178,8 @@ def _references(encoder: TableEncoder) -> str:
     )
 
 
-def _thresholds(model: Coefficients) -> str:
-    columns, names = threshold_columns(model)
+def _thresholds(model: Fitted) -> str:
+    columns, names = model.threshold_columns()
     columns = {name: values for name, values in columns.items() if not np.isnan(values).all()}
     table = [
         ["", *columns],
@@ -190,7 +189,7 @@ def _thresholds(model: Coefficients) -> str:
     return f"{aligned(table, left=(0,))}\n{reading}"
 
 
-def _coefficients(model: Coefficients, max_rows: int | None) -> str:
+def _coefficients(model: Fitted, max_rows: int | None) -> str:
     names, blank = model.names, np.full(model.estimates.size, np.nan)
     se, p, limits = blank, blank, {"lower": blank, "upper": blank}
     if not isinstance(model.errors, str):

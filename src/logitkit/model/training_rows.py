@@ -13,13 +13,14 @@ from ..design.frame import Frame
 from ..design.rows import Rows
 from ..design.tally import Tally
 from ..design.target import grouped_constants
-from ..design.training import Training, TrainingRows
-from ..errors import DataError, warn
+from ..design.training import Training
+from ..errors import DataError, row_number, warn
 from ..inference.estimate import Estimate, estimate
 from ..inference.firth import firth_estimate
 from ..objective.objective import Objective
 from ..problem import unpenalized_objective
 from ..solvers.exact import Accuracy
+from ..source.parts import Whole
 from ..tables.categories import Categories
 from ..terms import terms_of
 from ..threads import Workers
@@ -82,18 +83,13 @@ class Refit:
     def training(self) -> Training:
         rows, model = self.rows, self.model
         is_shares = "trials" in rows.row_values or model.outcome.has_classes
-        part = TrainingRows(rows.columns, rows.labels if is_shares else rows.labels.astype(np.uint8), rows.row_values)
         one_class = Categories(np.zeros(rows.labels.size, np.int8), [0])
-        tally = Tally.of(Rows(Frame(rows.labels.size, {}), one_class, {"weights": rows.weights}, None, part.where))
-        described = (
-            model.encoder,
-            model.outcome,
-            tally,
-            model.n_rows,
-            model.roles,
-            model.intercept or bool(model.family.needs_intercept),
-        )
-        return Training(part, *described, weights_are_counts=True)
+        plain = Rows(Frame(rows.labels.size, {}), one_class, {"weights": rows.weights}, None, row_number)
+        labels = rows.labels if is_shares else rows.labels.astype(np.uint8)
+        part = plain._replace(values=rows.row_values).encoded(rows.columns, labels)
+        intercept = model.intercept or bool(model.family.needs_intercept)
+        described = model.encoder, model.outcome, Tally.of(plain), model.n_rows, model.roles, intercept
+        return Training(Whole(part), *described, weights_are_counts=True)
 
     def objective(self, centered: bool = True) -> Objective:
         return unpenalized_objective(self.training, self.workers, centered).with_reference()

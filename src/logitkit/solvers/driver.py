@@ -31,26 +31,16 @@ class Iterate(NamedTuple):
     status: Status | None = None
     #: The step that a Newton solver would take next, for a closer look when it stops without a proof.
     direction: Array | None = None
-    #: The losses of any updates since the last report, before this one.
-    earlier_losses: Sequence[float] = ()
+    #: From a solver, those of any updates since its last report, before this one. From `run`, those of all.
+    losses: Sequence[float] = ()
 
 
-class Result(NamedTuple):
-    last: Iterate
-    status: Status
-    losses: list[float]
-
-    @property
-    def theta(self) -> Array:
-        return self.last.theta
-
-
-def run(iterates: Iterator[Iterate], max_iter: int, tol: float) -> Result:
+def run(iterates: Iterator[Iterate], max_iter: int, tol: float) -> Iterate:
     losses: list[float] = []
     for iterate in iterates:
-        losses += [*iterate.earlier_losses, iterate.loss]
+        losses += [*iterate.losses, iterate.loss]
         if iterate.status or len(losses) >= max_iter:
-            return Result(iterate, iterate.status or Status.EXHAUSTED, losses)
+            return iterate._replace(status=iterate.status or Status.EXHAUSTED, losses=losses)
         if progress.is_watched():
             progress.report("Fitting", max(len(losses) / max_iter, _digits_done(iterate, tol)))
     raise AssertionError("A solver ends by setting a status.")

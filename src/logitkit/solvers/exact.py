@@ -9,7 +9,7 @@ from ..errors import ConvergenceError, DataError
 from ..objective.objective import Objective, Point
 from ..objective.outliers import hides_directions
 from . import cholesky, conjugate_gradient
-from .driver import Result, Status, run
+from .driver import Iterate, Status, run
 from .newton import newton
 from .quadratic import Quadratic
 from .warm_start import start_from_sample
@@ -37,7 +37,7 @@ class Accuracy(NamedTuple):
         return self._replace(polish=min(self.polish, share * self.tol)) if objective.source.pass_is_cheap else self
 
 
-def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = None, watch: bool = False) -> Result:
+def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = None, watch: bool = False) -> Iterate:
     """Run Newton's method. With `watch`, it may stop early at signs of dependence or separation."""
     quadratic: Quadratic
     theta = objective.null_start() if start is None else start
@@ -59,7 +59,7 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
 
 def iterate(
     objective: Objective, quadratic: Quadratic, theta: Array, accuracy: Accuracy, watch: bool = False
-) -> Result:
+) -> Iterate:
     point = _sound_start(objective, theta)
     tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.
     result = run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
@@ -103,7 +103,7 @@ def expected_cost(objective: Objective) -> float:
     return 6 * objective.pass_cost + 2 * conjugate_gradient.factorising_cost(objective)
 
 
-def converged(result: Result) -> Result:
-    if result.status is not Status.CONVERGED:
+def converged(result: Iterate) -> Iterate:
+    if result.status and result.status is not Status.CONVERGED:
         raise ConvergenceError(f"The solver stopped after {len(result.losses)} iterations: {result.status.value}.")
     return result

@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..objective.objective import Objective
 from . import active_set
 from .column_descent import ColumnDescent
-from .driver import Result
+from .driver import Iterate
 from .exact import Accuracy, converged, iterate, minimize
 from .inexact import Inexact
 from .proximal_gradient import ProximalGradient
@@ -26,7 +26,7 @@ _REACH = 0.4
 
 def follow(
     at: Callable[[float], Objective], alphas: Sequence[float], start: Array | None, accuracy: Accuracy
-) -> Iterator[Result]:
+) -> Iterator[Iterate]:
     """The minimum of `at(alpha)` for each alpha. The objectives differ only in their penalties."""
     objective = at(alphas[0])
     trail = _Trail(objective.null_start() if start is None else start)
@@ -53,10 +53,10 @@ class _Trail:
         self.alphas: list[float] = []
         self.thetas = [start]
 
-    def add(self, alpha: float, objective: Objective, result: Result) -> Result:
+    def add(self, alpha: float, objective: Objective, result: Iterate) -> Iterate:
         theta = objective.canonical(objective.kinks.snapped(result.theta) if objective.kinks else result.theta)
         self.alphas, self.thetas = [*self.alphas[-2:], alpha], [*self.thetas[-2:], theta]
-        return result._replace(last=result.last._replace(theta=theta))
+        return result._replace(theta=theta)
 
     def take(self, positions: Array) -> "_Trail":
         part = _Trail(self.thetas[-1])
@@ -91,14 +91,16 @@ def _quadratic(objective: Objective) -> active_set.ActiveSet | Inexact:
     return Inexact(objective, ProximalGradient(objective))
 
 
-def _solve(objective: Objective, quadratic: active_set.ActiveSet | Inexact, start: Array, accuracy: Accuracy) -> Result:
+def _solve(
+    objective: Objective, quadratic: active_set.ActiveSet | Inexact, start: Array, accuracy: Accuracy
+) -> Iterate:
     quadratic.retarget(objective)
     return converged(iterate(objective, quadratic, start, accuracy))
 
 
 def _screened(
     at: Callable[[float], Objective], alphas: Sequence[float], trail: _Trail, accuracy: Accuracy
-) -> Iterator[Result]:
+) -> Iterator[Iterate]:
     whole, theta, working = at(alphas[0]), trail.thetas[-1], np.zeros(1, int)
     gradient = gradients(whole, theta[None])[0]
     #: How the gradient, as a share of alpha, changes with the logarithm of alpha.
@@ -119,7 +121,7 @@ def _screened(
             kept, part = whole.layout.coefficients_of(working), whole.restricted(working)
             quadratic = _quadratic(part)
         local, rough = trail.take(kept), accuracy if tol == accuracy.tol else Accuracy(tol, accuracy.max_iter)
-        thetas, results = np.zeros((len(batch), whole.size)), list[Result]()
+        thetas, results = np.zeros((len(batch), whole.size)), list[Iterate]()
         for each, own in zip(batch, thetas):
             part = part.penalized_as(at(each), kept)
             start = theta[kept] if losses and not results else local.guess(each, part)
@@ -128,8 +130,8 @@ def _screened(
         for each, result, theta, found in zip(batch, results, thetas, gradients(whole, thetas)):
             if last_alpha > each:
                 trend = (found / each - gradient / last_alpha) / np.log(each / last_alpha)
-            objective, gradient, last_alpha, losses = at(each), found, each, losses + result.losses
+            objective, gradient, last_alpha, losses = at(each), found, each, [*losses, *result.losses]
             if rough is not accuracy or np.delete(urges(objective, theta, gradient), working).max(initial=0) > 1 + 1e-9:
                 break
-            yield trail.add(each, objective, result._replace(last=result.last._replace(theta=theta), losses=losses))
+            yield trail.add(each, objective, result._replace(theta=theta, losses=losses))
             done, tol, losses = done + 1, 1.0, []

@@ -1,7 +1,6 @@
 """The average probability if every row had the same value of one variable, and kept its others."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -87,9 +86,7 @@ def _variable_settings(encoder: TableEncoder, frame: Frame, weights: Array, inde
     encode, values = Products(encoder, frame, list(own)).columns, frame.values[name]
 
     def columns(value: Array | Categories) -> Columns:
-        filled = frame.filled | {name: np.zeros(frame.n_rows, bool)}
-        changed = replace(frame, values=frame.values | {name: value}, filled=filled)
-        return encode(encoder.factor_values(changed, own))
+        return encode(encoder.factor_values(frame.with_variable(name, value), own))
 
     if isinstance(values, Categories):
         levels, totals = values.levels, np.bincount(values.codes, weights, len(values.levels))

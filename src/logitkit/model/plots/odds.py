@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...design.encoder import ArrayEncoder
-from ..coefficients import Coefficients
+from ..fitted import Fitted
 from ..paper_table import Row, table_rows
 from .canvas import COLORS, FilePath, canvas, label
 from .chart import Series, add_legend, draw_levels, shortened
@@ -49,7 +49,7 @@ class Forest(NamedTuple):
         )
 
 
-def forest(model: Coefficients, most: int, per: Mapping[str, float] | None, spreads: Array | None = None) -> Forest:
+def forest(model: Fitted, most: int, per: Mapping[str, float] | None, spreads: Array | None = None) -> Forest:
     """With the columns' `spreads`, a number whose unit is very small gets a round one."""
     chosen, note = _choose(model, most, spreads)
     units = (_round_units(model, chosen, spreads) if spreads is not None else {}) | dict(per or {})
@@ -57,7 +57,7 @@ def forest(model: Coefficients, most: int, per: Mapping[str, float] | None, spre
 
 
 def plot_odds_ratios(
-    model: Coefficients, path: FilePath | None, ax: "Axes | None", per: Mapping[str, float] | None, max_rows: int
+    model: Fitted, path: FilePath | None, ax: "Axes | None", per: Mapping[str, float] | None, max_rows: int
 ) -> "Axes":
     found = forest(model, max_rows, per)
     scale, names = found.scale, [_name([ratio.row for ratio in same]) for same in zip(*found.by_class.values())]
@@ -83,14 +83,14 @@ def _name(same: list[Row]) -> str:
     return f"{name} ({'some ' * any(not row.note for row in same)}{note})" if note else name
 
 
-def _by_class(model: Coefficients) -> list[tuple[ShownClass, Coefficients]]:
+def _by_class(model: Fitted) -> list[tuple[ShownClass, Fitted]]:
     if not model.outcome.is_multinomial:
         return [(ShownClass(0, "", COLORS[0]), model)]
     views, classes = model.class_views(), model.classes
     return [(shown, views[classes[shown.number]]) for shown in shown_classes(model) if classes[shown.number] in views]
 
 
-def _choose(model: Coefficients, most: int, spreads: Array | None) -> tuple[Array, str]:
+def _choose(model: Fitted, most: int, spreads: Array | None) -> tuple[Array, str]:
     """Which columns to show, as a mask."""
     slopes = np.abs(model.estimates.reshape(len(model.estimates), -1)[1:])
     chosen, notes = np.asarray(slopes.any(axis=1) | (model.penalty is None)), []
@@ -109,7 +109,7 @@ def _choose(model: Coefficients, most: int, spreads: Array | None) -> tuple[Arra
     return chosen, " ".join(notes)
 
 
-def _round_units(model: Coefficients, chosen: Array, spreads: Array) -> dict[str, float]:
+def _round_units(model: Fitted, chosen: Array, spreads: Array) -> dict[str, float]:
     """Per dollar, an odds ratio for income reads 1.00 however much it matters."""
     encoder, names = model.encoder, model.encoder.column_names()
 
@@ -124,7 +124,7 @@ def _round_units(model: Coefficients, chosen: Array, spreads: Array) -> dict[str
     }
 
 
-def _ratios(model: Coefficients, chosen: Array, per: Mapping[str, float]) -> Iterator[Ratio]:
+def _ratios(model: Fitted, chosen: Array, per: Mapping[str, float]) -> Iterator[Ratio]:
     se = np.full(model.estimates.size, np.nan) if isinstance(model.errors, str) else model.errors.se
     places, units = count(1), model.units(per)[model.intercept :]
     for _, rows in groupby(table_rows(model, 0.95, per), lambda row: row.variable):

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...families.binomial import probability
 from ...inference.metrics import calibration
 from ...threads import Workers
-from ..evaluation import squared_errors
+from ..evaluation import summed_errors
 from ..fitted import Fitted
 from ..labelled import Labelled
 from ..plots.confusion import Confusion
@@ -26,7 +25,7 @@ class Measure(NamedTuple):
 def measures(
     model: Fitted, rows: Labelled, curves: list[Curve], matrix: Confusion, is_fitted: bool
 ) -> Iterator[Measure]:
-    weights, scores, labels = rows.weights, rows.scores, rows.labels
+    weights, scores = rows.weights, rows.scores
     if scores.ndim == 2:
         yield Measure("Accuracy", percent(matrix.accuracy), "The share of rows whose likeliest class is the right one.")
         if len(curves) == len(model.outcome.values):
@@ -41,10 +40,11 @@ def measures(
         # On the fitted rows the slope is 1 by construction, which would pass for good news.
         if not is_fitted and not math.isnan(slope := _calibration_slope(rows)):
             yield Measure("Calibration slope", f"{slope:.2f}", "1 is ideal. Below 1, predictions are too extreme.")
+    loss, brier = (
+        total / weights.sum() for total in summed_errors(rows, model.family.probabilities(scores), model.family)
+    )
     if scores.ndim == 1:
-        brier = np.average(squared_errors(probability(scores), labels), weights=weights)
         yield Measure("Brier score", f"{brier:#.3g}", "The mean squared error of the probabilities. Lower is better.")
-    loss = np.average(model.family.row_losses(scores, labels), weights=weights)
     yield Measure("Log loss", f"{loss:#.3g}", "How surprised the model is by the outcomes. Lower is better.")
 
 

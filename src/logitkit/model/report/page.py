@@ -13,8 +13,8 @@ from ...arrays import Array
 from ...errors import OptionError, counted
 from ...files.atomic import replacing
 from ...text import number, printable
-from ..coefficients import Coefficients
 from ..evaluation import within_strata
+from ..fitted import Fitted
 from ..labelled import Labelled
 from ..paper_table import shown_cells
 from ..plots import effects, performance
@@ -22,13 +22,13 @@ from ..plots.canvas import FilePath
 from ..plots.chart import shortened
 from ..plots.classes import event_name, shown_classes
 from ..plots.confusion import confusion, count_text
+from ..plots.fitting import loss_chart, path_chart, validation_chart
 from ..plots.influence import by_influence, column_spreads
 from ..plots.odds import forest
 from ..plots.rows import left_out, sample
 from ..sampling import rows_or_sample
 from ..summary import facts
-from ..thresholds import threshold_columns
-from . import fitting_charts, geometry, words
+from . import geometry, words
 from .measures import measures, misses_the_rate, rates, verdict
 from .origin import origin
 
@@ -38,7 +38,7 @@ _MOST_EFFECTS = 12
 
 
 def report(
-    model: Coefficients,
+    model: Fitted,
     path: FilePath | None,
     data: Any,
     y: Any,
@@ -65,9 +65,9 @@ def report(
         **_model_parts(model, _MOST_COEFFICIENTS, per, spreads),
         concerns=concerns,
         figures=figures,
-        loss=fitting_charts.loss(model),
-        path=model.validation and fitting_charts.path(model.validation),
-        validation=model.validation and fitting_charts.validation_curve(model.validation),
+        loss=loss_chart([("loss", model)], most_points=300) if model.run.losses.size else None,
+        path=model.validation and path_chart(model.validation.trace, model.alpha),
+        validation=model.validation and validation_chart(model.validation),
         facts=[(name, words.clipped(text)) for name, text in [*facts(model), *more_facts, *_threshold_facts(model)]],
     )
     if path is not None:
@@ -76,7 +76,7 @@ def report(
     return html
 
 
-def _within_strata(model: Coefficients, rows: Labelled, held_out: bool | None) -> str:
+def _within_strata(model: Fitted, rows: Labelled, held_out: bool | None) -> str:
     found = within_strata(model, rows)
     return (
         f"In {found['n_strata']:,} strata, a case outranks a control {words.percent(found['auc'])} of the time, and "
@@ -84,16 +84,16 @@ def _within_strata(model: Coefficients, rows: Labelled, held_out: bool | None) -
     )
 
 
-def _threshold_facts(model: Coefficients) -> list[tuple[str, str]]:
+def _threshold_facts(model: Fitted) -> list[tuple[str, str]]:
     if model.outcome.family_name != "ordinal":
         return []
-    columns, names = threshold_columns(model)
+    columns, names = model.threshold_columns()
     return [
         ("Thresholds", ", ".join(f"{name} at {number(value, 5)}" for name, value in zip(names, columns["threshold"])))
     ]
 
 
-def notebook_card(model: Coefficients) -> str:
+def notebook_card(model: Fitted) -> str:
     return _render("notebook.html", **_model_parts(model, _MOST_IN_NOTEBOOK), concerns=list(words.concerns(model)))
 
 
@@ -104,7 +104,7 @@ def require_page_name(path: Any) -> None:
 
 
 def _model_parts(
-    model: Coefficients, most: int, per: Mapping[str, float] | None = None, spreads: Array | None = None
+    model: Fitted, most: int, per: Mapping[str, float] | None = None, spreads: Array | None = None
 ) -> dict[str, Any]:
     n_classes = len(shown_classes(model))
     found = forest(
@@ -127,7 +127,7 @@ def _model_parts(
     }
 
 
-def _performance(model: Coefficients, rows: Labelled, held_out: bool | None) -> dict[str, Any]:
+def _performance(model: Fitted, rows: Labelled, held_out: bool | None) -> dict[str, Any]:
     curves, matrix = performance.curves(model, rows), confusion(model, rows)
     kinds = performance.roc, performance.precision_recall, performance.calibration, performance.ks, performance.gains
     source = origin(model, rows, held_out)
@@ -142,7 +142,7 @@ def _performance(model: Coefficients, rows: Labelled, held_out: bool | None) -> 
     }
 
 
-def _effects(model: Coefficients, rows: Labelled, spreads: Array, sampled: bool) -> dict[str, Any]:
+def _effects(model: Fitted, rows: Labelled, spreads: Array, sampled: bool) -> dict[str, Any]:
     names = by_influence(model, rows, spreads)
     return {
         "effects": [effects.effect(model, rows, name) for name in names[:_MOST_EFFECTS]],
@@ -152,7 +152,7 @@ def _effects(model: Coefficients, rows: Labelled, spreads: Array, sampled: bool)
 
 
 def _row_concerns(
-    model: Coefficients, rows: Labelled, curves: list[performance.Curve], is_fitted: bool
+    model: Fitted, rows: Labelled, curves: list[performance.Curve], is_fitted: bool
 ) -> list[tuple[str, str]]:
     found = []
     if not curves:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ...design.encoder import TableEncoder
 from ...errors import counted, listing
 from ..cautions import describe_inflation
-from ..coefficients import Coefficients
+from ..fitted import Fitted
 from ..plots.chart import shortened
 from ..summary import METHODS, describe_dependence
 
@@ -18,7 +18,7 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if share == 0 or share >= 0.01 else f"{100 * share:.2g}%"
 
 
-def opening(model: Coefficients) -> str:
+def opening(model: Fitted) -> str:
     outcome, names, total = model.outcome, model.encoder.variable_names(), sum(model.outcome.counts)
     inputs = listing(map(shortened, names)) if len(names) <= 8 else f"{len(names):,} variables"
     target, weighted = shortened(outcome.name), ", by weight" * ("weights" in model.roles)
@@ -40,7 +40,7 @@ def opening(model: Coefficients) -> str:
     )
 
 
-def concerns(model: Coefficients) -> Iterator[tuple[str, str]]:
+def concerns(model: Fitted) -> Iterator[tuple[str, str]]:
     """A heading and an explanation for each, the gravest first."""
     findings = model.findings
     if not model.run.converged:
@@ -84,7 +84,7 @@ def concerns(model: Coefficients) -> Iterator[tuple[str, str]]:
         )
 
 
-def reading_notes(model: Coefficients) -> Iterator[str]:
+def reading_notes(model: Fitted) -> Iterator[str]:
     """Where an odds ratio does not mean what it seems to."""
     if isinstance(model.errors, str):
         yield (
@@ -109,11 +109,11 @@ def clipped(text: str, length: int = 1500) -> str:
     return text if len(text) <= length else re.sub(r",[^,]{0,100}$", ",", text[:length]) + " …"
 
 
-def _event_count(model: Coefficients) -> float:
+def _event_count(model: Fitted) -> float:
     outcome = model.outcome
     return outcome.counts[outcome.values.index("success" if outcome.event is None else outcome.event)]
 
 
-def _rarest_count(model: Coefficients) -> float:
+def _rarest_count(model: Fitted) -> float:
     counts = model.outcome.counts
     return min(counts) if model.outcome.has_classes else min(_event_count(model), sum(counts) - _event_count(model))

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from ...design.expression import ARITHMETIC, FUNCTIONS, TESTS, Expression
+from ...design.expression import Expression
 from ...design.frame import Frame, text_comparison
+from ...design.operations import OPERATIONS, TESTS
 from ...errors import DataError, listing
 from . import arithmetic
 from .arithmetic import Number, constant, derived
@@ -27,7 +28,7 @@ def translate(expression: Expression, columns: Mapping[str, Column], overflow: s
     if sides := text_comparison(expression):
         matches = columns[str(sides[0].value)].equals(sides[1])
         return Number(flag(matches if operation == "==" else f"NOT ({matches})"))
-    if operation not in {"constant", "center", "scale", *TESTS, *ARITHMETIC, *FUNCTIONS}:
+    if operation not in {"constant", "center", "scale", *OPERATIONS}:
         raise _inexpressible(expression)
     if not expression.variables:  # PostgreSQL evaluates constants, and raises, even in a branch that no row takes.
         return constant(float(Frame(1, {}).numbers(expression)))

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import ConvergenceError
 from ...families.base import position
 from ...objective.objective import Objective
-from ..driver import Iterate, Result, Status, run
+from ..driver import Iterate, Status, run
 from ..exact import finite_point
 from . import whitening
 from .coordinate import coordinate_descent
@@ -35,7 +35,7 @@ class _Limits(NamedTuple):
 
 def descend(
     objective: Objective, solver: str, settings: Settings, minimum: float | None, tol: float, max_iter: int | None
-) -> Result:
+) -> Iterate:
     """`minimum` is the objective's least value, if it has one and it is known."""
     limits, basis = _limits(objective, solver, settings, minimum, tol, max_iter), None
     if settings.rate is None and whitening.is_affordable(objective):
@@ -44,7 +44,7 @@ def descend(
     result = run(_watched(METHODS[solver](objective, settings), limits, minimum), limits.max_iter, tol)
     if result.status is Status.DIVERGED and settings.rate:
         raise diverged(objective, solver, settings.rate)
-    return result if basis is None else result._replace(last=result.last._replace(theta=basis @ result.theta))
+    return result if basis is None else result._replace(theta=basis @ result.theta)
 
 
 def _limits(
@@ -90,7 +90,7 @@ def _watched(stretches: Iterator[Stretch], limits: _Limits, minimum: float | Non
             if status:
                 break
         remaining -= count
-        yield Iterate(thetas[count - 1], loss, loss - (minimum or 0), status, earlier_losses=values[: count - 1])
+        yield Iterate(thetas[count - 1], loss, loss - (minimum or 0), status, losses=values[: count - 1])
     # A line search found no lower point.
     status = Status.CONVERGED if previous <= limits.converged else Status.STALLED
     yield Iterate(thetas[-1], previous, 0, status)

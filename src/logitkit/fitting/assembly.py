@@ -1,0 +1,94 @@
+"""From the engine's estimate to the model, in the user's columns."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec import structs
+
+from ..arrays import Array
+from ..design.encoder import TableEncoder
+from ..errors import warn
+from ..inference.estimate import Estimate
+from ..inference.goodness import null_loss
+from ..model.cautions import describe_inflation
+from ..model.model import Model
+from ..model.records import Errors, Estimability, Findings, Goodness, Method, Penalty, Run, Validation
+from ..objective.objective import Objective
+from ..objective.statistics import column_moments
+from .estimability import estimability_of
+
+if TYPE_CHECKING:
+    from .penalized import Fits
+
+
+def model_of(
+    found: Estimate,
+    objective: Objective,
+    fits: "Fits",
+    errors: Errors | str,
+    findings: Findings,
+    *,
+    validation: Validation | None = None,
+    run: Run | None = None,
+    rank: int | None = None,
+    estimability: Estimability | None = None,
+) -> Model:
+    """`objective` is that of all the rows, without a penalty. A descent method gives its own last three arguments."""
+    training, options, penalty = fits.training, fits.options, None
+    method: Method = "firth" if options.firth else "shrunk" if found.separation else "mle"
+    if options.is_penalized:
+        standardize = options.standardize if options.standardize == "auto" else bool(options.standardize)
+        alpha, method = validation.alpha if validation else float(options.alpha), "penalized"
+        penalty = Penalty(alpha, standardize, float(options.l1_ratio), fits.plan.named_factors())
+    n_columns, parameters = training.encoder.n_columns, found.user_estimates(centered=options.is_penalized)
+    run = run or Run("auto", True, np.array(found.result.losses) / found.whole.total_weight)
+    model = Model(
+        encoder=training.encoder,
+        outcome=training.outcome,
+        roles=training.roles,
+        weight_type=options.weight_type,
+        intercept=training.shows_intercept,
+        estimates=parameters[: n_columns + 1],
+        auxiliary=parameters[n_columns + 1 :].ravel(),
+        errors=errors,
+        method=method,
+        penalty=penalty,
+        n_rows=training.n_rows,
+        goodness=_goodness(found, objective, fits, found.rank if rank is None else rank),
+        findings=findings,
+        bounds=fits.plan.named_bounds(),
+        validation=validation,
+        means=_means(objective)[:n_columns] if isinstance(training.encoder, TableEncoder) or options.cov else None,
+        estimability=estimability or estimability_of(found, fits.terms, at_limit=not options.firth),
+        run=structs.replace(run, passes=objective.source.n_passes),
+    )
+    if inflation := describe_inflation(model, most_rows=5):
+        warn(inflation)
+    return model
+
+
+def _means(objective: Objective) -> Array:
+    layout = objective.layout
+    return layout.in_user_order(column_moments(objective)[0] + layout.center)[layout.n_outputs :: layout.n_outputs]
+
+
+def _goodness(found: Estimate, objective: Objective, fits: "Fits", rank: int) -> Goodness:
+    training, options, theta = fits.training, fits.options, found.result.theta
+    # The solver's last loss is a forecast, which is exact to rounding only after a short last step.
+    is_exact = (options.tol <= 1e-9 and not options.firth) or options.solver != "auto"
+    loss = float(
+        (found.result.losses[-1] if is_exact else found.objective.loss(theta)) - found.objective.penalty_of(theta)
+    )
+    saturated, constant = training.grouped_constants
+    loglik, null = constant - loss, null_loss(objective, "offset" in training.roles)
+    has_criteria = not options.is_penalized and (options.weight_type or "weights" not in training.roles)
+    return Goodness(
+        loglik=loglik,
+        deviance=max(2 * (loss - saturated), 0.0),
+        null_deviance=max(2 * (null - saturated), 0.0),
+        aic=2 * rank - 2 * loglik if has_criteria else None,
+        bic=math.log(training.n_observations) * rank - 2 * loglik if has_criteria else None,
+        rank=rank,
+        null_loss=null,
+    )
