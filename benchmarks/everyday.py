@@ -17,8 +17,8 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
 import logitkit as lk
-from logitkit.files.options import FileOptions
-from logitkit.files.reading import Files
+from logitkit.data.files.options import FileOptions
+from logitkit.data.files.reading import Files
 
 from . import processes
 from .peers import TOLERANCES

@@ -18,7 +18,7 @@ from scipy.optimize import linprog, minimize
 from scipy.special import logsumexp, softmax
 
 import logitkit as lk
-from logitkit.source import memory
+from logitkit.engine.source import memory
 
 from .support import kernels
 

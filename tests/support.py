@@ -14,9 +14,9 @@ from scipy.optimize import linprog
 from scipy.special import expit, softmax
 
 import logitkit as lk
-from logitkit.matrix import arrange
-from logitkit.solvers import cholesky
-from logitkit.source import memory
+from logitkit.engine.matrix import arrange
+from logitkit.engine.solvers import cholesky
+from logitkit.engine.source import memory
 
 REFERENCE = Path(__file__).parent / "reference"
 R_FITS = {case["name"]: case for case in json.loads((REFERENCE / "r_fits.json").read_text())}

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import logitkit as lk
 from logitkit.cli.app import app
-from logitkit.families.conditional import Conditional
+from logitkit.engine.families.conditional import Conditional
 
 from .support import REFERENCE, dataset, quiet_fit, unbounded_columns
 

@@ -16,10 +16,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import logitkit as lk
-from logitkit.files.options import FileOptions
-from logitkit.inputs.holdout import Holdout
-from logitkit.inputs.parts import open_parts
-from logitkit.inputs.whole import Request
+from logitkit.data.files.options import FileOptions
+from logitkit.data.holdout import Holdout
+from logitkit.data.opening import Request, open_parts
 
 from .support import T, simulate
 
@@ -211,7 +210,7 @@ def test_no_size_or_part_guesses_a_decimal_mark(tmp_path, monkeypatch):
     assert_allclose(model.decision_function(path, memory="100kB"), model.decision_function({"z": clean}))
     assert sum(lk.fit(path, "y ~ x", weights="z", memory="100kB").outcome.counts) == pytest.approx(clean.sum())
     ROWS.assign(x=ROWS.index % 7, z=["580", "1.100"] * 1500).to_csv(path, index=False)
-    monkeypatch.setattr("logitkit.files.delimited.LARGE_BYTES", 0)
+    monkeypatch.setattr("logitkit.data.files.delimited.LARGE_BYTES", 0)
     with pytest.raises(lk.DataError, match="--decimal"):
         lk.fit(path, "y")
 

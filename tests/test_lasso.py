@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import logitkit as lk
-from logitkit.solvers import inexact, path
+from logitkit.engine.solvers import path
+from logitkit.engine.solvers import proximal_newton as inexact
 
 from .support import D_COEF, D_SE, D, kernels, optimality_violation, quiet_fit, simulate, simulate_classes
 from .test_separation import QUASI, QUASI_COEF
@@ -56,7 +57,7 @@ def test_optimality_conditions(seed, shape, classes, l1_ratio, alpha, flags):
 def test_hessian_products_alone_give_the_same_fit(classes):
     X, y = simulate_classes(200, 50, classes)
     with patch.object(
-        path, "_quadratic", lambda objective: inexact.Inexact(objective, path.ProximalGradient(objective))
+        path, "_quadratic", lambda objective: inexact.InexactProximalNewton(objective, path.ProximalGradient(objective))
     ):
         by_products = lk.fit(X, y, alpha=0.02, l1_ratio=1).coef
     assert_allclose(by_products, lk.fit(X, y, alpha=0.02, l1_ratio=1).coef, atol=2e-6)

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import logitkit as lk
-from logitkit.files import delimited, libsvm, plain_rows
-from logitkit.files.dialect import Dialect
-from logitkit.files.options import FileOptions
-from logitkit.files.reading import Files
+from logitkit.data.files import delimited, libsvm, plain_rows
+from logitkit.data.files.dialect import Dialect
+from logitkit.data.files.options import FileOptions
+from logitkit.data.files.reading import Files
 
 
 def test_numbers_are_rounded_as_python_rounds_them():

@@ -8,9 +8,9 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import logitkit as lk
+from logitkit.design.problem import unpenalized_objective
 from logitkit.fitting.request import read_request
-from logitkit.inference.folds import grouped_folds, stratified_folds
-from logitkit.problem import unpenalized_objective
+from logitkit.inference.cross_validation import grouped_folds, stratified_folds
 from logitkit.threads import Workers
 
 from .support import T, kernels, optimality_violation, simulate, simulate_classes

@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 import logitkit as lk
-from logitkit.model.plots.canvas import _CHINESE_FONTS
+from logitkit.report.charts.canvas import _CHINESE_FONTS
 
 mpl.use("Agg")
 

@@ -19,10 +19,10 @@ from typer.testing import CliRunner
 import logitkit as lk
 from logitkit import progress
 from logitkit.cli.app import app
+from logitkit.data.files import memory
 from logitkit.design.quantiles import Sample
-from logitkit.files import memory
+from logitkit.engine.source.parts import Whole
 from logitkit.inference import metrics
-from logitkit.source.parts import Whole
 
 from .parted import MODELS, PLAIN, assert_same_model, customers
 from .support import quiet_fit, simulate

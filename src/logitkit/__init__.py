@@ -9,12 +9,11 @@ if TYPE_CHECKING:
     from .estimators.logistic import LogisticRegression
     from .estimators.online import OnlineLogisticRegression
     from .estimators.validated import LogisticRegressionCV
-    from .fitting.fit import fit
-    from .fitting.path import path
+    from .fitting.fit import fit, path
+    from .model.coefficient_path import Path
     from .model.model import Model
-    from .model.path import Path
-    from .model.plots.fitting import plot_loss
     from .model.storage import load
+    from .report.charts.fitting import plot_loss
 
 __version__ = "0.3.0"
 __all__ = [
@@ -39,10 +38,10 @@ _MODULES = {
     "LogisticRegression": "estimators.logistic",
     "LogisticRegressionCV": "estimators.validated",
     "Model": "model.model",
-    "Path": "model.path",
-    "path": "fitting.path",
+    "Path": "model.coefficient_path",
+    "path": "fitting.fit",
     "OnlineLogisticRegression": "estimators.online",
-    "plot_loss": "model.plots.fitting",
+    "plot_loss": "report.charts.fitting",
     "fit": "fitting.fit",
     "load": "model.storage",
 }

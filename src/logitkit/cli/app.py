@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from .. import __version__
+from logitkit import __version__
+
 from .evaluate import evaluate
 from .export import export
 from .fit import fit

@@ -11,9 +11,9 @@ from typing import Any
 
 import typer
 
-from .. import progress
-from ..errors import ConvergenceError, DataError, OptionError
-from ..text import printable
+from logitkit import progress
+from logitkit.errors import ConvergenceError, DataError, OptionError
+from logitkit.text import printable
 
 #: Work shorter than this many seconds shows no bar.
 _BAR_DELAY = 1.0

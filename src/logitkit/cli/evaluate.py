@@ -27,7 +27,7 @@ def evaluate(
     `logitkit evaluate model.json test.csv`
     """
     with running(), as_file(data) as path:
-        from ..model.storage import load
+        from logitkit.model.storage import load
 
         results = load(model).evaluate(path, threshold=threshold, groups=groups, weights=weights, **reading)
     if json:

@@ -29,7 +29,7 @@ def export(
     """
     units = pairs(per, float, "--per", "COLUMN=UNIT, such as income=1000")
     with running():
-        from ..model.storage import load
+        from logitkit.model.storage import load
 
         if to == "sql":
             text = load(model).to_sql(of=of, offset=offset, booleans=boolean or ())

@@ -4,16 +4,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..design.dataset import Roles
-from ..errors import OptionError
-from ..files.options import FileOptions
-from ..fitting.fit import fit
-from ..fitting.request import requested_family, sort_keywords
-from ..inputs.holdout import Holdout
-from ..model.labelled import MEASURED
-from ..model.model import Model
-from ..model.plots.canvas import picture_format
-from ..model.reading import request_for
+from logitkit.data.dataset import Roles
+from logitkit.data.files.options import FileOptions
+from logitkit.data.holdout import Holdout
+from logitkit.errors import OptionError
+from logitkit.fitting.fit import fit
+from logitkit.fitting.request import requested_family, sort_keywords
+from logitkit.model.model import Model
+from logitkit.model.reading import request_for
+from logitkit.postestimation.evaluation_data import MEASURED
+from logitkit.report.charts.canvas import picture_format
+
 from .console import check_outputs
 from .sources import local_files, read_once
 
@@ -37,7 +38,7 @@ class FitJob(NamedTuple):
         rows = read_once(self.path, sort_keywords(self.target, keywords | reading)[0]) if is_used_again else self.path
         held_out, test_reading = None, reading
         if holdout:
-            from ..design.formula import target_of
+            from logitkit.design.formula import target_of
 
             rows, held_out = (
                 Holdout(rows, holdout, self.keywords["seed"], side, partial(target_of, self.target or ""))
@@ -72,6 +73,6 @@ class FitJob(NamedTuple):
         for picture in self.pictures.values():
             picture_format(picture)
         if report:
-            from ..model.report.page import require_page_name
+            from logitkit.report.page import require_page_name
 
             require_page_name(report)

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ..errors import OptionError
-from ..text import printable
+from logitkit.errors import OptionError
+from logitkit.text import printable
+
 from . import shared
 from .console import check_outputs, print_json, print_text, running
 from .results import as_data, as_text, with_columns
@@ -41,12 +42,12 @@ def infer(
     """
     results: dict[str, Any] = {}
     with running(), as_file(data or "") as path:
-        from ..design.dataset import Roles
-        from ..files.options import FileOptions
-        from ..files.writing import holds_text, write_tables
-        from ..inputs.whole import open_data
-        from ..model.reading import request_for
-        from ..model.storage import load
+        from logitkit.data.dataset import Roles
+        from logitkit.data.files.options import FileOptions
+        from logitkit.data.files.writing import holds_text, write_tables
+        from logitkit.data.opening import open_data
+        from logitkit.model.reading import request_for
+        from logitkit.model.storage import load
 
         if not (profile or lr_tests or against or wald or proportional_odds or margins or vif or influence):
             raise OptionError(

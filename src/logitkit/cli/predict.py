@@ -13,9 +13,9 @@ from .results import with_columns
 from .sources import as_file, local_files
 
 if TYPE_CHECKING:
-    from ..design.dataset import Dataset
-    from ..model.model import Model
-    from ..model.prediction import Scores
+    from logitkit.data.dataset import Dataset
+    from logitkit.model.model import Model
+    from logitkit.model.prediction import Scores
 
 
 @shared.reading_files
@@ -59,10 +59,10 @@ def predict(
     with running(), as_file(data) as path:
         import pyarrow as pa
 
-        from ..files.options import FileOptions
-        from ..files.writing import holds_text, write_delimited, write_tables
-        from ..model.batches import scored_parts
-        from ..model.storage import load
+        from logitkit.data.files.options import FileOptions
+        from logitkit.data.files.writing import holds_text, write_delimited, write_tables
+        from logitkit.model.batches import scored_parts
+        from logitkit.model.storage import load
 
         check_outputs([output], [model, *local_files(path, reading)])
         fitted, with_input = load(model), bool(output) or not json
@@ -102,9 +102,9 @@ def _output(
     import numpy as np
     import pyarrow as pa
 
-    from ..model.explanation import reasons
-    from ..model.intervals import with_limits
-    from ..model.prediction import probabilities
+    from logitkit.model.prediction import probabilities
+    from logitkit.postestimation.explanation import reasons
+    from logitkit.postestimation.intervals import with_limits
 
     shares = probabilities(model, scores)
     added: dict[str, Any] = {"probability": shares}
@@ -117,7 +117,7 @@ def _output(
     # A later part may need the column, and the header is written first.
     added |= {"note": _notes(scores)} if scores.problems or not is_whole else {}
     table = with_columns(dataset if with_input else None, added, as_text)
-    return table, {"n_rows": len(shares), "n_unscored": scores.trouble.n_affected}
+    return table, {"n_rows": len(shares), "n_unscored": scores.unscored.n_affected}
 
 
 def _notes(scores: "Scores") -> list[str | None]:

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import warn
-from ..text import aligned, number, spreadsheet_text
+from logitkit.errors import warn
+from logitkit.text import aligned, number, spreadsheet_text
 
 if TYPE_CHECKING:
-    from ..design.dataset import Dataset
-    from ..model.model import Model
+    from logitkit.data.dataset import Dataset
+    from logitkit.model.model import Model
 
 
 def as_text(result: Any) -> str:

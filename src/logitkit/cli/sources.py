@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from ..errors import DataError
+from logitkit.errors import DataError
 
 if TYPE_CHECKING:
-    from ..inputs.whole import Request
+    from logitkit.data.opening import Request
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def _stream(data: str) -> Iterator[BinaryIO]:
 
 def local_files(data: str | None, reading: dict[str, Any]) -> list[Path]:
     """Those that an output must not overwrite. A cluster's files need not be here."""
-    from ..files.finding import find_files
+    from logitkit.data.files.finding import find_files
 
     try:
         return [] if data is None else find_files(data)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array
+from logitkit.arrays import Array
+
 from .encoder import Factor, TableEncoder
 
 Names = tuple[str, ...]

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..source.parts import Whole
+from logitkit.arrays import Array
+from logitkit.engine.source.parts import Whole
+
 from .quantiles import Sample
 
 MAX_COLUMNS = 100

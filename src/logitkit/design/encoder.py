@@ -8,9 +8,10 @@ from itertools import product
 import numpy as np
 from msgspec import Struct
 
-from ..arrays import Array, stacked
-from ..tables.categories import Level, positions_of
-from .columns import Columns, compressed
+from logitkit.arrays import Array, stacked
+from logitkit.data.columns import Columns, compressed
+from logitkit.data.tables.categories import Categories, Level, positions_of
+
 from .expression import Expression
 from .frame import Frame
 
@@ -224,3 +225,23 @@ class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_fie
 
 # So far below zero that a product stays negative if any factor is, yet eight of them fit in 32 bits.
 _NO_ENTRY = np.int32(-(1 << 27))
+
+
+def check_encoder(encoder: TableEncoder) -> None:
+    """Encode one made-up row. Raises `ValueError` if that fails."""
+    frame = Frame(1, {})
+    try:
+        for variable in encoder.variables:
+            levels = variable.levels
+            frame.values[variable.name] = np.ones(1) if levels is None else Categories(np.full(1, -1), levels)
+            if variable.filler is not None:
+                frame.fill(variable.name, variable.filler)
+        for factor in encoder.factors.values():
+            if factor.levels is not None and not 0 <= factor.reference < len(set(factor.levels)) == len(factor.counts):
+                raise ValueError("a category's levels, counts and reference do not match")
+        with np.errstate(all="ignore"):
+            columns = encoder.encode(encoder.factor_values(frame), 1)
+    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise ValueError(f"its formula cannot be evaluated ({error!r})") from None
+    if columns.shape != (1, encoder.n_columns):
+        raise ValueError("its formula does not give the stated number of columns")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError, counted, listing, suggestion
-from ..tables.categories import Level, as_level_of, folded
+from logitkit.data.tables.categories import Level, as_level_of, folded
+from logitkit.errors import DataError, counted, listing, suggestion
 
 #: Pairs whose first word is the event. Any other pair must name it, since a guess could flip every sign.
 _YES_AND_NO = (

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from ..errors import DataError, listing, suggestion
+from logitkit.errors import DataError, listing, suggestion
+
 from .operations import FUNCTIONS
 
 

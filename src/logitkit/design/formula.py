@@ -7,8 +7,9 @@ from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
-from ..errors import DataError, warn
-from ..tables.table import Table, in_formula
+from logitkit.data.tables.table import Table, in_formula
+from logitkit.errors import DataError, warn
+
 from .expression import Expression, column, parse_expression
 from .tokens import Token, plain_punctuation, tokens
 

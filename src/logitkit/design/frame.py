@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Array
-from ..errors import DataError
-from ..source.parts import Parts, Whole
-from ..tables.categories import Categories, as_level_of
+from logitkit.arrays import Array
+from logitkit.data.tables.categories import Categories, as_level_of
+from logitkit.engine.source.parts import Parts, Whole
+from logitkit.errors import DataError
+
 from .bases import BASES
 from .expression import Expression
 from .operations import OPERATIONS, TESTS

@@ -8,19 +8,29 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Array
-from ..errors import DataError, listing, suggestion, warn
-from ..source.parts import Extent, Parts
-from ..tables.categories import Categories, Level, as_level_of, comparable, folded, in_order, positions_of, usable_codes
-from ..tables.table import left_out
-from . import checks
+from logitkit.arrays import Array
+from logitkit.data import checks
+from logitkit.data.tables.categories import (
+    Categories,
+    Level,
+    as_level_of,
+    comparable,
+    folded,
+    in_order,
+    positions_of,
+    usable_codes,
+)
+from logitkit.data.tables.table import left_out
+from logitkit.engine.source.parts import Extent, Parts
+from logitkit.errors import DataError, listing, suggestion, warn
+
 from .encoder import MISSING_LEVEL, Factor, TableEncoder, Variable
 from .event import same_value
 from .expression import Expression
 from .frame import Frame, learnt
-from .labels import check_labels
 from .rows import Rows
-from .schema import Schema
+from .suspect_categories import check_labels
+from .table_reading import Schema
 from .variables import hash_of
 
 Reference = Mapping[str, Any] | str | None

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..source.parts import Parts
-from ..tables.categories import Categories
+from logitkit.data.tables.categories import Categories
+from logitkit.engine.source.parts import Parts
+
 from .rows import Rows
 
 _FEW_LEVELS = 1000

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError
-from ..source.parts import Extent, Parts
-from ..tables.categories import Categories
-from . import checks
-from .columns import Columns
-from .dataset import Dataset
+from logitkit.data import checks
+from logitkit.data.columns import Columns
+from logitkit.data.dataset import Dataset
+from logitkit.data.tables.categories import Categories
+from logitkit.engine.source.parts import Extent, Parts
+from logitkit.errors import DataError
+
 from .encoder import ArrayEncoder
 from .levels import with_common_levels
 from .rows import CLUSTER, Rows, read_roles

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..source.parts import Extent, Parts
+from logitkit.arrays import Array
+from logitkit.engine.source.parts import Extent, Parts
 
 #: Of more distinct values than this, a sample is taken that does not depend on the rows' order.
 _MOST_DISTINCT = 1 << 20

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import EMPTY, Array
-from ..errors import DataError
-from ..tables.categories import Categories
-from . import checks
-from .columns import Columns
-from .dataset import Dataset
+from logitkit.arrays import EMPTY, Array
+from logitkit.data import checks
+from logitkit.data.columns import Columns
+from logitkit.data.dataset import Dataset
+from logitkit.data.tables.categories import Categories
+from logitkit.errors import DataError
+
 from .expression import Expression, column
 from .frame import Frame
 from .target import merge_spellings, target_categories

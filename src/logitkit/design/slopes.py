@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..arrays import Array
+from logitkit.arrays import Array
+
 from .bases import BASES
 from .expression import Expression
 from .frame import Frame

@@ -6,23 +6,23 @@ from functools import partial
 
 from msgspec import structs
 
-from ..arrays import Array
-from ..errors import DataError, listing, warn
-from ..source.parts import Parts
-from ..tables.categories import usable_codes
-from .dataset import Dataset
+from logitkit.arrays import Array
+from logitkit.data.dataset import Dataset
+from logitkit.data.tables.categories import usable_codes
+from logitkit.engine.source.parts import Parts
+from logitkit.errors import DataError, listing, warn
+
 from .encoder import TableEncoder, Term
 from .expression import Expression
 from .formula import Formula, code_terms
 from .frame import Frame
-from .gaps import Gaps, check_gaps, count_gaps, usable_rows
 from .learning import checked_factor_values, learn_factors, learn_variables
+from .missing import Gaps, check_gaps, count_gaps, usable_rows
 from .rows import TARGET, Rows
-from .schema import read_table
-from .table_options import TableOptions
+from .table_reading import read_table
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
-from .training import Dropped, Strata, Training, require_size
+from .training import Dropped, Strata, TableOptions, Training, require_size
 
 MAX_COLUMNS = 10_000_000
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Array
-from ..errors import DataError, OptionError
+from logitkit.arrays import Array
+from logitkit.errors import DataError, OptionError
+
 from .rows import Rows
 from .target import Outcome, TargetOptions, choose_outcome, counted_outcome, grouped_constants
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ..arrays import Array, on_host
-from ..errors import DataError, listing
-from ..families import FamilyName, family_of
-from ..families.base import Family
-from ..tables.categories import Categories, Level, as_level_of, folded, in_order, tidy
+from logitkit.arrays import Array, on_host
+from logitkit.data.tables.categories import Categories, Level, as_level_of, folded, in_order, tidy
+from logitkit.engine.families import FamilyName, family_of
+from logitkit.engine.families.base import Family
+from logitkit.errors import DataError, listing
+
 from .event import check_classes, default_event, named_value
 from .expression import Expression
 
@@ -88,7 +89,7 @@ def target_categories(values: Any) -> Categories:
             if values.dtype.kind in "iu" and values.size < 5000:  # Sorting takes less time than calling Arrow.
                 distinct = np.unique(values)
                 return Categories(distinct.searchsorted(values), distinct.tolist())
-    from ..tables.table import to_arrow
+    from logitkit.data.tables.table import to_arrow
 
     return Categories.of_arrow(to_arrow(values, "y"))
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..errors import DataError
+from logitkit.errors import DataError
+
 from .expression import Expression, column, parse_expression
 
 _QUOTED = r"""`[^`]*`|'[^']*'|"[^"]*\""""

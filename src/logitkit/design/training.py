@@ -1,21 +1,46 @@
 """The training rows, ready for the engine, whatever form they came in."""
 
 import heapq
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, structs
 
-from ..arrays import Array
-from ..errors import DataError, counted, listing
-from ..source.parts import Parts
-from ..tables.categories import Categories, Level
-from . import checks
+from logitkit.arrays import Array
+from logitkit.data import checks
+from logitkit.data.tables.categories import Categories, Level
+from logitkit.engine.source.parts import Parts
+from logitkit.errors import DataError, counted, listing
+
 from .encoder import ArrayEncoder, TableEncoder
 from .frame import Frame
 from .rows import Rows
 from .tally import Tally
 from .target import Outcome
+
+
+class TableOptions(NamedTuple):
+    intercept: bool = True
+    reference: Mapping[str, Any] | str | None = None
+    missing: str = "drop"
+    #: Each is a column's name, or several.
+    drop: Any = None
+    categorical: Any = None
+    fold_case: bool = False
+
+    @property
+    def dropped(self) -> list[str]:
+        return _as_names(self.drop)
+
+    @property
+    def declared(self) -> list[str]:
+        return _as_names(self.categorical)
+
+
+def _as_names(given: Any) -> list[str]:
+    return [] if given is None else [str(given)] if isinstance(given, str | int) else [str(name) for name in given]
+
 
 MAX_COEFFICIENTS = 100_000_000
 

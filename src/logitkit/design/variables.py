@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import DataError
-from ..tables.categories import as_level_of
+from logitkit.arrays import Array
+from logitkit.data.tables.categories import as_level_of
+from logitkit.errors import DataError
+
 from .expression import Expression
 from .frame import Frame, text_comparison
 
 if TYPE_CHECKING:
-    from ..tables.table import Table
+    from logitkit.data.tables.table import Table
 
 #: A "plain number" is one because its column is, and a "number" because the formula computes with it.
 Kind = Literal["plain number", "number", "category", "hashed"]
@@ -24,7 +25,7 @@ _WHOLE = re.compile(r"(-?\d+)\.0+")
 def variable_kinds(
     table: "Table", expressions: Collection[Expression], categorical: Collection[str] = ()
 ) -> dict[str, Kind]:
-    from ..tables.table import in_formula
+    from logitkit.data.tables.table import in_formula
 
     uses: dict[str, set[str]] = {name: set() for expression in expressions for name in expression.variables}
     for expression in expressions:

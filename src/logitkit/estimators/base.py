@@ -15,21 +15,21 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from ..arrays import Array, float_values, is_on_device, on_host
-from ..design import checks
-from ..design.columns import Columns
-from ..design.dataset import Dataset, Roles
-from ..design.encoder import ArrayEncoder
-from ..design.matrix_training import matrix_training
-from ..design.target import TargetOptions
-from ..design.training import Training
-from ..design.trouble import Trouble
-from ..errors import DataError, listing
-from ..families.multinomial import class_probabilities
-from ..inputs.parts import open_parts
-from ..inputs.whole import Request, is_on_dask, is_table
-from ..model.prediction import linear_scores, matrix_cautions
-from ..source.parts import Parts, Whole
+from logitkit.arrays import Array, float_values, is_on_device, on_host
+from logitkit.data import checks
+from logitkit.data.columns import Columns
+from logitkit.data.dataset import Dataset, Roles
+from logitkit.data.opening import Request, is_on_dask, is_table, open_parts
+from logitkit.design.encoder import ArrayEncoder
+from logitkit.design.matrix_training import matrix_training
+from logitkit.design.scoring import UnscoredRows
+from logitkit.design.target import TargetOptions
+from logitkit.design.training import Training
+from logitkit.engine.families.multinomial import class_probabilities
+from logitkit.engine.source.parts import Parts, Whole
+from logitkit.errors import DataError, listing
+from logitkit.model.prediction import linear_scores, matrix_cautions
+
 from .labels import as_matrix, class_counts, class_weighted, classes_of
 
 _SIDES, _RUN = np.array([-1.0, 1.0]), 1 << 14
@@ -73,7 +73,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         estimates = self._estimates()
         if is_on_dask(X):
-            from ..inputs.on_dask import map_rows
+            from logitkit.data.on_dask import map_rows
 
             example, frozen = convert(np.zeros((1, *estimates.shape[1:]))), copy(self)
             return map_rows(X, lambda rows: frozen._by_row(rows, convert) if rows.shape[0] else example[:0], example)
@@ -84,7 +84,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         ):
             raise error
         if hasattr(self, "model_") and (cautions := matrix_cautions(self.model_, columns)):
-            Trouble(len(scores), [], cautions).warn("")
+            UnscoredRows(len(scores), [], cautions).warn("")
         return convert(scores)
 
     def __sklearn_tags__(self) -> Any:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..design.columns import Columns
-from ..design.dataset import Dataset
-from ..design.rows import read_roles
-from ..design.target import target_categories
-from ..errors import DataError
-from ..tables.categories import Categories
+from logitkit.arrays import Array
+from logitkit.data.columns import Columns
+from logitkit.data.dataset import Dataset
+from logitkit.data.tables.categories import Categories
+from logitkit.design.rows import read_roles
+from logitkit.design.target import target_categories
+from logitkit.errors import DataError
 
 
 def as_matrix(dataset: Dataset) -> Dataset:

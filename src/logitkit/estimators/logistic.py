@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import OptionError
-from ..fitting.options import Options, choose, require_number
-from ..fitting.routes import fit_training
+from logitkit.arrays import Array
+from logitkit.errors import OptionError
+from logitkit.fitting.options import Options, choose, require_number
+from logitkit.fitting.routes import fit_training
+
 from .base import LinearClassifier
 
 _SOLVER_NAMES = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")

@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..errors import DataError, listing
-from ..fitting.options import Options
-from ..fitting.routes import fit_training
-from ..problem import unpenalized_objective
-from ..solvers.descent.run import check_rate, diverged
-from ..solvers.descent.stochastic import Learner
-from ..threads import Workers
+from logitkit.design.problem import unpenalized_objective
+from logitkit.engine.solvers.descent.run import check_rate, diverged
+from logitkit.engine.solvers.descent.stochastic import Learner
+from logitkit.errors import DataError, listing
+from logitkit.fitting.options import Options
+from logitkit.fitting.routes import fit_training
+from logitkit.threads import Workers
+
 from .base import LinearClassifier, seed_of
 
 

@@ -10,16 +10,16 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
-from ..arrays import Array
-from ..fitting.options import choose, require_count, require_number
-from ..fitting.penalized import Fits
-from ..fitting.routes import engine
-from ..inference.estimate import Estimate
-from ..inference.folds import Fold
-from ..inference.validation import Scores, cross_validate
-from ..inputs.whole import is_on_dask
-from ..objective.objective import Objective
-from ..source.block import Block
+from logitkit.arrays import Array
+from logitkit.data.opening import is_on_dask
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.source.block import Block
+from logitkit.fitting.options import choose, require_count, require_number
+from logitkit.fitting.penalized import Fits
+from logitkit.fitting.routes import engine
+from logitkit.inference.cross_validation import Fold, Scores, cross_validate
+from logitkit.inference.estimate import Estimate
+
 from .base import LinearClassifier, seed_of
 from .logistic import LogisticRegression, l1_ratio_of, shared_options
 

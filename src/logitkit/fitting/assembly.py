@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Array
-from ..design.encoder import TableEncoder
-from ..errors import warn
-from ..inference.estimate import Estimate
-from ..inference.goodness import null_loss
-from ..model.cautions import describe_inflation
-from ..model.model import Model
-from ..model.records import Errors, Estimability, Findings, Goodness, Method, Penalty, Run, Validation
-from ..objective.objective import Objective
-from ..objective.statistics import column_moments
+from logitkit.arrays import Array
+from logitkit.design.encoder import TableEncoder
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.objective.statistics import column_moments
+from logitkit.errors import warn
+from logitkit.inference.estimate import Estimate, null_loss
+from logitkit.model.cautions import describe_inflation
+from logitkit.model.model import Model
+from logitkit.model.records import Estimability, Findings, Goodness, Method, Penalty, Run, StandardErrors, Validation
+
 from .estimability import estimability_of
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def model_of(
     found: Estimate,
     objective: Objective,
     fits: "Fits",
-    errors: Errors | str,
+    errors: StandardErrors | str,
     findings: Findings,
     *,
     validation: Validation | None = None,

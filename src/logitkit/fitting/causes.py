@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..design.encoder import TableEncoder
-from ..design.training import Training
-from ..inference.estimate import Estimate
-from ..model.separation import LISTED, Cause, Remedy, Separation
-from ..objective.objective import Objective
-from ..objective.statistics import column_statistics
+from logitkit.arrays import Array
+from logitkit.design.encoder import TableEncoder
+from logitkit.design.training import Training
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.objective.statistics import column_statistics
+from logitkit.inference.estimate import Estimate
+from logitkit.model.separation import LISTED, Cause, Remedy, Separation
 
 
 def causes_of_separation(found: Estimate, training: Training, user_names: list[str], remedy: Remedy) -> Separation:
@@ -34,11 +34,11 @@ def _cause(name: str, counts: Array, is_zero: bool = False, reference: Any = Non
 
 def _class_sums(objective: Objective) -> Array:
     """Shape (columns, classes), in the user's order: each column's weighted sum over each class's rows."""
-    width = objective.n_outputs
+    n_outputs = objective.n_outputs
     centered = objective.source.sum(lambda block: block.transposed_times(objective.family.class_shares(block)))
     result = np.empty_like(centered)
-    result[objective.layout.order[::width] // width] = centered + np.outer(
-        objective.layout.center[::width], centered[0]
+    result[objective.layout.order[::n_outputs] // n_outputs] = centered + np.outer(
+        objective.layout.center[::n_outputs], centered[0]
     )
     return result
 

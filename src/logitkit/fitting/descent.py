@@ -5,17 +5,18 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Array
-from ..errors import ConvergenceError
-from ..inference.estimate import Estimate, estimate
-from ..inference.penalized import Family
-from ..model.model import Model
-from ..model.records import Errors, Estimability, Findings, Run
-from ..objective.objective import Objective
-from ..problem import unpenalized_objective
-from ..solvers.descent.run import descend, safe_rate
-from ..solvers.driver import Status
-from ..solvers.exact import Accuracy, NotFiniteError, expected_cost
+from logitkit.arrays import Array
+from logitkit.design.problem import unpenalized_objective
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.solvers.descent.run import descend, safe_rate
+from logitkit.engine.solvers.driver import Status
+from logitkit.engine.solvers.minimize import Accuracy, NotFiniteError, expected_cost
+from logitkit.errors import ConvergenceError
+from logitkit.inference.estimate import Estimate, estimate
+from logitkit.inference.penalty_path import PenaltyPath
+from logitkit.model.model import Model
+from logitkit.model.records import Estimability, Findings, Run, StandardErrors
+
 from .assembly import model_of
 from .estimability import estimability_of
 from .findings import describe_findings, is_far_too_wide
@@ -54,7 +55,7 @@ def by_descent(objective: Objective, fits: Fits) -> Model:
     guide = None if is_textbook else guide
 
     theta, total = result.theta, objective.total_weight
-    errors: Errors | str = why_no_errors(training, options)
+    errors: StandardErrors | str = why_no_errors(training, options)
     if not errors and (not minimum or result.loss > minimum * (1 + _AT_OPTIMUM)):
         errors = "not converged"
     if findings.redundant and not guide:  # The descent knew nothing of dependence, so it dropped no column.
@@ -79,7 +80,7 @@ def by_descent(objective: Objective, fits: Fits) -> Model:
     )
     rank = exact.rank if exact else int(objective.with_reference().free.sum())
     estimability = (
-        structs.replace(estimability_of(exact, fits.terms, False), balanced=None) if exact else Estimability()
+        structs.replace(estimability_of(exact, fits.terms, False), reference_free=None) if exact else Estimability()
     )
     return model_of(reached, given, fits, errors, findings, run=run, rank=rank, estimability=estimability)
 
@@ -99,8 +100,8 @@ def _exact_fit(objective: Objective, fits: Fits, start: Array | None = None) -> 
     accuracy = Accuracy(1e-6) if options.solver == "sgd" else Accuracy(1e-12, polish=1e-10 / objective.source.n_rows)
     try:
         if options.alpha:
-            family = Family(objective, fits.plan.shape(objective, 0), accuracy, fits.terms)
-            return next(family.estimates([float(options.alpha)], start))
+            path = PenaltyPath(objective, fits.plan.shape(objective, 0), accuracy, fits.terms)
+            return next(path.estimates([float(options.alpha)], start))
         start = None if start is None else objective.layout.referenced(start)
         return estimate(objective.with_reference(), accuracy, start, fits.terms)
     except ConvergenceError:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..arrays import Array
-from ..inference.estimate import Estimate
-from ..inference.terms import Terms
-from ..model.records import Directions, Estimability
+from logitkit.arrays import Array
+from logitkit.inference.estimate import Estimate
+from logitkit.inference.terms import Terms
+from logitkit.model.records import Directions, Estimability
 
 _ALL_DETERMINED = Estimability()
 
@@ -14,23 +14,23 @@ def estimability_of(found: Estimate, terms: Terms, at_limit: bool = True) -> Est
     """`at_limit` is false for an estimate that stays finite under separation."""
     if not (found.dependence or found.separation):
         return _ALL_DETERMINED
-    from ..inference.estimability import aliased_directions, for_user, separating_directions
+    from logitkit.inference.estimability import aliased_directions, for_user, separating_directions
 
-    whole, width = found.whole, found.whole.n_outputs
-    aliased = separating = balanced = None
+    whole, n_outputs = found.whole, found.whole.n_outputs
+    aliased = separating = reference_free = None
     if dependence := found.dependence:
         directions, dropped = aliased_directions(found, terms)
         sharing = dependence._replace(
             copies={one: kept for one, kept in dependence.copies.items() if one not in dropped}
         )
-        pivots = whole.layout.order[dropped * width] // width
+        pivots = whole.layout.order[dropped * n_outputs] // n_outputs
         aliased = _recorded(for_user(directions, whole, 1, sharing.groups), pivots)
-        if not dependence.is_spare.all() or sharing.copies != dependence.copies:
-            balanced = _balanced(Estimate(whole, found.result, sharing), terms)
+        if not dependence.is_whole_term.all() or sharing.copies != dependence.copies:
+            reference_free = _reference_free(Estimate(whole, found.result, sharing), terms)
     if found.separation and at_limit:
-        directions = for_user(separating_directions(found), whole, width, found.groups)
+        directions = for_user(separating_directions(found), whole, n_outputs, found.groups)
         separating = _recorded(directions, whole.layout.order[found.separation.null_space.dropped])
-    return Estimability(aliased, separating, balanced)
+    return Estimability(aliased, separating, reference_free)
 
 
 def _recorded(directions: Any, pivots: Array) -> Directions | None:
@@ -38,10 +38,10 @@ def _recorded(directions: Any, pivots: Array) -> Directions | None:
     return Directions(*parts) if pivots.size else None
 
 
-def _balanced(found: Estimate, terms: Terms) -> Array:
-    from ..inference.prior import Prior
+def _reference_free(found: Estimate, terms: Terms) -> Array:
+    from logitkit.inference.prior import Prior
 
     assert found.dependence is not None
-    if not found.dependence.is_spare.all():
+    if not found.dependence.is_whole_term.all():
         found = found.moved_to(Prior(found, terms).best(found.result.theta))
     return found.user_estimates()[: found.whole.size // found.whole.n_outputs - found.whole.layout.n_auxiliary]

@@ -3,17 +3,17 @@
 import numpy as np
 from msgspec import structs
 
-from ..arrays import Array
-from ..design.encoder import INTERCEPT
-from ..design.training import Training
-from ..errors import DataError, SeparationError, SeparationWarning, counted, warn
-from ..inference.estimate import Estimate
-from ..model.records import Findings
-from ..model.separation import Remedy
-from ..objective.firth import FirthObjective
-from ..objective.objective import Objective
-from ..objective.outliers import swamped_columns
-from ..objective.statistics import column_statistics
+from logitkit.arrays import Array
+from logitkit.design.encoder import INTERCEPT
+from logitkit.design.training import Training
+from logitkit.engine.objective.firth import FirthObjective
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.objective.outliers import swamped_columns
+from logitkit.engine.objective.statistics import column_statistics
+from logitkit.errors import DataError, SeparationError, SeparationWarning, counted, warn
+from logitkit.inference.estimate import Estimate
+from logitkit.model.records import Findings
+from logitkit.model.separation import Remedy
 
 
 def is_too_wide(training: Training, n_copies: int = 0) -> bool:
@@ -36,13 +36,15 @@ def too_wide(training: Training) -> str:
 
 def describe_findings(found: Estimate, training: Training, on_separation: str, remedy: Remedy) -> Findings:
     """Name the redundant, repeated and separated columns. Warns of separation and its `remedy`, or raises."""
-    dependence, objective, width = found.dependence, found.whole, found.whole.n_outputs
+    dependence, objective, n_outputs = found.dependence, found.whole, found.whole.n_outputs
     if not (dependence or found.separation):
         return Findings(dropped=training.dropped, strata=training.strata)
     user_names = [INTERCEPT, *training.encoder.column_names()]
 
     def named(columns: Array | list[int]) -> list[str]:
-        return [user_names[position] for position in np.unique(objective.layout.order[::width][columns] // width)]
+        return [
+            user_names[position] for position in np.unique(objective.layout.order[::n_outputs][columns] // n_outputs)
+        ]
 
     findings = Findings(dropped=training.dropped, strata=training.strata)
     if dependence:
@@ -51,10 +53,11 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
         findings = structs.replace(findings, redundant=named(dependence.redundant), repeated=repeated)
     if not found.separation:
         return findings
-    from ..inference.robust import count_observations
+    from logitkit.inference.robust import count_observations
+
     from .causes import causes_of_separation
 
-    separated = named(found.unbounded[found.unbounded >= objective.layout.n_leading] // width)
+    separated = named(found.unbounded[found.unbounded >= objective.layout.n_leading] // n_outputs)
     causes, opposed = causes_of_separation(found, training, user_names, remedy), []
     if on_separation == "raise":
         advice = "Remove or merge those columns, add a penalty, or pass separation='shrink'."

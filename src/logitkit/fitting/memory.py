@@ -4,13 +4,12 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from ..design.encoder import TableEncoder
-from ..design.rows import Rows
-from ..files.memory import exceeded_budget
-from ..inputs.parts import part_bytes
-from ..inputs.whole import Request
-from ..source.parts import Parts
-from ..threads import Workers
+from logitkit.data.files.memory import exceeded_budget
+from logitkit.data.opening import Request, part_bytes
+from logitkit.design.encoder import TableEncoder
+from logitkit.design.rows import Rows
+from logitkit.engine.source.parts import Parts
+from logitkit.threads import Workers
 
 
 def within_memory(parts: Parts[Rows], encoder: TableEncoder, request: Request, held: ExitStack) -> Parts[Rows]:
@@ -18,7 +17,7 @@ def within_memory(parts: Parts[Rows], encoder: TableEncoder, request: Request, h
     memory, row_bytes = request.options.memory, encoder.row_bytes
     if row_bytes <= 16 * len(encoder.variables) and (memory is None or not parts.is_whole):
         return parts
-    from ..source.spill import Cache, LocalParts
+    from logitkit.engine.source.spill import Cache, LocalParts
 
     if parts.is_whole:
         rows = parts.fold(lambda rows: rows)

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..design.training import Training
-from ..errors import OptionError, listing
-from ..model.records import Solver
-from ..solvers.descent.stretch import Settings
-from ..solvers.exact import DEFAULT_MAX_ITER, Accuracy
+from logitkit.design.training import Training
+from logitkit.engine.solvers.descent.stretch import Settings
+from logitkit.engine.solvers.minimize import DEFAULT_MAX_ITER, Accuracy
+from logitkit.errors import OptionError, listing
+from logitkit.model.records import Solver
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from .. import progress
-from ..arrays import Array
-from ..design.training import Training
-from ..errors import OptionError
-from ..inference import folds
-from ..inference.estimate import Estimate
-from ..inference.penalized import Family
-from ..inference.validation import Scores
-from ..model.model import Model
-from ..model.path import Path
-from ..model.records import Validation
-from ..objective.kinks import Kinks
-from ..objective.objective import Objective
-from ..objective.statistics import column_statistics
-from ..terms import terms_of
+from logitkit import progress
+from logitkit.arrays import Array
+from logitkit.design.terms import terms_of
+from logitkit.design.training import Training
+from logitkit.engine.objective.nonsmooth import NonsmoothPenalty
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.objective.statistics import column_statistics
+from logitkit.errors import OptionError
+from logitkit.inference import cross_validation as folds
+from logitkit.inference.cross_validation import Scores
+from logitkit.inference.estimate import Estimate
+from logitkit.inference.penalty_path import PenaltyPath
+from logitkit.model.coefficient_path import Path
+from logitkit.model.model import Model
+from logitkit.model.records import Validation
+
 from .assembly import model_of
 from .findings import describe_findings
 from .options import Options
@@ -36,40 +37,45 @@ class Fits:
         self.training, self.options, self.plan = training, options, PenaltyPlan(training, options)
         self.terms = terms_of(training)
 
-    def family(self, objective: Objective, is_on: bool = True, l1_ratio: float | None = None) -> Family:
+    def penalty_path(self, objective: Objective, is_on: bool = True, l1_ratio: float | None = None) -> PenaltyPath:
         shape = self.plan.shape(objective, self.options.l1_ratio if l1_ratio is None else l1_ratio, is_on)
-        return Family(objective, shape, self.options.accuracy, self.terms)
+        return PenaltyPath(objective, shape, self.options.accuracy, self.terms)
 
     def along(
         self, objective: Objective, alphas: Sequence[float], start: Array | None = None, l1_ratio: float | None = None
     ) -> Iterator[Estimate]:
         """`alphas` fall. At 0, dependence and separation concern all the columns."""
         for is_on, run in groupby(alphas, bool):
-            yield from self.family(objective, is_on, l1_ratio).estimates(list(run), start)
+            yield from self.penalty_path(objective, is_on, l1_ratio).estimates(list(run), start)
 
     def model(self, found: Estimate, objective: Objective, validation: Validation | None = None) -> Model:
         training, options, bounds = self.training, self.options, self.plan.bounds
         found = found if bounds is None else self._with_open_dependence(found)
         findings = describe_findings(found, training, options.separation, "prior")
         if bounds is not None:
-            width, names = objective.n_outputs, training.encoder.column_names()
-            has_reference = width > 1 and not options.is_penalized
-            slopes = found.user_estimates(options.is_penalized).reshape(-1, width)[1 : len(bounds) + 1, has_reference:]
+            n_outputs, names = objective.n_outputs, training.encoder.column_names()
+            has_reference = n_outputs > 1 and not options.is_penalized
+            slopes = found.user_estimates(options.is_penalized).reshape(-1, n_outputs)[
+                1 : len(bounds) + 1, has_reference:
+            ]
             resting = np.flatnonzero((slopes[..., None] == bounds[:, None]).any(axis=(1, 2)))
             findings = structs.replace(findings, at_bound=[names[column] for column in resting])
         errors = why_no_errors(training, options) or "at bound"
         return model_of(found, objective, self, errors, findings, validation=validation)
 
     def _with_open_dependence(self, found: Estimate) -> Estimate:
-        from ..inference.bounded import with_open_dependence
+        from logitkit.inference.bounded import with_open_dependence
 
         whole = found.whole
         shape = self.plan.shape(whole, 1.0, self.options.is_penalized)
         assert shape.bounds is not None
-        kinks, unpenalized = Kinks(shape.lasso, *shape.bounds), np.flatnonzero(shape.lasso[:: whole.n_outputs] == 0)
-        if not kinks.bounded[whole.layout.coefficients_of(unpenalized)].any():
+        nonsmooth, unpenalized = (
+            NonsmoothPenalty(shape.lasso, *shape.bounds),
+            np.flatnonzero(shape.lasso[:: whole.n_outputs] == 0),
+        )
+        if not nonsmooth.bounded[whole.layout.coefficients_of(unpenalized)].any():
             return found
-        return with_open_dependence(found, kinks, unpenalized)
+        return with_open_dependence(found, nonsmooth, unpenalized)
 
     def path(self, objective: Objective, alphas: list[float], keep: int | None = None) -> tuple[Path, Estimate]:
         """The path, and the estimate at the position `keep`, or else at its end."""

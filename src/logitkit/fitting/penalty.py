@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..design.encoder import INTERCEPT, MISSING_LEVEL, ArrayEncoder, TableEncoder
-from ..design.slopes import trend
-from ..design.training import Training
-from ..errors import OptionError, suggestion
-from ..inference.penalized import Family, Shape
-from ..objective.objective import Objective
-from ..objective.statistics import column_statistics
+from logitkit.design.encoder import INTERCEPT, MISSING_LEVEL, ArrayEncoder, TableEncoder
+from logitkit.design.slopes import trend
+from logitkit.design.training import Training
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.objective.statistics import column_statistics
+from logitkit.errors import OptionError, suggestion
+from logitkit.inference.penalty_path import PenaltyPath, Shape
+
 from .options import Options
 
 _SIGNS = {"positive": (0, None), "+": (0, None), "negative": (None, 0), "-": (None, 0)}
@@ -62,13 +63,13 @@ class PenaltyPlan:
             return statistics.penalty_unit
         return np.where(statistics.sd > 0, statistics.sd, 1)
 
-    def grid(self, objective: Objective, family: Family) -> list[float]:
+    def grid(self, objective: Objective, path: PenaltyPath) -> list[float]:
         """The given alphas, or else a grid from the least that keeps every penalised coefficient at zero. They fall."""
         options = self._options
         if options.alphas is not None and not isinstance(options.alphas, Integral):
             return sorted(set(np.ravel(options.alphas).astype(float).tolist()), reverse=True)
         lasso = self.shape(objective, 1.0).lasso
-        largest = float(np.max(family.null_gradient() / np.where(lasso > 0, lasso, np.inf))) * (1 + 1e-9)
+        largest = float(np.max(path.null_gradient() / np.where(lasso > 0, lasso, np.inf))) * (1 + 1e-9)
         if not largest > 1e-300:  # No column can help, so any penalty gives the same fit.
             largest = 1.0
         is_wide = max(objective.source.n_rows, objective.total_weight) < objective.source.n_columns

@@ -7,19 +7,18 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from ..design.dataset import Dataset, Roles
-from ..design.matrix_training import matrix_training
-from ..design.table_options import TableOptions
-from ..design.target import TargetOptions
-from ..design.training import Training
-from ..errors import DataError, OptionError, suggestion
-from ..families import family_of
-from ..families.base import Family
-from ..files.options import FileOptions
-from ..inputs.parts import open_parts
-from ..inputs.whole import Request, is_on_dask
-from ..model.records import UNSTATED_WEIGHTS
-from ..source.parts import Parts
+from logitkit.data.dataset import Dataset, Roles
+from logitkit.data.files.options import FileOptions
+from logitkit.data.opening import Request, is_on_dask, open_parts
+from logitkit.design.matrix_training import matrix_training
+from logitkit.design.target import TargetOptions
+from logitkit.design.training import TableOptions, Training
+from logitkit.engine.families import family_of
+from logitkit.engine.families.base import Family
+from logitkit.engine.source.parts import Parts
+from logitkit.errors import DataError, OptionError, suggestion
+from logitkit.model.records import UNSTATED_WEIGHTS
+
 from .memory import within_memory
 from .options import Options, choose
 
@@ -72,7 +71,7 @@ def sort_keywords(
         raise OptionError(UNSTATED_WEIGHTS.replace("This", "Firth's estimate" if options.firth else "Cross-validation"))
     roles = roles._replace(target=target)
     if hasattr(getattr(target, "dtype", None), "categories") and not is_on_dask(target):
-        from ..tables.table import Table
+        from logitkit.data.tables.table import Table
 
         about_target = about_target._replace(order=Table.of({"y": target}).declared_order("y"))
     select = partial(_columns_to_fit, roles=roles, options=shaping)
@@ -92,7 +91,7 @@ def sort_keywords(
 def requested_family(target: Any, ordinal: bool) -> Family:
     """As far as it is known before the target has been read."""
     if isinstance(target, str) and "strata" in target:
-        from ..design.formula import has_strata
+        from logitkit.design.formula import has_strata
 
         if has_strata(target):
             return family_of("conditional")
@@ -105,7 +104,7 @@ def _check_for_parts(options: Options, family: Family) -> None:
 
 
 def _columns_to_fit(table: Any, roles: Roles, options: TableOptions) -> list[str]:
-    from ..design.schema import columns_to_fit
+    from logitkit.design.table_reading import columns_to_fit
 
     return columns_to_fit(table, roles, options)
 
@@ -148,7 +147,7 @@ def _training(
     held: ExitStack,
 ) -> Training:
     if is_table:
-        from ..design.table_training import table_training
+        from logitkit.design.table_training import table_training
 
         return table_training(datasets, target, shaping, partial(within_memory, request=request, held=held))
     target, reference = target.with_reference("y", shaping.reference)

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import progress
-from ..arrays import Array
-from ..design.training import Training
-from ..errors import ConvergenceError, DataError, SeparationError
-from ..inference.estimate import Estimate, estimate
-from ..inference.validation import cross_validate
-from ..model.model import Model
-from ..model.records import Errors
-from ..objective.objective import Objective
-from ..problem import unpenalized_objective
-from ..solvers.exact import NotFiniteError
-from ..threads import Workers
+from logitkit import progress
+from logitkit.arrays import Array
+from logitkit.design.problem import unpenalized_objective
+from logitkit.design.training import Training
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.solvers.minimize import NotFiniteError
+from logitkit.errors import ConvergenceError, DataError, SeparationError
+from logitkit.inference.cross_validation import cross_validate
+from logitkit.inference.estimate import Estimate, estimate
+from logitkit.model.model import Model
+from logitkit.model.records import StandardErrors
+from logitkit.threads import Workers
+
 from .assembly import model_of
 from .findings import describe_findings, describe_outlier, is_far_too_wide, is_too_wide, too_wide
 from .options import Options
@@ -25,7 +26,7 @@ from .penalized import Fits
 from .uncertainty import standard_errors, why_no_errors
 
 if TYPE_CHECKING:
-    from ..inference.separation import Separation
+    from logitkit.inference.separation import Separation
 
 
 def fit_training(training: Training, options: Options, start: Array | None = None) -> Model:
@@ -61,7 +62,7 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
     training, options, bounds = fits.training, fits.options, fits.plan.bounds
     if is_far_too_wide(training):
         raise SeparationError(too_wide(training))
-    errors: Errors | str = why_no_errors(training, options)
+    errors: StandardErrors | str = why_no_errors(training, options)
     # Errors need every coefficient settled, even one that a single row among millions decides.
     accuracy = options.accuracy._replace(polish=np.inf if errors else 1e-10 / objective.source.n_rows)
     terms, start = (
@@ -72,7 +73,7 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
     if bounds is not None and not _is_within(found, bounds, found.separation):
         return None
     if found.separation:
-        from ..inference.prior import Prior
+        from logitkit.inference.prior import Prior
 
         if is_too_wide(training, len(found.dependence.copies) if found.dependence else 0):
             if bounds is not None:
@@ -82,7 +83,7 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
         if bounds is not None and not _is_within(found, bounds, None):
             return None
     if options.firth:
-        from ..inference.firth import firth_estimate
+        from logitkit.inference.firth import firth_estimate
 
         found = firth_estimate(found, accuracy)
     findings = describe_findings(found, training, options.separation, "firth" if options.firth else "prior")
@@ -116,6 +117,6 @@ def _under_penalty_or_bounds(objective: Objective, fits: Fits, start: Array | No
 
 
 def _by_cross_validation(objective: Objective, fits: Fits) -> Model:
-    alphas = fits.plan.grid(objective, fits.family(objective))
+    alphas = fits.plan.grid(objective, fits.penalty_path(objective))
     scores, _ = cross_validate(objective, fits.folds(objective), lambda _, rows: fits.along(rows, alphas))
     return fits.validated(objective, alphas, scores)[0]

@@ -4,15 +4,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from .. import progress
-from ..design.training import Training
-from ..errors import ConvergenceError, DataError, warn
-from ..inference.covariance import Robust, covariance, with_inverse_hessian
-from ..inference.estimate import Estimate
-from ..inference.robust import count_observations
-from ..model.records import PROFILED_LEVEL, Errors, Profiled
-from ..model.wald import critical_value, two_sided_p
-from ..objective.inverse import Inverse
+from logitkit import progress
+from logitkit.design.training import Training
+from logitkit.engine.objective.inverse import Inverse
+from logitkit.errors import ConvergenceError, DataError, warn
+from logitkit.inference.covariance import Robust, covariance, with_inverse_hessian
+from logitkit.inference.estimate import Estimate
+from logitkit.inference.robust import count_observations
+from logitkit.model.records import PROFILED_LEVEL, Profiled, StandardErrors
+from logitkit.model.wald import critical_value, two_sided_p
+
 from .options import Options
 
 #: With fewer clusters than this, clustered errors are known to come out too small.
@@ -31,7 +32,7 @@ def why_no_errors(training: Training, options: Options) -> str:
     return "firth" if options.firth and (training.is_sampled or "cluster" in training.roles) else ""
 
 
-def standard_errors(found: Estimate, training: Training, options: Options) -> tuple[Estimate, Errors]:
+def standard_errors(found: Estimate, training: Training, options: Options) -> tuple[Estimate, StandardErrors]:
     """The estimate, which the exact Hessian sharpens, and its errors."""
     progress.report("Computing standard errors")
     found, inverse = with_inverse_hessian(found)
@@ -44,7 +45,7 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
         se[found.objective.layout.order[found.unbounded]] = np.nan
     layout = found.objective.layout
     is_likelihood = not training.is_sampled and not training.n_clusters
-    return found, Errors(
+    return found, StandardErrors(
         kind,
         se.reshape(-1, layout.n_outputs) if layout.n_outputs > 1 else se[: se.size - layout.n_auxiliary],
         root=result.root if result.whole else None,
@@ -91,9 +92,9 @@ def _robust(kind: str, training: Training, found: Estimate) -> Robust | None:
 
 def _profile_separated(found: Estimate, inverse: Inverse, training: Training) -> dict[str, Profiled]:
     """Intervals and tests for the separated columns, where Wald's fail."""
-    from ..inference.profile import Profile
+    from logitkit.inference.profile import Profile
 
-    width, classes = found.objective.n_outputs, training.outcome.values
+    n_outputs, classes = found.objective.n_outputs, training.outcome.values
     positions = np.sort(
         found.objective.layout.order[found.unbounded[found.unbounded >= found.objective.layout.n_leading]]
     )
@@ -106,6 +107,6 @@ def _profile_separated(found: Estimate, inverse: Inverse, training: Training) ->
         with suppress(ConvergenceError):  # The fit stands without them, and `profile_intervals` says what failed.
             lower, upper = (limit if np.isfinite(limit) else None for limit in profile.limits(position))
             p = float(two_sided_p(np.sqrt([profile.chi_squared(position)]))[0])
-            prefix = f"{classes[position % width]}:" if width > 1 else ""
-            profiled[prefix + names[position // width - 1]] = Profiled(lower, upper, p)
+            prefix = f"{classes[position % n_outputs]}:" if n_outputs > 1 else ""
+            profiled[prefix + names[position // n_outputs - 1]] = Profiled(lower, upper, p)
     return profiled

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array
-from ..errors import ConvergenceError
+from logitkit.arrays import Array
+from logitkit.errors import ConvergenceError
 
 _ROWS_AT_A_TIME = 50
 

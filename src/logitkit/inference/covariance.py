@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..objective.firth import FirthObjective
-from ..objective.inverse import Inverse
-from ..objective.objective import Objective, Point
-from ..objective.statistics import root_mean_squares
-from ..solvers.cholesky import exact_inverse
+from logitkit.arrays import Array
+from logitkit.engine.objective.firth import FirthObjective
+from logitkit.engine.objective.inverse import Inverse
+from logitkit.engine.objective.objective import Objective, Point
+from logitkit.engine.objective.statistics import root_mean_squares
+from logitkit.engine.solvers.cholesky import exact_inverse
+
 from .estimate import Estimate
 
 #: The whole covariance is kept up to this many numbers (1,000 columns), and past it the errors alone.

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array, eye_array, hstack, kron
 
-from ..arrays import Array
-from ..families.base import position
-from ..objective.objective import Objective
-from ..objective.outliers import without_swamping
-from ..objective.statistics import root_mean_squares
-from ..solvers.cholesky import exact_inverse
+from logitkit.arrays import Array
+from logitkit.engine.families.base import position
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.objective.outliers import without_swamping
+from logitkit.engine.objective.statistics import root_mean_squares
+from logitkit.engine.solvers.cholesky import exact_inverse
+
 from .terms import Terms
 
 #: A column whose share of a dependence is smaller than this is rounding error, not part of it.
@@ -35,12 +36,12 @@ class NullSpace(NamedTuple):
         """As seen in a larger objective, where these coefficients have the given positions."""
         return NullSpace(positions[self.dropped], csc_array(unit_vectors(positions, size) @ self.directions))
 
-    def by_class(self, width: int) -> "NullSpace":
+    def by_class(self, n_outputs: int) -> "NullSpace":
         """From directions by column, those of each class but the reference."""
-        if width == 1:
+        if n_outputs == 1:
             return self
-        dropped = (self.dropped[:, None] * width + np.arange(1, width)).ravel()
-        return NullSpace(dropped, csc_array(kron(self.directions, eye_array(width, width - 1, k=-1), "csc")))
+        dropped = (self.dropped[:, None] * n_outputs + np.arange(1, n_outputs)).ravel()
+        return NullSpace(dropped, csc_array(kron(self.directions, eye_array(n_outputs, n_outputs - 1, k=-1), "csc")))
 
 
 class Dependence(NamedTuple):
@@ -50,7 +51,7 @@ class Dependence(NamedTuple):
     #: For each dropped column that repeats a kept one, the kept one.
     copies: dict[int, int]
     #: For each dropped column, whether its whole term is dropped.
-    is_spare: Array
+    is_whole_term: Array
 
     @property
     def redundant(self) -> list[int]:
@@ -66,7 +67,7 @@ class Dependence(NamedTuple):
 
     def among(self, columns: Array, count: int) -> "Dependence":
         copies = {int(columns[copy]): int(columns[original]) for copy, original in self.copies.items()}
-        return Dependence(self.null_space.among(columns, count), copies, self.is_spare)
+        return Dependence(self.null_space.among(columns, count), copies, self.is_whole_term)
 
 
 def unit_vectors(positions: Array, size: int) -> csc_array:
@@ -86,8 +87,8 @@ def find_dependence(objective: Objective, terms: Terms) -> Dependence:
             absorbed |= _fill_whole_terms(in_span, term_of) & ~is_own
     order = latest_first[np.argsort(~absorbed[latest_first], kind="stable")]
     null_space = _with_empty(echelon(vectors, lengths, order), empty)
-    is_spare = _fill_whole_terms(null_space.dropped, term_of)[null_space.dropped]
-    return Dependence(null_space, _copies(null_space, single), is_spare)
+    is_whole_term = _fill_whole_terms(null_space.dropped, term_of)[null_space.dropped]
+    return Dependence(null_space, _copies(null_space, single), is_whole_term)
 
 
 def find_null_space(objective: Objective) -> NullSpace:

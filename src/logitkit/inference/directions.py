@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csc_array
 
-from ..arrays import Array
-from ..errors import ConvergenceError
-from ..objective.objective import Objective
-from ..source.block import Block
+from logitkit.arrays import Array
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.source.block import Block
+from logitkit.errors import ConvergenceError
 
 
 def row_signs(block: Block) -> Array:

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.sparse import csc_array, diags_array
 
-from ..arrays import Array
-from ..objective.objective import Objective
-from ..objective.outliers import without_swamping
-from ..objective.statistics import root_mean_squares
+from logitkit.arrays import Array
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.objective.outliers import without_swamping
+from logitkit.engine.objective.statistics import root_mean_squares
+
 from .dependence import unit_vectors
 from .estimate import Estimate
 from .terms import Terms
@@ -22,11 +23,11 @@ def aliased_directions(found: Estimate, terms: Terms) -> tuple[csc_array, Array]
     """
     assert found.dependence is not None
     (dropped, directions), copies = found.dependence.null_space, found.dependence.copies
-    whole, width = found.whole, found.whole.n_outputs
+    whole, n_outputs = found.whole, found.whole.n_outputs
     is_dummy = terms.is_dummy(terms.positions(whole))
     is_open = np.array([own not in copies or is_dummy[own] or is_dummy[copies[own]] for own in dropped.tolist()])
-    sizes = root_mean_squares(without_swamping(whole))[::width]
-    return _scaled(directions[:, is_open], sizes, whole.layout.center[::width]), dropped[is_open]
+    sizes = root_mean_squares(without_swamping(whole))[::n_outputs]
+    return _scaled(directions[:, is_open], sizes, whole.layout.center[::n_outputs]), dropped[is_open]
 
 
 def separating_directions(found: Estimate) -> csc_array:
@@ -44,16 +45,18 @@ def _scaled(directions: csc_array, sizes: Array, center: Array) -> csc_array:
     return csc_array(directions @ diags_array(1 / np.where(tolerances > 0, tolerances, 1e-30)))
 
 
-def for_user(directions: csc_array, objective: Objective, width: int, groups: list[list[int]]) -> csc_array:
-    """In the user's order and origins, with `width` coefficients a column. Each of the `groups` shares its entry."""
-    step = objective.n_outputs // width
+def for_user(directions: csc_array, objective: Objective, n_outputs: int, groups: list[list[int]]) -> csc_array:
+    """The directions in the user's order and origins. The columns of each of the `groups` share an entry."""
+    step = objective.n_outputs // n_outputs
     order, center, size = objective.layout.order[::step] // step, objective.layout.center[::step], directions.shape[0]
-    to_intercepts = csc_array((center, (np.arange(size) % width, np.arange(size))), (width, size))
-    intercepts = (directions[:width] - to_intercepts @ directions).toarray()
+    to_intercepts = csc_array((center, (np.arange(size) % n_outputs, np.arange(size))), (n_outputs, size))
+    intercepts = (directions[:n_outputs] - to_intercepts @ directions).toarray()
     moved = directions.tolil() if groups else directions
     for group in groups:
         moved[group] = moved[[group[0]] * len(group)] / len(group)
-    slopes = unit_vectors(order[width:], size) @ csc_array(moved)[width:]
-    result = csc_array(slopes + unit_vectors(order[:width], size) @ csc_array(intercepts * (np.abs(intercepts) > 1)))
+    slopes = unit_vectors(order[n_outputs:], size) @ csc_array(moved)[n_outputs:]
+    result = csc_array(
+        slopes + unit_vectors(order[:n_outputs], size) @ csc_array(intercepts * (np.abs(intercepts) > 1))
+    )
     result.eliminate_zeros()
     return result

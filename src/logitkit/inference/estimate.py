@@ -1,14 +1,16 @@
 """The maximum-likelihood estimate, or its limit under separation, with what the data leaves undetermined."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Array
-from ..objective.objective import Objective
-from ..solvers.driver import Iterate, Status
-from ..solvers.exact import Accuracy, converged, minimize
+from logitkit.arrays import Array
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.solvers.driver import Iterate, Status
+from logitkit.engine.solvers.minimize import Accuracy, converged, minimize
+
 from .terms import Terms
 
 if TYPE_CHECKING:
@@ -40,8 +42,8 @@ class Estimate:
     @property
     def groups(self) -> list[list[int]]:
         """The sets of coefficients that belong to identical columns, each with the one that is fitted first."""
-        width, groups = self.objective.n_outputs, self.dependence.groups if self.dependence else []
-        return [[column * width + own for column in group] for group in groups for own in range(width)]
+        n_outputs, groups = self.objective.n_outputs, self.dependence.groups if self.dependence else []
+        return [[column * n_outputs + own for column in group] for group in groups for own in range(n_outputs)]
 
     @property
     def unbounded(self) -> Array:
@@ -49,10 +51,10 @@ class Estimate:
         if self.separation is None:
             return np.empty(0, int)
         infinite, directions = self.separation.infinite.copy(), self.separation.directions
-        width = self.objective.n_outputs
-        to_intercepts = np.kron(np.append(1, -self.objective.layout.center[width::width]), np.eye(width))
+        n_outputs = self.objective.n_outputs
+        to_intercepts = np.kron(np.append(1, -self.objective.layout.center[n_outputs::n_outputs]), np.eye(n_outputs))
         moves, sizes = np.abs(to_intercepts @ directions), np.abs(to_intercepts) @ abs(directions)
-        infinite[:width] = (moves > 1e-7 * sizes).any(axis=1)
+        infinite[:n_outputs] = (moves > 1e-7 * sizes).any(axis=1)
         for group in self.groups:
             infinite[group] = infinite[group[0]]
         return np.flatnonzero(infinite)
@@ -76,8 +78,8 @@ class Estimate:
         estimates = estimates.reshape(-1, objective.n_outputs)
         if centered:
             loose = ~objective.free[:: objective.n_outputs]
-            if objective.kinks:
-                loose &= ~objective.kinks.bounded[objective.n_outputs - 1 :: objective.n_outputs]
+            if objective.nonsmooth:
+                loose &= ~objective.nonsmooth.bounded[objective.n_outputs - 1 :: objective.n_outputs]
             rows = np.append(0, objective.layout.order[:: objective.n_outputs][loose] // objective.n_outputs)
             estimates[rows] -= estimates[rows].mean(axis=1, keepdims=True)
         return estimates
@@ -128,3 +130,14 @@ def at_rest(objective: Objective, theta: Array) -> Iterate:
     """The result where there is nothing to fit."""
     loss = objective.loss(theta)
     return Iterate(theta, loss, 0.0, Status.CONVERGED, losses=[loss])
+
+
+def null_loss(objective: Objective, has_offset: bool) -> float:
+    """The summed loss with only the intercepts, if there are any, and the offset."""
+    if not objective.free[objective.n_outputs - 1]:
+        return objective.loss(np.zeros(objective.size))
+    if not has_offset:
+        totals = objective.class_weights.tolist()
+        return sum(total * math.log1p((objective.total_weight - total) / total) for total in totals)
+    null = objective.restricted(np.arange(1 + objective.layout.n_auxiliary))
+    return converged(minimize(null, Accuracy())).loss

@@ -11,19 +11,19 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import DataError
-from ..families.binomial import probability
-from ..objective.firth import FirthObjective
-from ..objective.inverse import Inverse
-from ..objective.leverage import score_variances
-from ..objective.objective import Objective, Point
-from ..solvers.driver import run
-from ..solvers.exact import Accuracy, converged
-from ..solvers.firth_steps import FirthSteps
-from ..solvers.newton import newton
-from ..solvers.settle import settle
-from ..source.block import Block
+from logitkit.arrays import Array
+from logitkit.engine.families.binomial import probability
+from logitkit.engine.objective.firth import FirthObjective
+from logitkit.engine.objective.inverse import Inverse
+from logitkit.engine.objective.objective import Objective, Point
+from logitkit.engine.objective.statistics import score_variances
+from logitkit.engine.solvers.driver import run
+from logitkit.engine.solvers.firth_steps import FirthSteps
+from logitkit.engine.solvers.minimize import Accuracy, converged
+from logitkit.engine.solvers.newton import newton, settle
+from logitkit.engine.source.block import Block
+from logitkit.errors import DataError
+
 from .estimate import Estimate
 
 #: A score with this variance is poorly determined. One row with no event in a level of its own has 5.3.
@@ -109,14 +109,14 @@ def _other_starts(objective: FirthObjective, point: Point) -> Iterator[tuple[Arr
 
 
 def _first_crossing(block: Block, theta: Array, direction: Array) -> float:
-    scores, moves = block.scores(theta), block.times(direction)
+    scores, moves = block.linear_predictor(theta), block.times(direction)
     crosses = (scores * moves < 0) & (np.abs(scores) > 3) & (block.row_weights > 0)
     return float((-scores[crosses] / moves[crosses]).min(initial=np.inf))
 
 
 def _candidates(block: Block, theta: Array, root: Array, diagonal: Array) -> Array:
     """For each of the likeliest rows: its ranks by cost, by variance and by leverage, its score, and its columns."""
-    variances, scores = score_variances(block, root, diagonal), block.scores(theta)
+    variances, scores = score_variances(block, root, diagonal), block.linear_predictor(theta)
     rows = np.flatnonzero((variances > 4 * _CARRYING) & (block.row_weights > 0))
     variances, scores = variances[rows], scores[rows]
     costs = np.where(variances > _LOOSE, scores**2 / variances / 2 - np.log1p(variances / 4) / 2, 1e300)

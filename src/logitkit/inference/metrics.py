@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..families.binomial import BINOMIAL
-from ..matrix.arrange import arrange
-from ..objective.layout import ParameterLayout
-from ..objective.objective import Objective
-from ..solvers.exact import Accuracy, minimize
-from ..source.block import Block
-from ..source.memory import MemorySource
-from ..threads import Workers
+from logitkit.arrays import Array
+from logitkit.engine.families.binomial import BINOMIAL
+from logitkit.engine.matrix.arrange import arrange
+from logitkit.engine.objective.layout import ParameterLayout
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.solvers.minimize import Accuracy, minimize
+from logitkit.engine.source.block import Block
+from logitkit.engine.source.memory import MemorySource
+from logitkit.threads import Workers
+
 from .estimate import estimate
 
 #: Data in parts is summed up by so many scores at most.

@@ -16,18 +16,19 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..arrays import EMPTY, Array
-from ..errors import ConvergenceError
-from ..families.base import Position, Sampling, new_key
-from ..families.binomial import BINOMIAL
-from ..matrix.base import Gram
-from ..objective.kinks import Kinks
-from ..objective.layout import ParameterLayout
-from ..objective.objective import Objective, Point
-from ..objective.statistics import PRIOR_SD, column_statistics
-from ..solvers.cholesky import Cholesky
-from ..solvers.settle import settle
-from ..source.block import Block
+from logitkit.arrays import EMPTY, Array
+from logitkit.engine.families.base import Position, Sampling, new_key
+from logitkit.engine.families.binomial import BINOMIAL
+from logitkit.engine.matrix.base import Gram
+from logitkit.engine.objective.layout import ParameterLayout
+from logitkit.engine.objective.nonsmooth import NonsmoothPenalty
+from logitkit.engine.objective.objective import Objective, Point
+from logitkit.engine.objective.statistics import PRIOR_SD, column_statistics
+from logitkit.engine.solvers.cholesky import Cholesky
+from logitkit.engine.solvers.newton import settle
+from logitkit.engine.source.block import Block
+from logitkit.errors import ConvergenceError
+
 from .dependence import unit_vectors
 from .estimate import Estimate
 from .terms import Terms
@@ -37,7 +38,7 @@ _STIFFNESS = 1e5
 
 
 class Prior:
-    def __init__(self, found: Estimate, terms: Terms, bounds: Kinks | None = None) -> None:
+    def __init__(self, found: Estimate, terms: Terms, bounds: NonsmoothPenalty | None = None) -> None:
         whole, separation = found.whole, found.separation
         self._whole, self._separation, self._bounds = whole, separation, _with_floors(found, bounds)
         #: Without a reference class, shifting all of a column's coefficients takes them clear of a bound on one side.
@@ -46,7 +47,7 @@ class Prior:
         directions = [separation.directions] if separation else []
         if dependence := found.dependence:
             # Which of a term's columns is dropped follows its coding, which the prior must not see.
-            self._aliases = dependence.null_space.take(~dependence.is_spare).by_class(whole.n_outputs)
+            self._aliases = dependence.null_space.take(~dependence.is_whole_term).by_class(whole.n_outputs)
             directions.append(self._aliases.directions)
         self._directions = sparse.hstack(directions, "csc")
         self._units = column_statistics(whole).natural_unit * np.sqrt(terms.row_weight) / PRIOR_SD
@@ -68,21 +69,21 @@ class Prior:
     def best(self, theta: Array) -> Array:
         """The coefficients that the prior prefers, among those that give the remaining rows the same scores."""
         moves = self._effects @ self._directions
-        root, shift, n_walls = sparse.hstack([self._shifts, moves], "csr"), self._effects @ theta, 0
+        root, shift, n_constraints = sparse.hstack([self._shifts, moves], "csr"), self._effects @ theta, 0
         basis = sparse.hstack([sparse.csc_array((theta.size, self._shifts.shape[1])), self._directions], "csr")
         if self._bounds and not self._classes_may_shift:
-            walls, limits = _walls(self._bounds, self._units * _STIFFNESS)
-            root, n_walls = sparse.vstack([root, walls @ basis], "csr"), limits.size
-            shift = np.append(shift, walls @ theta - limits)
+            constraints, limits = _constraints(self._bounds, self._units * _STIFFNESS)
+            root, n_constraints = sparse.vstack([root, constraints @ basis], "csr"), limits.size
+            shift = np.append(shift, constraints @ theta - limits)
         rows, kept = self._separated_rows(theta, np.diff(basis.indptr) > 0)
-        posterior, order = _Posterior.of(self._whole, rows, basis[kept], root, shift, n_walls)
+        posterior, order = _Posterior.of(self._whole, rows, basis[kept], root, shift, n_constraints)
         # The first step is the prior's alone, since the place that `theta` has along the directions is arbitrary.
         flat = replace(posterior, rows=None)
         change = Cholesky(flat).step(flat.evaluate(np.zeros(flat.size)), 0, True).direction
         point, earlier = posterior.evaluate(change), np.inf
         # A Hessian from beyond a bound is far too stiff inside it, so with bounds only a fresh one can end the search.
         while rows is not None and point.loss < earlier:
-            earlier = point.loss * (1 - 1e-12) if n_walls else 0
+            earlier = point.loss * (1 - 1e-12) if n_constraints else 0
             point, last_step = settle(posterior, Cholesky(posterior), point, 1e-15 * point.loss, 500)
             if last_step is None:
                 raise ConvergenceError("The separated columns were given no finite values. Add a penalty with alpha.")
@@ -105,17 +106,17 @@ class Prior:
 def _around(block: Block, theta: Array, kept: Array) -> Block:
     rows = np.flatnonzero(block.row_weights)
     block = block.take(rows) if 2 * rows.size < block.labels.size else block
-    offset = block.scores(theta)
+    offset = block.linear_predictor(theta)
     return replace(block.select(kept[1:] - 1) if kept.size < theta.size else block, offset=offset)
 
 
-def _with_floors(found: Estimate, bounds: Kinks | None) -> Kinks | None:
+def _with_floors(found: Estimate, bounds: NonsmoothPenalty | None) -> NonsmoothPenalty | None:
     """The contests do not see an auxiliary parameter's domain, so one that runs stays above its null value."""
     whole, auxiliary = found.whole, 1 + np.arange(found.whole.layout.n_auxiliary)
     if not (found.separation and found.separation.infinite[auxiliary].any()):
         return bounds
     running = auxiliary[found.separation.infinite[auxiliary]]
-    bounds = bounds or Kinks(np.zeros(whole.size), np.full(whole.size, -np.inf), np.full(whole.size, np.inf))
+    bounds = bounds or NonsmoothPenalty(np.zeros(whole.size), np.full(whole.size, -np.inf), np.full(whole.size, np.inf))
     lower = bounds.lower.copy()
     lower[running] = whole.family.null_parameters(whole.class_weights)[running]
     return bounds._replace(lower=lower)
@@ -123,14 +124,14 @@ def _with_floors(found: Estimate, bounds: Kinks | None) -> Kinks | None:
 
 def _effects(objective: Objective, terms: Terms, units: Array, directions: Any) -> tuple[Any, Any]:
     """T in the engine's coefficients and U, for just the effects that the directions reach."""
-    positions, width = terms.positions(objective), objective.n_outputs
+    positions, n_outputs = terms.positions(objective), objective.n_outputs
     by_position = np.empty(positions.size)
-    by_position[positions] = units[::width]
+    by_position[positions] = units[::n_outputs]
     n_columns = positions.size - objective.layout.n_auxiliary
     effects, shifts = terms.effects(by_position[:n_columns] / by_position[0])
     effects = effects @ unit_vectors(positions, positions.size)[:n_columns] * by_position[0]
-    if width > 1:
-        centring = np.sqrt(2) * (np.eye(width) - 1 / width)
+    if n_outputs > 1:
+        centring = np.sqrt(2) * (np.eye(n_outputs) - 1 / n_outputs)
         effects, shifts = sparse.kron(effects, centring, "csr"), sparse.kron(shifts, centring[:, 1:], "csr")
     shifts, is_reached = sparse.csr_array(shifts), np.diff((abs(effects) @ abs(directions)).tocsr().indptr) > 0
     if shifts.nnz:
@@ -141,7 +142,7 @@ def _effects(objective: Objective, terms: Terms, units: Array, directions: Any) 
     return sparse.csr_array(effects)[is_reached], shifts[is_reached]
 
 
-def _walls(bounds: Kinks, units: Array) -> tuple[Any, Array]:
+def _constraints(bounds: NonsmoothPenalty, units: Array) -> tuple[Any, Array]:
     """A and b, where `A @ theta - b` is negative past a bound."""
     lower, upper = (np.flatnonzero(np.isfinite(side)) for side in (bounds.lower, bounds.upper))
     places, sizes = np.concatenate([lower, upper]), np.concatenate([units[lower], -units[upper]])
@@ -157,13 +158,13 @@ class _Posterior(Objective):
     basis: Any = None
     root: Any = None
     shift: Array = field(default_factory=lambda: EMPTY)
-    n_walls: int = 0
+    n_constraints: int = 0
     #: So many last coefficients have a diagonal block of the Hessian.
     n_diagonal: int = 0
 
     @classmethod
     def of(
-        cls, whole: Objective, rows: Objective | None, basis: Any, root: Any, shift: Array, n_walls: int
+        cls, whole: Objective, rows: Objective | None, basis: Any, root: Any, shift: Array, n_constraints: int
     ) -> tuple["_Posterior", Array]:
         """Also the order that it takes the basis in: a large factor's levels come last, to be eliminated first."""
         basis, root, size = basis.tocsc(), root.tocsc(), basis.shape[1]
@@ -175,7 +176,7 @@ class _Posterior(Objective):
         order, zeros = np.argsort(is_diagonal, kind="stable"), np.zeros(size)
         own = ParameterLayout(order, zeros), np.array([whole.total_weight, 0]), whole.total_weight, zeros, zeros == 0
         shared = (rows or whole).source, BINOMIAL, *own, None, None, True
-        return cls(*shared, rows, basis[:, order], root[:, order], shift, n_walls, int(is_diagonal.sum())), order
+        return cls(*shared, rows, basis[:, order], root[:, order], shift, n_constraints, int(is_diagonal.sum())), order
 
     @property
     def n_exclusive(self) -> int:
@@ -189,7 +190,7 @@ class _Posterior(Objective):
             key, loss, gradient = inner.at.key, loss + inner.loss, gradient + self.basis.T @ inner.gradient
         return Point(Position(theta, key), float(loss), gradient)
 
-    def hessian(self, at: Position, sampling: Sampling | None = None, rough: bool = False) -> Gram:
+    def hessian(self, at: Position, sampling: Sampling | None = None, float32: bool = False) -> Gram:
         n_core, root = self.size - self.n_diagonal, self._acting_root(at)
         lower, diagonal = (root.T @ root[:, :n_core]).toarray(), root.power(2).sum(axis=0)
         if self.rows:
@@ -211,8 +212,10 @@ class _Posterior(Objective):
         return Position(self.basis @ at.theta, at.key)
 
     def _acting(self, theta: Array) -> Array:
-        is_wall = np.arange(self.shift.size) >= self.shift.size - self.n_walls
-        return ~is_wall | (self.root @ theta + self.shift < 0) if self.n_walls else ~is_wall
+        is_constraint = np.arange(self.shift.size) >= self.shift.size - self.n_constraints
+        return ~is_constraint | (self.root @ theta + self.shift < 0) if self.n_constraints else ~is_constraint
 
     def _acting_root(self, at: Position) -> Any:
-        return (sparse.diags_array(self._acting(at.theta) * 1.0) @ self.root).tocsc() if self.n_walls else self.root
+        return (
+            (sparse.diags_array(self._acting(at.theta) * 1.0) @ self.root).tocsc() if self.n_constraints else self.root
+        )

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import DataError
-from ..objective.objective import Objective
-from ..source.block import Block
+from logitkit.arrays import Array
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.source.block import Block
+from logitkit.errors import DataError
 
 
 class Meat(NamedTuple):
@@ -67,11 +67,11 @@ def _residuals(block: Block, objective: Objective, theta: Array) -> Array:
 
 
 def _row_terms(block: Block, objective: Objective, theta: Array, root: Array, diagonal: Array, hc3: bool) -> Array:
-    total, width = np.zeros((sum(root.shape), root.shape[1] + 1)), objective.n_outputs
-    by_column = root.reshape(len(root) // width, -1)
+    total, n_outputs = np.zeros((sum(root.shape), root.shape[1] + 1)), objective.n_outputs
+    by_column = root.reshape(len(root) // n_outputs, -1)
     for _, part in block.parts_for(by_column):
         residuals = _residuals(part, objective, theta)
-        score_roots = part.times(by_column).reshape(len(residuals), width, root.shape[1])
+        score_roots = part.times(by_column).reshape(len(residuals), n_outputs, root.shape[1])
         # A row with frequency weight 3 is three observations, each with a third of its residual and of its leverage.
         copies = np.maximum(part.extras.get("copies", np.ones(1)), 1e-300)[:, None]
         if hc3:

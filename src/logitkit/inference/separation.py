@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from ..arrays import Array
-from ..families.base import position
-from ..objective.objective import Objective
-from ..solvers.cholesky import exact_inverse
-from ..solvers.driver import Iterate, Status
-from ..solvers.exact import Accuracy, converged, minimize
-from ..source.block import Block
+from logitkit.arrays import Array
+from logitkit.engine.families.base import position
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.solvers.cholesky import exact_inverse
+from logitkit.engine.solvers.driver import Iterate, Status
+from logitkit.engine.solvers.minimize import Accuracy, converged, minimize
+from logitkit.engine.source.block import Block
+
 from .dependence import NullSpace, echelon, find_null_space, unit_vectors
 from .directions import margins_along, moved_by, overlapping_rows, row_signs, squared_lengths
 
@@ -159,7 +160,7 @@ def find_separation(whole: Objective, result: Iterate, accuracy: Accuracy) -> tu
 def _weights_if_suspect(block: Block, stops: Sequence[Iterate], suspect: bool) -> Array:
     signs, found = row_signs(block), np.zeros(block.matrix.n_rows, bool)
     for stop in stops:
-        found |= signs * block.scores(stop.theta) > _SUSPECT_MARGIN
+        found |= signs * block.linear_predictor(stop.theta) > _SUSPECT_MARGIN
         if stop.direction is not None:
             found |= np.abs(signs * block.times(stop.direction)) > _SUSPECT_MOVE
     return block.row_weights * (found == suspect)

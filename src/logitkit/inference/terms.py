@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Array
-from ..objective.objective import Objective
+from logitkit.arrays import Array
+from logitkit.engine.objective.objective import Objective
 
 
 class Terms:

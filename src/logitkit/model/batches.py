@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from .. import progress
-from ..arrays import Array
-from ..design.columns import Columns
-from ..design.dataset import NO_ROLES, Dataset, Roles, surveyed
-from ..design.trouble import Trouble
-from ..files.options import NO_OPTIONS, FileOptions
-from ..inputs.parts import open_parts
-from ..inputs.whole import Request, is_on_dask, is_path, open_data
-from ..tables.column_type import UnsettledTypeError
+from logitkit import progress
+from logitkit.arrays import Array
+from logitkit.data.columns import Columns
+from logitkit.data.dataset import NO_ROLES, Dataset, Roles, surveyed
+from logitkit.data.files.options import NO_OPTIONS, FileOptions
+from logitkit.data.opening import Request, is_on_dask, is_path, open_data, open_parts
+from logitkit.data.tables.column_type import UnsettledTypeError
+from logitkit.design.scoring import UnscoredRows
+
 from .fitted import Fitted
 from .prediction import Scores, score
 from .reading import columns_read, request_for
@@ -40,15 +40,15 @@ def scored_parts(
 ) -> Iterator[Result]:
     """`finish` of each part's rows and scores, and of whether they are all the data. One warning covers all parts."""
     request = _request(model, options, offset, in_strata)._replace(verbatim=True)
-    request, total, n_done = request._replace(select=None) if reads_all else request, Trouble(0, []), 0
+    request, total, n_done = request._replace(select=None) if reads_all else request, UnscoredRows(0, []), 0
     with open_parts(data, request) as (datasets, _):
         work = partial(_finished, model=model, unseen=unseen, finish=finish, is_whole=datasets.is_whole)
         progress.report("Scoring")
         for attempt in surveyed(datasets, columns_read(model, request.roles, ["offset"])):
             # The parts that are out already were beyond doubt, but reading them again shows any clash with the rest.
             with suppress(UnsettledTypeError):
-                for result, trouble in islice(attempt.few_at_a_time(work), n_done, None):
-                    total, n_done = total + trouble, n_done + 1
+                for result, unscored in islice(attempt.few_at_a_time(work), n_done, None):
+                    total, n_done = total + unscored, n_done + 1
                     yield result
                 break
         if not total.n_rows and not datasets.is_whole:
@@ -64,9 +64,9 @@ def _request(model: Fitted, options: FileOptions, offset: Any, in_strata: bool) 
 
 def _finished(
     dataset: Dataset, model: Fitted, unseen: str, finish: Callable[[Dataset, Scores, bool], Result], is_whole: bool
-) -> tuple[Result, Trouble]:
+) -> tuple[Result, UnscoredRows]:
     scores = score(model, dataset, unseen)
-    return finish(dataset, scores, is_whole), scores.trouble
+    return finish(dataset, scores, is_whole), scores.unscored
 
 
 def by_row(
@@ -81,10 +81,10 @@ def by_row(
     """An array of what `convert` makes of the scores."""
     options, in_strata = FileOptions(**reading) if reading else NO_OPTIONS, in_strata and "strata" in model.roles
     if is_on_dask(data):
-        from ..inputs.on_dask import map_rows, selected
+        from logitkit.data.on_dask import map_rows, selected
 
         (request := _request(model, options, offset, in_strata)).check()
-        arrays, shape = [offset] if np.ndim(offset) else [], model.score_coefficients.shape[1:]
+        arrays, shape = [offset] if np.ndim(offset) else [], model.predictor_coefficients.shape[1:]
         example = convert(Scores(np.zeros((1, *shape)), [], Columns(None, None)))
         data = data if arrays else selected(data, request.select)
         return map_rows(
@@ -99,7 +99,7 @@ def by_row(
         model, open_data(data, Request(options, NO_ROLES if offset is None else Roles(offset=offset))), unseen
     )
     if scores.problems or scores.cautions:
-        scores.trouble.warn(_UNSCORED)
+        scores.unscored.warn(_UNSCORED)
     return convert(scores)
 
 

@@ -1,6 +1,7 @@
 """Signs that another family suits the data better."""
 
-from ..design.encoder import TableEncoder
+from logitkit.design.encoder import TableEncoder
+
 from .fitted import Fitted
 
 _MANY_LEVELS = 20
@@ -22,7 +23,7 @@ def describe_inflation(model: Fitted, most_rows: float = 20) -> str:
             and len(factor.counts) >= _MANY_LEVELS
             and sum(factor.counts) <= most_rows * len(factor.counts)
         ):
-            from ..tables.table import in_formula
+            from logitkit.data.tables.table import in_formula
 
             size = sum(factor.counts) / len(factor.counts)
             return (

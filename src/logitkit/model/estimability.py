@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import UNMOVED, Array
-from ..design.columns import Columns
+from logitkit.arrays import UNMOVED, Array
+from logitkit.data.columns import Columns
+
 from .records import Directions
 
 if TYPE_CHECKING:
@@ -36,7 +37,9 @@ def aliased_probe(model: "Fitted") -> Array | None:
 def separating_probe(model: "Fitted") -> Array | None:
     """Likewise for the rows whose score only the prior keeps finite. It has the shape of the score coefficients."""
     directions = model.estimability.separating
-    return None if directions is None else model.family.score_coefficients(_mixture(directions, model.parameters.size))
+    return (
+        None if directions is None else model.family.predictor_coefficients(_mixture(directions, model.parameters.size))
+    )
 
 
 def is_moved(scores: Array) -> Array:

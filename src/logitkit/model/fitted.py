@@ -7,23 +7,24 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from msgspec import Struct, structs
 
-from ..arrays import Array
-from ..design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
-from ..design.target import Outcome
-from ..errors import DataError, OptionError, suggestion
-from ..families.base import Family
+from logitkit.arrays import Array
+from logitkit.design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
+from logitkit.design.target import Outcome
+from logitkit.engine.families.base import Family
+from logitkit.errors import DataError, OptionError, suggestion
+
 from . import wald
 from .estimability import dependences, open_combinations
 from .records import (
     NO_ERRORS,
     PROFILED_LEVEL,
-    Errors,
     Estimability,
     Findings,
     Goodness,
     Method,
     Penalty,
     Run,
+    StandardErrors,
     Validation,
 )
 
@@ -44,7 +45,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     #: The family's further parameters, such as the gaps between thresholds.
     auxiliary: Array
     #: Or the reason that there are none, as a key of `NO_ERRORS`.
-    errors: Errors | str
+    errors: StandardErrors | str
     method: Method
     penalty: Penalty | None
     n_rows: int
@@ -67,9 +68,9 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         return np.append(self.estimates, self.auxiliary)
 
     @property
-    def score_coefficients(self) -> Array:
+    def predictor_coefficients(self) -> Array:
         """What gives a row's score, or its several."""
-        return self.family.score_coefficients(self.parameters) if self.family.needs_intercept else self.estimates
+        return self.family.predictor_coefficients(self.parameters) if self.family.needs_intercept else self.estimates
 
     def linear_predictor(self, scores: Array) -> Array:
         """Without the thresholds, if there are any."""
@@ -178,7 +179,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         """Values by coefficient, without the place of an intercept that the model lacks."""
         return values if self.intercept else values[1:]
 
-    def require_errors(self) -> Errors:
+    def require_errors(self) -> StandardErrors:
         if isinstance(self.errors, str):
             raise DataError(self.why_no_errors)
         return self.errors
@@ -220,7 +221,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         """The values and their errors, and the names."""
         if self.outcome.family_name != "ordinal":
             raise DataError("Only an ordinal model has thresholds. Fit with ordinal=True (--ordinal).")
-        values, errors = -self.score_coefficients[0], self.errors
+        values, errors = -self.predictor_coefficients[0], self.errors
         se = np.full(values.size, np.nan)
         if not isinstance(errors, str) and errors.root is not None:
             combinations = np.zeros((values.size, self.parameters.size))

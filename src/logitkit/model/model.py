@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..arrays import Array
+from logitkit.arrays import Array
+
 from . import batches
 from .fitted import Fitted
 from .prediction import classes, probabilities
@@ -53,7 +54,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, level: float = 0.95, *, offset: Any = None, **file_options: Any
     ) -> "pd.DataFrame":
         """Each row's `probability`, with `lower` and `upper` from a Wald interval for its log odds."""
-        from .intervals import with_limits
+        from logitkit.postestimation.intervals import with_limits
 
         self.family.require("predict_interval")
         return batches.as_table(self, data, offset, "nan", file_options, partial(with_limits, self, level=level))
@@ -62,7 +63,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
     ) -> "pd.DataFrame":
         """Each row's log odds, split into a `(baseline)` and each variable's contribution."""
-        from .explanation import contributions
+        from logitkit.postestimation.explanation import contributions
 
         return batches.as_table(self, data, offset, unseen, file_options, partial(contributions, self))
 
@@ -70,13 +71,13 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, top: int = 3, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
     ) -> "pd.DataFrame":
         """Each row's largest contributions, as `reason_1`, `contribution_1` and so on."""
-        from .explanation import reasons
+        from logitkit.postestimation.explanation import reasons
 
         return batches.as_table(self, data, offset, unseen, file_options, partial(reasons, self, top=top))
 
     def to_sql(self, *, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:
         """One SQL expression for the probability, which is NULL where `predict_proba` gives NaN."""
-        from .sql import to_sql
+        from logitkit.export.sql import to_sql
 
         return to_sql(self, of, offset, booleans)
 
@@ -88,7 +89,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         It maps `log_loss`, `auc`, `average_precision`, `ks`, `brier`, `calibration_slope`, `calibration_intercept`
         and more to numbers, and `confusion` (at the threshold) and `gains` (in so many groups) to tables.
         """
-        from .evaluation import evaluate
+        from logitkit.postestimation.evaluation import evaluate
 
         return evaluate(self, data, y, threshold, groups, given)
 
@@ -96,31 +97,31 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, *, level: float = 0.95, columns: Sequence[str] | None = None, **given: Any
     ) -> "pd.DataFrame":
         """Profile-likelihood intervals from the training rows: penalised for Firth, and infinite where unbounded."""
-        from .likelihood_tests import profile_intervals
+        from logitkit.postestimation.likelihood_tests import profile_intervals
 
         return profile_intervals(self, data, y, level, columns, given)
 
     def lr_tests(self, data: Any, y: Any = None, **given: Any) -> "pd.DataFrame":
         """Type II likelihood-ratio tests from the training rows: each term, without the interactions that hold it."""
-        from .likelihood_tests import lr_tests
+        from logitkit.postestimation.likelihood_tests import lr_tests
 
         return lr_tests(self, data, y, given)
 
     def lr_test(self, other: "Model", data: Any = None, y: Any = None, **given: Any) -> "pd.Series":
         """The likelihood-ratio test between two nested models. Firth, separation and recoded terms need the data."""
-        from .likelihood_tests import lr_test
+        from logitkit.postestimation.likelihood_tests import lr_test
 
         return lr_test(self, other, data, y, given)
 
     def proportional_odds_test(self, data: Any, y: Any = None, **given: Any) -> "pd.DataFrame":
         """For an ordinal model, score tests from the training rows that each term acts alike at every threshold."""
-        from .proportional_odds import proportional_odds_test
+        from logitkit.postestimation.proportional_odds import proportional_odds_test
 
         return proportional_odds_test(self, data, y, given)
 
     def wald_test(self, hypothesis: Any, value: Any = 0.0) -> "pd.Series":
         """Test equations such as `"a = b, c = 1"`; or that `{name: factor}`, or each row of a matrix, gives `value`."""
-        from .contrasts import wald_test
+        from logitkit.postestimation.wald_tests import wald_test
 
         return wald_test(self, hypothesis, value)
 
@@ -128,7 +129,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, *, variables: Sequence[str] | None = None, level: float = 0.95, **given: Any
     ) -> "pd.DataFrame":
         """Average marginal effects over the training rows: slopes for numbers, differences for 0/1 and categories."""
-        from .margins import margins
+        from logitkit.postestimation.margins import margins
 
         return margins(self, data, y, variables, level, given)
 
@@ -139,13 +140,13 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
 
     def vif(self, data: Any = None, y: Any = None, **given: Any) -> "pd.DataFrame":
         """Generalised variance inflation by term. A model with robust errors needs the training rows."""
-        from .diagnostics import vif
+        from logitkit.postestimation.diagnostics import vif
 
         return vif(self, data, y, given)
 
     def influence(self, data: Any, y: Any = None, **given: Any) -> "pd.DataFrame":
         """Each training row's residuals, leverage and Cook's distance; NaN for the rows that the fit left out."""
-        from .diagnostics import influence
+        from logitkit.postestimation.diagnostics import influence
 
         return influence(self, data, y, given)
 
@@ -158,7 +159,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         digits: int = 2,
     ) -> str:
         """The odds ratios as a table for a paper, with reference rows. `per` is as in `odds_ratios`."""
-        from .paper_table import paper_table
+        from logitkit.export.paper_table import paper_table
 
         return paper_table(self, form, level, per, digits)
 
@@ -189,25 +190,25 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         Effects and performance need `data`, with its target. The page recognises the fitted rows, and calls others
         held out only with `held_out=True`. `per` is as in `odds_ratios`.
         """
-        from .report.page import report
+        from logitkit.report.page import report
 
         return report(self, path, data, y, held_out, per, given)
 
     def plot_loss(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the loss by iteration on a log scale, with its minimum marked. With `path`, save the picture."""
-        from .plots.fitting import plot_loss
+        from logitkit.report.charts.fitting import plot_loss
 
         return plot_loss([self], path, ax)
 
     def plot_path(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
         """For `alpha="cv"`, draw the largest coefficients against alpha."""
-        from .plots.fitting import path_chart, plot_by_alpha
+        from logitkit.report.charts.fitting import path_chart, plot_by_alpha
 
         return plot_by_alpha(path_chart(trace := self.require_validation().trace, self.alpha), trace, path, ax)
 
     def plot_validation(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
         """For `alpha="cv"`, draw the held-out log loss against alpha."""
-        from .plots.fitting import plot_by_alpha, validation_chart
+        from logitkit.report.charts.fitting import plot_by_alpha, validation_chart
 
         return plot_by_alpha(validation_chart(validation := self.require_validation()), validation.trace, path, ax)
 
@@ -215,7 +216,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
         """For a model of one numeric column, draw its probability over the rows. Arrays need their target `y`."""
-        from .plots.fit import plot_sigmoid
+        from logitkit.report.charts.sigmoid import plot_sigmoid
 
         return plot_sigmoid(self, data, y, given, path, ax)
 
@@ -223,7 +224,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
         """For a model of two numeric columns, draw the rows, and the line on which the probability is a half."""
-        from .plots.fit import plot_boundary
+        from logitkit.report.charts.sigmoid import plot_boundary
 
         return plot_boundary(self, data, y, given, path, ax)
 
@@ -236,7 +237,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         max_rows: int = 40,
     ) -> "Axes":
         """Draw a forest plot of up to `max_rows` odds ratios, with 95% intervals. `per` is as in `odds_ratios`."""
-        from .plots.odds import plot_odds_ratios
+        from logitkit.report.charts.odds import plot_odds_ratios
 
         return plot_odds_ratios(self, path, ax, per, max_rows)
 
@@ -250,9 +251,9 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         **given: Any,
     ) -> "Axes":
         """Draw the average probability if every row had the same value of `variable`, and kept its others."""
-        from .plots.chart import draw
-        from .plots.effects import effect
-        from .plots.rows import plotted_rows, sample
+        from logitkit.report.charts.chart import draw
+        from logitkit.report.charts.effects import effect
+        from logitkit.report.charts.selection import plotted_rows, sample
 
         return draw(effect(self, sample(plotted_rows(self, data, y, given)), variable), path, ax)
 
@@ -260,7 +261,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
         """Draw the share of events caught against the share of non-events flagged, with the AUC."""
-        from .plots.performance import plot, roc
+        from logitkit.report.charts.performance import plot, roc
 
         return plot(roc, self, data, y, path, ax, given)
 
@@ -268,7 +269,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
         """Draw precision against recall, with the average precision."""
-        from .plots.performance import plot, precision_recall
+        from logitkit.report.charts.performance import plot, precision_recall
 
         return plot(precision_recall, self, data, y, path, ax, given)
 
@@ -276,7 +277,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
         """Draw the observed event rate against the predicted one, in up to ten groups."""
-        from .plots.performance import calibration, plot
+        from logitkit.report.charts.performance import calibration, plot
 
         return plot(calibration, self, data, y, path, ax, given)
 
@@ -284,7 +285,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
         """Draw the shares of events and of non-events from the highest score down, and their widest gap."""
-        from .plots.performance import ks, plot
+        from logitkit.report.charts.performance import ks, plot
 
         return plot(ks, self, data, y, path, ax, given)
 
@@ -292,7 +293,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
         """Draw the share of events caught against the share of rows, from the highest score down."""
-        from .plots.performance import gains, plot
+        from logitkit.report.charts.performance import gains, plot
 
         return plot(gains, self, data, y, path, ax, given)
 
@@ -300,12 +301,12 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
         """Draw the counts of actual against most probable classes."""
-        from .plots.confusion import plot_confusion
+        from logitkit.report.charts.confusion import plot_confusion
 
         return plot_confusion(self, data, y, path, ax, given)
 
     def _repr_html_(self) -> str:
-        from .report.page import notebook_card
+        from logitkit.report.page import notebook_card
 
         return notebook_card(self)
 

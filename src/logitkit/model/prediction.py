@@ -6,25 +6,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, is_on_device, on_host, take_rows
-from ..design import scoring
-from ..design.columns import Columns
-from ..design.dataset import Dataset
-from ..design.encoder import ArrayEncoder, TableEncoder
-from ..design.frame import Frame
-from ..design.matrix_training import libsvm_columns
-from ..design.rows import read_numbers, read_strata
-from ..design.trouble import SCORED_ANYWAY, UNDETERMINED, UNSEEN, Problem, Trouble
-from ..errors import DataError, OptionError, counted, warn
-from ..matrix.dense import LargeDenseMatrix
-from ..threads import Workers
+from logitkit.arrays import Array, is_on_device, on_host, take_rows
+from logitkit.data.columns import Columns
+from logitkit.data.dataset import Dataset
+from logitkit.design import scoring
+from logitkit.design.encoder import ArrayEncoder, TableEncoder
+from logitkit.design.frame import Frame
+from logitkit.design.matrix_training import libsvm_columns
+from logitkit.design.products import averaged_over
+from logitkit.design.rows import read_numbers, read_strata
+from logitkit.design.scoring import SCORED_ANYWAY, UNDETERMINED, UNSEEN, Problem, UnscoredRows
+from logitkit.engine.matrix.dense import LargeDenseMatrix
+from logitkit.errors import DataError, OptionError, counted, warn
+from logitkit.threads import Workers
+
 from .estimability import aliased_probe, as_matrix, is_moved, moves_along
 from .fitted import Fitted
-from .products import averaged_over
 from .reading import completed_roles, require_role_units
 
 if TYPE_CHECKING:
-    from ..tables.table import Table
+    from logitkit.data.tables.table import Table
 
 #: Scoring is a single pass, so it repays loading the kernels later than fitting does.
 _LARGE_CELLS = 1 << 22
@@ -40,14 +41,14 @@ class Scores(NamedTuple):
     #: The rows as the model encodes them, and their variables if they came from a table.
     columns: Columns
     frame: Frame | None = None
-    #: As in `Trouble`.
+    #: As in `UnscoredRows`.
     cautions: Mapping[str, int] = {}
     #: Each row's stratum, where probabilities need it; -1 is none.
     strata: Array | None = None
 
     @property
-    def trouble(self) -> Trouble:
-        return Trouble(len(self.values), self.problems, self.cautions)
+    def unscored(self) -> UnscoredRows:
+        return UnscoredRows(len(self.values), self.problems, self.cautions)
 
 
 def score(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores:
@@ -66,9 +67,9 @@ def score(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores:
             scores.values[problem.rows] = np.nan
         if unseen == "raise":
             first = min(int(problem.rows[0]) for problem in scores.problems)
-            trouble, where = scores.trouble, dataset.where(first)
+            unscored, where = scores.unscored, dataset.where(first)
             raise DataError(
-                f"{trouble.share} cannot be scored: {trouble.causes}. The first is {where}. Correct them, or pass "
+                f"{unscored.share} cannot be scored: {unscored.causes}. The first is {where}. Correct them, or pass "
                 "unseen='nan'."
             )
     return scores
@@ -106,7 +107,7 @@ def plain_scores(model: Fitted, dataset: Dataset, average: bool = False) -> Scor
     if isinstance(encoder, TableEncoder):
         return _score_table(model, encoder, _require_table(encoder, dataset), average)
     columns = _matrix_columns(encoder, dataset)
-    values = linear_scores(columns, model.score_coefficients)
+    values = linear_scores(columns, model.predictor_coefficients)
     return Scores(values, _matrix_problems(encoder, columns, values), columns, None, matrix_cautions(model, columns))
 
 
@@ -150,7 +151,7 @@ def linear_scores(columns: Columns, estimates: Array) -> Array:
 
 def _dense_scores(dense: Array, coefficients: Array, intercept: Array) -> Array:
     if is_on_device(dense):
-        from ..matrix.device import DeviceMatrix
+        from logitkit.engine.matrix.device import DeviceMatrix
 
         return DeviceMatrix(dense, np.zeros(dense.shape[1])).times(coefficients) + intercept
     if dense.size > _LARGE_CELLS and LargeDenseMatrix.can_read(dense):
@@ -234,18 +235,18 @@ def _score_table(model: Fitted, encoder: TableEncoder, table: "Table", average: 
         matrix = table.matrix(names)
         scoring.require_units(table, encoder.units, names)
         columns = Columns(matrix, None, np.arange(len(names)))
-        if np.isfinite(values := linear_scores(columns, model.score_coefficients)).all():
+        if np.isfinite(values := linear_scores(columns, model.predictor_coefficients)).all():
             return Scores(values, [], columns, Frame(table.n_rows, dict(zip(names, matrix.T))))
     frame = scoring.read_frame(encoder, table)
     factor_values = encoder.factor_values(frame)
     problems = scoring.find_problems(encoder, frame, factor_values)
     with np.errstate(invalid="ignore", over="ignore"):
         encoded = encoder.encode(factor_values, frame.n_rows)
-        values = linear_scores(encoded, model.score_coefficients)
+        values = linear_scores(encoded, model.predictor_coefficients)
         moves = None if probe is None else linear_scores(encoded, probe)
         unseen = [problem for problem in problems if problem.cause == UNSEEN and average]
         for rows, names, columns in _at_other_levels(encoder, factor_values, unseen):
-            values[rows] = linear_scores(columns, averaged_over(encoder, model.score_coefficients, names))
+            values[rows] = linear_scores(columns, averaged_over(encoder, model.predictor_coefficients, names))
             if moves is not None and probe is not None:
                 moves[rows] = linear_scores(columns, averaged_over(encoder, probe, names))
     if moves is not None:

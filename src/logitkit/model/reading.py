@@ -4,16 +4,17 @@ from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..design.dataset import Dataset, Roles
-from ..design.encoder import TableEncoder
-from ..design.scoring import require_units
-from ..errors import DataError
-from ..files.options import FileOptions
-from ..inputs.whole import Request
+from logitkit.data.dataset import Dataset, Roles
+from logitkit.data.files.options import FileOptions
+from logitkit.data.opening import Request
+from logitkit.design.encoder import TableEncoder
+from logitkit.design.scoring import require_units
+from logitkit.errors import DataError
+
 from .fitted import Fitted
 
 if TYPE_CHECKING:
-    from ..tables.table import Table
+    from logitkit.data.tables.table import Table
 
 
 def training_roles(model: Fitted) -> Roles:
@@ -35,7 +36,7 @@ def columns_read(model: Fitted, given: Roles, used: Collection[str]) -> list[str
 def request_for(model: Fitted, options: FileOptions, given: Roles, used: Collection[str]) -> Request:
     if not (names := columns_read(model, given, used)) or not isinstance(encoder := model.encoder, TableEncoder):
         return Request(options, given)
-    encoded_bytes = encoder.row_bytes + 8 * model.score_coefficients[0].size
+    encoded_bytes = encoder.row_bytes + 8 * model.predictor_coefficients[0].size
     check = partial(model.family.require, *["data in parts"] * ("strata" in used))
     return Request(options, given, partial(_named, names), max(encoded_bytes / (16 * len(names)), 1), check=check)
 

@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..arrays import Array
-from ..design.training import Dropped, Strata
+from logitkit.arrays import Array
+from logitkit.design.training import Dropped, Strata
+
 from .separation import Separation
 
 Method = Literal["mle", "shrunk", "firth", "penalized"]
@@ -58,7 +59,7 @@ class Profiled(Struct, frozen=True):
         return -math.inf if self.lower is None else self.lower, math.inf if self.upper is None else self.upper
 
 
-class Errors(Struct, frozen=True, eq=False, omit_defaults=True):
+class StandardErrors(Struct, frozen=True, eq=False, omit_defaults=True):
     """The covariance is `root @ root.T + diag(diagonal)`; very wide models keep only `se`.
 
     It is that of the model's `parameters`, and `se` has the shape of its `estimates`.
@@ -90,7 +91,7 @@ class Estimability(Struct, frozen=True, eq=False, omit_defaults=True):
     #: By place in `parameters`. Only the perfectly predicted rows move along these.
     separating: Directions | None = None
     #: Coefficients that give the same scores as `estimates`, but favour no reference level, if those do.
-    balanced: Array | None = None
+    reference_free: Array | None = None
 
 
 class Penalty(Struct, frozen=True, omit_defaults=True):

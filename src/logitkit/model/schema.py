@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from ..arrays import Array
+from logitkit.arrays import Array
 
 VERSION = 3
 Level = bool | int | float | str
@@ -83,7 +83,7 @@ class Profiled(_Record):
     p: float
 
 
-class Errors(_Record):
+class StandardErrors(_Record):
     kind: str
     se: Array
     root: Array | None = None
@@ -102,7 +102,7 @@ class Directions(_Record):
 class Estimability(_Record):
     aliased: Directions | None = None
     separating: Directions | None = None
-    balanced: Array | None = None
+    reference_free: Array | None = None
 
 
 class Penalty(_Record):
@@ -198,7 +198,7 @@ class Model(_Record):
     intercept: bool
     estimates: Array
     auxiliary: Array
-    errors: Errors | str
+    errors: StandardErrors | str
     method: str
     penalty: Penalty | None
     n_rows: int

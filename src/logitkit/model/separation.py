@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..design.target import Outcome
-from ..errors import counted, listing
-from ..tables.categories import Level
+from logitkit.data.tables.categories import Level
+from logitkit.design.target import Outcome
+from logitkit.errors import counted, listing
 
 #: So many causes are kept.
 LISTED = 8

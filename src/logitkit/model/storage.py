@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
-from ..design.encoder import TableEncoder
-from ..design.validation import check_encoder
-from ..errors import DataError
-from ..files.atomic import replacing
+from logitkit.data.files.atomic import replacing
+from logitkit.design.encoder import TableEncoder, check_encoder
+from logitkit.errors import DataError
+
 from . import schema
 from .migrations import migrated
 from .model import Model
@@ -102,5 +102,5 @@ def _check(model: Model) -> None:
             and all(0 <= place < count for place in directions.places + directions.pivots)
         ):
             raise ValueError("its undetermined directions do not match its coefficients")
-    if open_ways.balanced is not None and open_ways.balanced.shape != size:
+    if open_ways.reference_free is not None and open_ways.reference_free.shape != size:
         raise ValueError("the number of balanced coefficients does not match the number of columns")

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..design.encoder import INTERCEPT, TableEncoder
-from ..errors import counted, listing
-from ..text import aligned, number, paragraph
+from logitkit.design.encoder import INTERCEPT, TableEncoder
+from logitkit.errors import counted, listing
+from logitkit.text import aligned, number, paragraph
+
 from .cautions import describe_inflation, describe_order
 from .estimability import dependences
 from .fitted import Fitted

@@ -5,8 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import OptionError
+from logitkit.arrays import Array
+from logitkit.errors import OptionError
 
 
 def two_sided_p(z: Array) -> Array:

@@ -1,0 +1,56 @@
+"""Some rows of a table. The columns' types are those of the whole."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from logitkit.arrays import Array
+
+from .categories import Categories
+from .column_type import Evidence, Survey
+from .table import Table
+
+
+class Subset(Table):
+    def __init__(self, whole: Table, rows: Array) -> None:
+        super().__init__(whole.names, rows.size, lambda position: whole.column_at(position).take(rows))
+        self._whole, self._rows, where = whole, rows, whole.where
+        self.row_labels, self.labels, self.units = whole.row_labels, whole.labels, whole.units
+        self.decimals, self.trained_decimals = whole.decimals, whole.trained_decimals
+        self.type_cells = whole.type_cells
+        self.where = lambda row: where(rows[row])
+
+    def resolve(self, name: str) -> str | None:
+        return self._whole.resolve(name)
+
+    def require(self, name: str) -> None:
+        self._whole.require(name)
+
+    def is_numeric(self, name: str) -> bool:
+        return self._whole.is_numeric(name)
+
+    def is_declared_category(self, name: str) -> bool:
+        return self._whole.is_declared_category(name)
+
+    def declared_order(self, name: str) -> list[Any]:
+        return self._whole.declared_order(name)
+
+    def value_codes(self, name: str) -> dict[Any, Any]:
+        return self._whole.value_codes(name)
+
+    def evidence(self, name: str) -> Evidence:
+        return self._whole.evidence(name)
+
+    def with_survey(self, survey: Survey) -> "Subset":
+        return Subset(self._whole.with_survey(survey), self._rows)
+
+    def caution_on_numbers(self, name: str) -> str | None:
+        return self._whole.caution_on_numbers(name)
+
+    def numbers(self, name: str) -> Array:
+        return self._whole.numbers(name)[self._rows]
+
+    def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
+        return self._whole.categories(name, known).take(self._rows)
+
+    def cells(self, name: str) -> Categories:
+        return self._whole.cells(name).take(self._rows)

@@ -1,0 +1,1 @@
+"""The numerical core. It knows rows only as blocks of numbers, and nothing of tables, formulas or names."""

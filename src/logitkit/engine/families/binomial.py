@@ -1,0 +1,191 @@
+"""Events out of trials: loss = log(1 + exp(eta)) - label * eta, where the label is the row's share of events."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import EMPTY, LEAST_CURVATURE, LEAST_ODDS, UNMOVED, Array, namespace_of, on_host, or_empty
+from logitkit.engine.matrix.base import Matrix
+from logitkit.engine.matrix.dense import LargeDenseMatrix
+from logitkit.engine.source.base import Source
+from logitkit.engine.source.block import Block
+
+from .base import FAR, Derivatives, Family, Position, Sampling
+
+
+def probability(eta: Array) -> Array:
+    """The sigmoid, accurate in both tails."""
+    result = np.negative(eta)
+    with np.errstate(over="ignore"):
+        np.exp(result, out=result)
+    result += 1
+    return np.reciprocal(result, out=result)
+
+
+def row_losses(eta: Array, labels: Array) -> Array:
+    return np.subtract(eta > 0, labels, dtype=float) * eta + np.log1p(np.exp(-np.abs(eta)))
+
+
+def plain_derivatives(eta: Any, labels: Any, weights: Any) -> Derivatives:
+    """It runs on the device that holds `eta`. One exponential gives p and 1 - p without cancellation."""
+    xp = namespace_of(eta)
+    odds = xp.exp(-abs(eta))
+    odds[odds < LEAST_ODDS] = 0.0
+    larger_share = 1 / (1 + odds)
+    smaller_share = odds * larger_share
+    miss = xp.astype(~xp.signbit(eta), xp.float64) - xp.astype(labels, xp.float64, copy=False)
+    residuals = miss - xp.copysign(smaller_share, eta)
+    curvature = xp.maximum(smaller_share * larger_share, LEAST_CURVATURE * abs(residuals))
+    losses = miss * eta + xp.log1p(odds)
+    if weights is None:
+        return Derivatives(float(xp.sum(losses)), residuals, curvature)
+    return Derivatives(float(weights @ losses), residuals * weights, curvature * weights)
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    title = "Logistic regression"
+    has_row_weights = can_sample = True
+
+    def derivatives(self, block: Block, eta: Array, curvature: Array | None = None) -> Derivatives:
+        """`curvature` is room that the compiled loop may fill."""
+        if not block.matrix.compiled:
+            rows = block.beside(eta)
+            return plain_derivatives(eta, rows.labels, rows.weights)
+        from logitkit.engine.kernels.link import link
+
+        curvature = np.empty(eta.size) if curvature is None else curvature
+        return Derivatives(link(eta, block.labels, or_empty(block.weights), curvature), eta, curvature)
+
+    def loss_and_gradient(self, block: Block, at: Position, norm_scale: Array | None = None) -> Array:
+        """With `norm_scale`, a dense pass measures the rows' lengths on its way."""
+        if not (matrix := block.matrix).compiled:
+            return super().loss_and_gradient(block, at)
+        curvature, result = block.space(0)[: matrix.n_rows], np.zeros(at.theta.size + 1)
+        if isinstance(matrix, LargeDenseMatrix):
+            from logitkit.engine.kernels.dense import evaluate
+
+            key = None if norm_scale is None else norm_scale.tobytes()
+            scale = EMPTY if norm_scale is None or block.holds("norms", key) else norm_scale[1:]
+            norms = block.space(1)
+            rows = block.labels, or_empty(block.weights), or_empty(block.offset)
+            result[0] = evaluate(matrix.layout, at.theta, *rows, scale, result[1:], curvature, norms)
+            if scale.size:
+                block.cache["norms"] = key, norms[: matrix.n_rows]
+        else:
+            result[0], residuals, _ = self.derivatives(block, block.linear_predictor(at.theta), curvature)
+            result[1], result[2:] = residuals.sum(), matrix.transposed_times(residuals)
+        block.cache["curvature"] = at.key, curvature
+        return result
+
+    def _hessian_rows(self, block: Block, at: Position, sampling: Sampling | None) -> tuple[Array | None, Any]:
+        """The rows that a Hessian is taken from (`None` for all), and their weights in it."""
+
+        def choose() -> tuple[Array | None, Any]:
+            weights = self.curvature(block, at)
+            if sampling is None:
+                return None, weights.copy() if block.matrix.compiled else weights
+            from logitkit.engine.kernels.sampling import choose_rows
+
+            scale = sampling.norm_scale
+            norms = block.cached("norms", scale.tobytes(), lambda: block.matrix.times(scale[1:], squared=True))
+            rate = sampling.rows_per_leverage
+            return choose_rows(weights, norms, rate * scale[0], rate, sampling.least_chance, block.first_row)
+
+        return block.cached("hessian rows", (at.key, sampling and sampling.key), choose)
+
+    def add_hessian(self, block: Block, total: Array, at: Position, sampling: Sampling | None, float32: bool) -> None:
+        rows, weights = self._hessian_rows(block, at, sampling)
+        add_gram(block.matrix if rows is None else block.matrix.take(rows), weights, total, float32)
+
+    def hessian_times(self, block: Block, at: Position, vector: Array) -> Array:
+        if isinstance(block.matrix, LargeDenseMatrix):
+            from logitkit.engine.kernels.dense import gram_times
+
+            product = np.zeros(vector.size)
+            gram_times(block.matrix.layout, self.curvature(block, at), vector.astype(float), product)
+            return product.astype(vector.dtype, copy=False)
+        matrix = block.matrix.in_float32() if vector.dtype == np.float32 else block.matrix
+        moves = matrix.times(matrix.placed(vector[1:]))
+        moves += float(vector[0])
+        moves *= self.curvature(block, at)
+        return np.append(float(namespace_of(moves).sum(moves)), matrix.transposed_times(moves)).astype(vector.dtype)
+
+    def hessian_in_basis(self, block: Block, at: Position, vectors: Array) -> Array:
+        weights = on_host(self.curvature(block, at))
+        total = np.zeros((sum(vectors.shape), vectors.shape[1]))
+        for rows, part in block.parts_for(vectors):
+            moves = part.times(vectors)
+            weighted = moves * weights[rows, None]
+            total += np.vstack([part.transposed_times(weighted), moves.T @ weighted])
+        return total
+
+    def hessian_edges(self, source: Source, at: Position) -> Array:
+        return source.sum(lambda block: block.moments(self.curvature(block, at)))
+
+    def n_exclusive(self, source: Source) -> int:
+        return source.n_exclusive
+
+    def pass_cost(self, source: Source) -> float:
+        return max(source.n_entries, 1)
+
+    def gram_cost(self, source: Source) -> float:
+        return source.gram_cost
+
+    def dual_terms(
+        self, block: Block, at: Position, hessian_at: Position, sampling: Sampling | None, step: Array
+    ) -> tuple[float, float]:
+        """Row by row, with the curvature p (1 - p) in place of both outcomes' probabilities."""
+        rows, weights = self._hessian_rows(block, hessian_at, sampling)
+        current = self.curvature(block, at)
+        if rows is None:
+            change = block.times(block.matrix.placed(step))
+        else:
+            change, current = block.matrix.take(rows).times(step[1:]) + step[0], current[rows]
+        change *= weights
+        return dual_sums(change, current, weights)
+
+    def curvature_fall(self, block: Block, earlier: Position, at: Position) -> float:
+        before = on_host(self._hessian_rows(block, earlier, None)[1])
+        return float((before / np.maximum(on_host(self.curvature(block, at)), 1e-300)).max(initial=1))
+
+    def null_parameters(self, totals: Array) -> Array:
+        return np.log(totals[1:] / totals[0]) if totals[0] > 0 and totals[1] > 0 else np.zeros(1)
+
+    def probabilities(self, eta: Array, strata: Array | None = None) -> Array:
+        return probability(eta)
+
+    def row_losses(self, eta: Array, labels: Array) -> Array:
+        return row_losses(eta, labels)
+
+    def limits(self, moves: Array, labels: Array, strata: Array | None = None) -> Array:
+        return FAR * (np.abs(moves) > UNMOVED) * (2.0 * labels - 1)
+
+    def probability_of(self, eta: Array, index: int) -> tuple[Array, Array]:
+        fitted = probability(eta)
+        return fitted, fitted * (1 - fitted)
+
+    def probability_bend(self, eta: Array, index: int, moves: Array) -> Array:
+        fitted, rates = self.probability_of(eta, index)
+        return rates * (1 - 2 * fitted) * moves
+
+
+BINOMIAL = Binomial()
+
+
+def add_gram(matrix: Matrix, weights: Any, total: Array, float32: bool) -> None:
+    """Add [1, X]'W[1, X], in the form that `Family.add_hessian` describes."""
+    total[0, -1] += float(namespace_of(weights).sum(weights))
+    matrix.add_gram(weights, total[1:, 0], total[1:, 1:-1], total[1:, -1], float32)
+
+
+def dual_sums(change: Any, current: Any, earlier: Any) -> tuple[float, float]:
+    xp = namespace_of(change)
+    if not change.size:
+        return 0.0, 0.0
+    if xp.min(current) < 1e-290 and xp.any((current < 1e-290) & (earlier != 0)):
+        return 0.0, 1.0  # A row that has lost all its curvature has no residual left to prove anything with.
+    with np.errstate(over="ignore", invalid="ignore"):
+        relative = change / xp.maximum(current, 1e-300)
+        return float(xp.sum(relative * change)), float(xp.max(abs(relative)))

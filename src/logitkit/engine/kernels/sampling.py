@@ -1,0 +1,46 @@
+"""Reproducible row samples."""
+
+import numpy as np
+from numpy import uint64
+
+from logitkit.arrays import Array
+
+from .compiler import helper, kernel
+
+
+@helper
+def _draw(number: int) -> float:
+    """Uniform on [0, 1), from a hash of the row's number, so that the cut into blocks does not affect a sample."""
+    bits = uint64(number) * uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> uint64(32))) * uint64(0xD6E8FEB86659FD93)
+    return np.int32(bits >> uint64(33)) * 2.0**-31
+
+
+@kernel
+def choose_rows(
+    weights: Array, importance: Array, base: float, slope: float, least_chance: float, first_number: int
+) -> tuple[Array, Array]:
+    """Keep a row with chance `weight * (base + slope * importance)`, but at least `least_chance`.
+
+    Returns the rows, and their weights divided by their chances. Empty `weights` are all 1.
+    """
+
+    def weight(row: int) -> float:
+        return weights[row] if weights.size else 1.0
+
+    def chance(row: int) -> float:
+        return min(max(weight(row) * (base + slope * importance[row]), least_chance), 1.0)
+
+    keep = np.empty(importance.size, np.uint8)
+    count = 0
+    for row in range(importance.size):
+        keep[row] = _draw(first_number + row) < chance(row)
+        count += keep[row]
+    rows, inflated = np.empty(count + 1, np.int64), np.empty(count)
+    position = 0
+    for row in range(importance.size):  # Always writing, and advancing when chosen, has no branch to mispredict.
+        rows[uint64(position)] = row
+        position += keep[row]
+    for position in range(count):
+        inflated[position] = weight(rows[position]) / chance(rows[position])
+    return rows[:count], inflated

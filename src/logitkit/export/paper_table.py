@@ -1,0 +1,135 @@
+"""A table of odds ratios for a paper, with a row for each reference level."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.design.encoder import TableEncoder
+from logitkit.errors import OptionError
+from logitkit.model.fitted import Fitted
+from logitkit.text import printable, spreadsheet_text
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+class Row(NamedTuple):
+    variable: str
+    level: str
+    #: The odds ratio, its limits and its p-value.
+    numbers: tuple[float, float, float, float]
+    note: str
+
+
+def paper_table(model: Fitted, form: str, level: float, per: Mapping[str, float] | None, digits: int) -> str:
+    if form not in ("markdown", "latex", "csv"):
+        raise OptionError(f"A table cannot be {form!r}. Choose from 'markdown', 'latex' and 'csv'.")
+    views = (
+        {f"{key}: ": view for key, view in model.class_views().items()} if model.outcome.is_multinomial else {"": model}
+    )
+    rows = [
+        row._replace(variable=prefix + row.variable)
+        for prefix, view in views.items()
+        for row in table_rows(view, level, per or {})
+    ]
+    if form == "csv":
+        return _csv(rows)
+    header = ["Variable", "Level", "Odds ratio", f"{100 * level:g}% CI", "p"]
+    cells = [
+        [row.variable * (not index or row.variable != rows[index - 1].variable), row.level, *shown_cells(row, digits)]
+        for index, row in enumerate(rows)
+    ]
+    if form == "markdown":
+        lines = [
+            [re.sub(r"([\\`*_\[\]<>|&$~!#])", r"\\\1", printable(cell)) for cell in row] for row in [header, *cells]
+        ]
+        return "".join(
+            f"| {' | '.join(line)} |\n" for line in [lines[0], [":--", ":--", "--:", "--:", "--:"], *lines[1:]]
+        )
+    head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in [header, *cells])
+    return "\n".join([r"\begin{tabular}{llrrr}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def table_rows(model: Fitted, level: float, per: Mapping[str, float]) -> Iterator[Row]:
+    table = model.odds_ratios(level, per).reindex(columns=["odds_ratio", "lower", "upper"])
+    table["p"] = np.nan if isinstance(model.errors, str) else model.named_part(model.all_pvalues())
+    names, numbers, units = model.names, table.to_numpy(), model.units(per)
+    notes, labels = model.notes(), {}
+    if isinstance(encoder := model.encoder, TableEncoder):
+        labels = encoder.labels | {
+            name: f"{encoder.labels.get(name, name)} ({own})" for name, own in encoder.units.items()
+        }
+    for factors, columns in model.terms:
+        own = [column - (not model.intercept) for column in columns]
+        factor = (
+            model.encoder.factors[factors[0]] if isinstance(model.encoder, TableEncoder) and len(factors) == 1 else None
+        )
+        rows = [
+            Row(
+                names[at],
+                "" if units[at] == 1 else f"per {units[at]:,.10g}",
+                tuple(numbers[at]),
+                notes.get(names[at], ""),
+            )
+            for at in own
+        ]
+        if factor and factor.levels:
+            if len(own) < len(factor.levels):
+                rows.insert(factor.reference, Row("", "", (1, np.nan, np.nan, np.nan), "reference"))
+            rows = [row._replace(variable=factors[0], level=str(each)) for row, each in zip(rows, factor.levels)]
+        for row in rows:
+            yield row._replace(
+                variable=labels.get(row.variable, row.variable),
+                numbers=(np.nan,) * 4 if row.note == "redundant" else row.numbers,
+            )
+
+
+def shown_cells(row: Row, digits: int) -> list[str]:
+    ratio, lower, upper, p = row.numbers
+    # A column in small units would read "1.00, 1.00 to 1.00", so it gets more places.
+    if 0 < (distance := np.nanmax([0, *np.abs(np.subtract([ratio, lower, upper], 1))])) < 10.0**-digits:
+        digits = min(1 - int(np.floor(np.log10(distance))), 12)
+
+    def number(value: float) -> str:
+        plain = value == 0 or 10.0**-digits <= value < 1e6
+        return (
+            "\N{INFINITY}" if value == np.inf else f"{value:.{digits}f}" if plain else f"{value:.{max(digits - 1, 1)}e}"
+        )
+
+    note = f"({row.note})" if row.note else ""
+    return [
+        f"{'' if np.isnan(ratio) else number(ratio)} {note}".strip(),
+        "" if np.isnan(lower) else f"{number(lower)} to {number(upper)}",
+        "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}",
+    ]
+
+
+def _latex(cell: str) -> str:
+    escaped = re.sub(r"[\\~^<>|\[\]*&%$#_{}]", lambda match: _LATEX.get(match[0], "\\" + match[0]), printable(cell))
+    return escaped.replace("\N{INFINITY}", r"$\infty$")
+
+
+def _csv(rows: list[Row]) -> str:
+    def text(cell: str) -> str:
+        return spreadsheet_text(printable(cell))
+
+    writer = csv.writer(out := io.StringIO(), lineterminator="\n")
+    writer.writerow(["variable", "level", "odds_ratio", "lower", "upper", "p", "note"])
+    for row in rows:
+        writer.writerow(
+            [text(row.variable), text(row.level), *("" if np.isnan(x) else float(x) for x in row.numbers), row.note]
+        )
+    return out.getvalue()

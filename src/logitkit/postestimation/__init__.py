@@ -1,0 +1,1 @@
+"""What a fitted model can tell, as functions of the model and, where they need them, of rows."""

@@ -1,0 +1,133 @@
+"""Return to the rows that a model was fitted on, and refuse any others."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.tables.categories import Categories
+from logitkit.design.frame import Frame
+from logitkit.design.problem import unpenalized_objective
+from logitkit.design.rows import Rows
+from logitkit.design.tally import Tally
+from logitkit.design.target import grouped_constants
+from logitkit.design.terms import terms_of
+from logitkit.design.training import Training
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.solvers.minimize import Accuracy
+from logitkit.engine.source.parts import Whole
+from logitkit.errors import DataError, row_number, warn
+from logitkit.inference.estimate import Estimate, estimate
+from logitkit.inference.firth import firth_estimate
+from logitkit.model.fitted import Fitted
+from logitkit.model.records import OUTDATED, UNSTATED_WEIGHTS
+from logitkit.threads import Workers
+
+from .evaluation_data import EvaluationData, evaluation_data
+from .limits import training_limits
+
+
+def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> EvaluationData:
+    """The rows, in any order, if they give the model's own counts and log-likelihood."""
+    rows = evaluation_data(model, data, y, given)
+    if difference := difference_from_training(model, rows):
+        raise DataError(f"These are not the rows that the model was fitted on: {difference}. Pass the training data.")
+    if model.is_outdated:
+        warn(OUTDATED)
+    return _as_weighted_in_training(model, rows)
+
+
+def difference_from_training(model: Fitted, rows: EvaluationData) -> str:
+    """Empty if there is none."""
+    rows = _as_weighted_in_training(model, rows)
+    weights, expected = rows.weights, sum(model.outcome.counts)
+    if model.outcome.complete and not math.isclose(weights.sum(), expected, rel_tol=1e-9):
+        return f"they count {weights.sum():,.6g} complete rows, and it had {expected:,.6g}"
+    limits = rows.scores + training_limits(model, rows) if model.estimability.separating else rows.scores
+    loglik = grouped_constants(rows.row_values)[1] + model.family.log_likelihood(
+        limits, rows.labels, weights, rows.strata
+    )
+    # Columns far from zero make a huge intercept, whose rounding shows in every score.
+    noise = 1e-8 + 1e-15 * np.abs(model.estimates[0] if rows.strata is None else rows.scores).max() * expected
+    if not math.isclose(loglik, model.goodness.loglik, rel_tol=1e-8, abs_tol=noise):
+        return f"their log-likelihood is {loglik:.10g}, and its own is {model.goodness.loglik:.10g}"
+    return ""
+
+
+def _as_weighted_in_training(model: Fitted, rows: EvaluationData) -> EvaluationData:
+    values = rows.row_values
+    if model.weight_type != "sampling" or "weights" not in values:
+        return rows
+    return replace(rows, row_values=values | {"weights": values["weights"] / _row_weight(model, rows)})
+
+
+def _row_weight(model: Fitted, rows: EvaluationData) -> float:
+    """The fit scaled the weights to its own total, which it knows unless it lists only some of the target's values."""
+    if model.outcome.complete:
+        return float(rows.weights.sum() / sum(model.outcome.counts))
+    return float(rows.row_values["weights"].mean())
+
+
+@dataclass(frozen=True)
+class Refit:
+    """The training rows in the engine again."""
+
+    model: Fitted
+    rows: EvaluationData
+    workers: Workers
+
+    @cached_property
+    def training(self) -> Training:
+        rows, model = self.rows, self.model
+        is_shares = "trials" in rows.row_values or model.outcome.has_classes
+        one_class = Categories(np.zeros(rows.labels.size, np.int8), [0])
+        plain = Rows(Frame(rows.labels.size, {}), one_class, {"weights": rows.weights}, None, row_number)
+        labels = rows.labels if is_shares else rows.labels.astype(np.uint8)
+        part = plain._replace(values=rows.row_values).encoded(rows.columns, labels)
+        intercept = model.intercept or bool(model.family.needs_intercept)
+        described = model.encoder, model.outcome, Tally.of(plain), model.n_rows, model.roles, intercept
+        return Training(Whole(part), *described, weights_are_counts=True)
+
+    def objective(self, centered: bool = True) -> Objective:
+        return unpenalized_objective(self.training, self.workers, centered).with_reference()
+
+    def estimate(self, objective: Objective) -> Estimate:
+        """The model's own coefficients are the start, and say where it stands along any separating direction."""
+        accuracy, start = (
+            Accuracy(polish=1e-10 / objective.source.n_rows),
+            objective.layout.centered(self.model.parameters),
+        )
+        found = estimate(objective, accuracy, start, terms_of(self.training))
+        if found.dependence:
+            start = found.dependence.null_space.by_class(objective.n_outputs).removed_from(start)
+        if self.model.method == "firth":
+            return firth_estimate(found.moved_to(start), accuracy)
+        if separation := found.separation:
+            return found.moved_to(found.result.theta + separation.directions @ start[separation.null_space.dropped])
+        return found
+
+
+@contextmanager
+def refitting(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[Refit]:
+    if model.method == "penalized" or model.findings.at_bound or not model.run.converged:
+        raise DataError("This needs an optimum that no penalty or bound holds. Fit with alpha=0 and solver='auto'.")
+    threads = given.pop("threads", None)
+    rows = training_rows(model, data, y, given)
+    with Workers(threads) as workers, np.errstate(invalid="ignore", over="ignore"):
+        yield Refit(model, rows, workers)
+
+
+def require_likelihood(model: Fitted) -> None:
+    """Profiles and likelihood ratios treat the rows as independent draws from the model."""
+    if model.weight_type == "sampling" and "weights" in model.roles:
+        raise DataError(
+            "Sampling weights give no true likelihood. Use conf_int and wald_test, whose errors are robust."
+        )
+    if model.weight_type is None and "weights" in model.roles:
+        raise DataError(UNSTATED_WEIGHTS)
+    if "cluster" in model.roles:
+        warn("The likelihood ignores the clusters. For results that respect them, use conf_int and wald_test.")

@@ -1,0 +1,111 @@
+"""A model of one or two numeric columns, drawn over its data."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.arrays import Array
+from logitkit.data.columns import Columns
+from logitkit.design.encoder import ArrayEncoder
+from logitkit.design.frame import Frame
+from logitkit.engine.families.binomial import probability
+from logitkit.errors import DataError, listing
+from logitkit.model.estimability import aliased_probe, is_moved
+from logitkit.model.fitted import Fitted
+from logitkit.model.prediction import linear_scores
+from logitkit.postestimation.evaluation_data import rows_or_sample
+
+from .canvas import COLORS, FilePath, canvas, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 3000
+
+
+def plot_sigmoid(
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: "Axes | None"
+) -> "Axes":
+    (name,), (x,), shares = _points(model, data, y, given, 1)
+    grid = np.linspace(x.min(), x.max(), 400)
+    with canvas(path, ax) as ax:
+        _scatter(ax, model, x, shares, shares)
+        ax.plot(grid, _probabilities(model, [grid]), color="black", label="fitted probability")
+        ax.set(xlabel=label(name), ylabel=f"probability of {_class_labels(model)[1]}")
+        ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
+    return ax
+
+
+def plot_boundary(
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: "Axes | None"
+) -> "Axes":
+    from matplotlib.colors import LinearSegmentedColormap
+
+    names, points, shares = _points(model, data, y, given, 2)
+    across, up = np.meshgrid(*(np.linspace(x.min() - np.ptp(x) / 25, x.max() + np.ptp(x) / 25, 250) for x in points))
+    surface = _probabilities(model, [across.ravel(), up.ravel()]).reshape(across.shape)
+    with canvas(path, ax) as ax:
+        shades = LinearSegmentedColormap.from_list("classes", ["#B3D5E8", "white", "#F2CFB3"])
+        filled = ax.contourf(across, up, surface, np.linspace(0, 1, 11), cmap=shades)
+        ax.figure.colorbar(filled, ax=ax, label=f"probability of {_class_labels(model)[1]}")
+        _scatter(ax, model, points[0], points[1], shares)
+        if (surface < 0.5).any() and (surface > 0.5).any():
+            ax.contour(across, up, surface, [0.5], colors="black")
+            ax.plot([], [], color="black", label="probability 0.5")
+        ax.set(xlabel=label(names[0]), ylabel=label(names[1]))
+        ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
+    return ax
+
+
+def _points(
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], count: int
+) -> tuple[list[str], list[Array], Array]:
+    """The columns' names and values, and each row's share of events, for a readable number of rows."""
+    model.family.require("this plot")
+    encoder, names = model.encoder, model.encoder.variable_names()
+    numeric = isinstance(encoder, ArrayEncoder) or all(
+        variable.levels is None and not variable.hashed for variable in encoder.variables
+    )
+    if len(names) != count or not numeric or "offset" in model.roles:
+        raise DataError(
+            "A sigmoid can be drawn for a model of one numeric column, and a boundary for a model of two, without an "
+            f"offset. This model uses {listing(names) or 'none'}."
+        )
+    rows = rows_or_sample(model, data, y, given)
+    shown = np.random.default_rng(0).permutation(rows.labels.size)[:_MOST_POINTS]
+    return names, [rows.variable(index)[shown] for index in range(count)], rows.labels[shown]
+
+
+def _probabilities(model: Fitted, values: list[Array]) -> Array:
+    encoder, n_rows = model.encoder, values[0].size
+    if isinstance(encoder, ArrayEncoder):
+        return probability(linear_scores(Columns(np.column_stack(values), None), model.estimates))
+    names, probe = encoder.variable_names(), aliased_probe(model)
+    frame = Frame(n_rows, dict(zip(names, values)), dict.fromkeys(names, np.zeros(n_rows, bool)))
+    with np.errstate(invalid="ignore"):
+        columns = encoder.encode(encoder.factor_values(frame), n_rows)
+        is_open = probe is not None and is_moved(linear_scores(columns, probe))
+        return np.where(is_open, np.nan, probability(linear_scores(columns, model.estimates)))
+
+
+def _class_labels(model: Fitted) -> list[str]:
+    outcome = model.outcome
+    if outcome.event is None:
+        return ["mostly failures", "success"]
+    return [label(f"{outcome.name} = {value}").lstrip("_") for value in (outcome.other, outcome.event)]
+
+
+def _scatter(ax: "Axes", model: Fitted, across: Array, up: Array, shares: Array) -> None:
+    size, opacity = (22, 0.8) if shares.size <= 300 else (8, 0.35)
+    for is_event, name in enumerate(_class_labels(model)):
+        rows = (shares > 0.5) == is_event
+        ax.scatter(
+            across[rows],
+            up[rows],
+            size,
+            COLORS[is_event],
+            marker="o^"[is_event],
+            alpha=opacity,
+            linewidths=0,
+            label=name,
+        )
