@@ -1,9 +1,14 @@
-"""From a table to standard errors, and Firth's estimate with all its profile intervals."""
+"""From a table to standard errors in each family, and Firth's estimate with all its profile intervals."""
 
+import shutil
+import subprocess
 import warnings
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 
 import logitkit as lk
 
@@ -56,10 +61,41 @@ def firth(arguments):
         )
 
 
+def beside_r(peer, table, formula, **options):
+    """Our time and that of R's `peer`, once the slopes and their errors are seen to agree."""
+    with TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder, "table.csv"), index=False)
+        command = ["Rscript", Path(__file__).with_name("families.R"), peer, path]
+        peer_seconds, *values = map(float, subprocess.check_output(command).split())
+    model = lk.fit(table, formula, **options)
+    np.testing.assert_allclose([*model.coef, *model.se], values, rtol=1e-5, atol=1e-8)
+    return best_times(lambda: lk.fit(table, formula, **options).se)[0], peer, peer_seconds
+
+
+def families(arguments):
+    if not shutil.which("Rscript"):
+        return
+    draws = Draws(arguments.seed)
+
+    def latent(rows, columns):
+        table = pd.DataFrame(draws.correlated(rows, draws.about(columns), 0.5)).add_prefix("x")
+        return table, table.to_numpy() @ draws.random.normal(0, 0.3, table.shape[1]), " + ".join(table)
+
+    table, eta, terms = latent(draws.about(200_000), 20)
+    table["y"] = np.digitize(eta + draws.random.logistic(size=eta.size), [-2, -0.5, 0.5, 2])
+    yield f"ordinal, five grades, {len(table):,} rows", *beside_r("clm", table, f"y ~ {terms}", ordinal=True), "25x"
+
+    table, eta, terms = latent(5 * (n_sets := draws.about(40_000)), 10)
+    utility = (eta + draws.random.gumbel(size=eta.size)).reshape(-1, 5)
+    table["y"] = (utility == utility.max(axis=1, keepdims=True)).ravel().astype(int)
+    table["set"] = np.arange(n_sets).repeat(5)
+    yield f"conditional, {n_sets:,} strata of five", *beside_r("clogit", table, f"y ~ {terms} + strata(set)"), "10x"
+
+
 def run(arguments):
     warnings.simplefilter("ignore")
     print_header("job", "logitkit (s)", "peer", "peer (s)", "speed-up", "target")
-    for jobs in flights, firth:
+    for jobs in flights, firth, families:
         if not arguments.only or jobs.__name__ in arguments.only:
             for job, seconds, peer, peer_seconds, target in jobs(arguments):
                 print_row(job, f"{seconds:.3g}", peer, f"{peer_seconds:.3g}", f"{peer_seconds / seconds:.2f}x", target)

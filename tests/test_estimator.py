@@ -10,8 +10,8 @@ from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression as Peer
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.routes import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import logitkit as lk

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 import logitkit as lk
+from logitkit.design.operations import OPERATIONS
 from logitkit.cli.app import app
 from logitkit.design.expression import Expression, parse_expression
 
@@ -224,3 +225,12 @@ def test_merged_spellings_and_folded_case():
     with pytest.warns(lk.DataWarning):
         expected = model.predict_proba({"g": ["Oslo"] * 4 + ["Évry"] * 3 + ["c", "Paris", None], "x": [1.5] * 10})
     assert_agrees(lenient, {"g": cells, "x": [1.5] * 10}, expected)
+
+
+def test_the_terms_above_cover_the_table_of_operations():
+    def operations(expression):
+        return {expression.operation}.union(*map(operations, expression.arguments))
+
+    formulas = [f"y ~ {terms}" for terms in TERMS.strip().replace("\n", "; ").split("; ")]
+    factors = [own for formula in formulas for own in quiet_fit(training(), formula, alpha=1).encoder.factors.values()]
+    assert set().union(*(operations(factor.expression) for factor in factors)) >= OPERATIONS.keys()

@@ -3,11 +3,13 @@ import pickle
 from pathlib import Path
 from unittest.mock import patch
 
+import msgspec
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import logitkit as lk
+from logitkit.model import schema
 
 from .support import T, dataset, quiet_fit, simulate
 
@@ -25,6 +27,23 @@ def test_model_comes_back_to_the_last_bit(options, tmp_path):
         assert copy.summary() == model.summary()
         copy.save(tmp_path / "again.json")
         assert (tmp_path / "again.json").read_bytes() == (tmp_path / "model.json").read_bytes()
+
+
+def test_the_file_has_a_place_for_every_field_of_the_model():
+    """Saving copies fields by name, so one that the schema lacked would be lost without a word."""
+
+    def fields(kind, seen):
+        if isinstance(kind, msgspec.inspect.StructType):
+            if kind.cls in seen:
+                return set()
+            inner = [(own.name, *path) for own in kind.fields for path in [(), *fields(own.type, {*seen, kind.cls})]]
+            return set(inner)
+        parts = [*getattr(kind, "types", ()), *(getattr(kind, name, None) for name in ("item_type", "value_type"))]
+        return set().union(*(fields(part, seen) for part in parts if part))
+
+    in_memory, in_file = (fields(msgspec.inspect.type_info(kind), set()) for kind in (lk.Model, schema.Model))
+    assert ("findings", "separation", "causes", "counts") in in_file
+    assert in_memory == in_file
 
 
 def test_model_holds_no_rows():
@@ -62,7 +81,7 @@ def test_failed_save_leaves_the_old_file(tmp_path):
 def test_released_files_still_open_whole(path):
     """Beside each file lie the probabilities and the table that its release gave."""
     model, loans = lk.load(path), pd.read_csv(MODELS.parent.parent / "examples/loans.csv")[:5]
-    rows = loans[["balance", "income"]].to_numpy() if path.stem == "array" else loans
+    rows = loans[["balance", "income"]].to_numpy() if path.stem == "array" else loans.assign(branch=[0, 0, 1, 1, 1])
     probabilities, table = path.with_suffix(".txt").read_text().split("\n", 1)
     assert_allclose(model.predict_proba(rows), json.loads(probabilities), rtol=1e-12)
     assert model.table(digits=4) == table

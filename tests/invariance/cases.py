@@ -32,6 +32,10 @@ class Case:
     origins: np.ndarray | None = None
 
     @property
+    def has_strata(self):
+        return "strata(firm)" in self.terms
+
+    @property
     def formula(self):
         return "y ~ " + " + ".join(self.terms)
 
@@ -43,7 +47,16 @@ def draw(seed):
     terms = [str(term) for group in terms or ["x"] for term in group.split(" + ")]
     new = pd.DataFrame({name: random.choice(column.to_numpy(), 25) for name, column in data.items()})
     new["copy"] = new.x
-    return Case(data, terms, _options(random, data, terms), pd.concat([data[:15], new], ignore_index=True))
+    options = _options(random, data, terms)
+    if "multinomial" in options and random.random() < 0.5:
+        options = _without(options, "multinomial") | {"ordinal": True}
+    elif "multinomial" not in options and "cv" not in options and random.random() < 0.2:
+        terms, options = [*terms, "strata(firm)"], _without(options, "weights", "weight_type", "firth")
+    return Case(data, terms, options, pd.concat([data[:15], new], ignore_index=True))
+
+
+def _without(options, *names):
+    return {name: value for name, value in options.items() if name not in names and value != "HC3"}
 
 
 def _table(random):

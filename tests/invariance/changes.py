@@ -82,6 +82,8 @@ def storage(case, random):
 
 
 def parts(case, random):
+    if case.has_strata:
+        return None
     return replace(case, storage=random.choice([name for name in ["pandas", *FILES] if name != "xlsx"]) + " in parts")
 
 

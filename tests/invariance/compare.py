@@ -41,6 +41,8 @@ def _excepted(change, case, model, other):
     is_dependent = any(own.redundant or own.findings.repeated for own in (model, other))
     if change in RECODING and (is_dependent or _has_products(model) or model.classes != other.classes):
         skipped |= {"wald"}
+    if change in RECODING:
+        skipped |= {"thresholds"}  # They are the intercepts.
     if change in RECODING and model.classes != other.classes:
         skipped |= BY_COEFFICIENT
     if change is changes.term_order and is_dependent:

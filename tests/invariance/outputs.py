@@ -61,6 +61,8 @@ def _outputs(model, case, rows):
         "p": lambda: _p_values(model),
         "limits": lambda: _by_coefficient(model.conf_int(), case, is_stacked=True),
         "profile": lambda: _by_coefficient(model.profile_intervals(rows, columns=numbers[:1]), case, is_stacked=True),
+        "thresholds": lambda: _flat(model.threshold_table()) if "ordinal" in case.options else None,
+        "proportional odds": lambda: _flat(model.proportional_odds_test(rows)[["chisq", "df"]]),
         "wald": lambda: model.wald_test([f"{classes[0]}{name} = 0" for name in numbers] or "1")[["chisq", "df"]],
         "tests": lambda: _flat(model.lr_tests(rows)[["chisq", "df"]]),
         "vif": lambda: _flat(model.vif(rows)[["vif"]]),
@@ -69,9 +71,9 @@ def _outputs(model, case, rows):
         "probabilities": lambda: _by_class(model, model.predict_proba(new)),
         "averaged": lambda: _by_class(model, model.predict_proba(unseen, unseen="average")),
         "intervals": lambda: _flat(model.predict_interval(new)),
-        "evaluation": lambda: pd.Series(model.evaluate(rows))[["log_loss", "brier"]].astype(float),
+        "evaluation": lambda: pd.Series(model.evaluate(rows)).filter(["log_loss", "brier"]).astype(float),
         "contributions": lambda: _contributions(model, new),
-        "sql": lambda: _check_sql(model, new),
+        "sql": lambda: _check_sql(model, new, model.decision_function if case.has_strata else model.predict_proba),
         "effect": lambda: _effect(model, rows, case),
     }
 
@@ -100,7 +102,7 @@ def _by_coefficient(table, case, is_stacked=False):
 def _p_values(model):
     """The summary and the table must show the same ones."""
     shown = [line.split(",")[-2] for line in model.table("csv").splitlines()[1:] if not line.endswith("reference")]
-    slopes = model.pvalues.drop("Intercept").to_numpy().ravel(order="F")
+    slopes = model.pvalues.drop("Intercept", errors="ignore").to_numpy().ravel(order="F")
     assert_allclose([float(text or "nan") for text in shown], slopes)
     summary = model.summary(max_rows=None)
     assert all(f"{p:.2g}" in summary for p in slopes[np.isfinite(slopes)])
@@ -134,11 +136,11 @@ def _contributions(model, new):
     return _flat(table)
 
 
-def _check_sql(model, new):
+def _check_sql(model, new, expected):
     with closing(sqlite3.connect(":memory:")) as database, warnings.catch_warnings(action="ignore"):
         new.to_sql("new", database)
         found = np.array(database.execute(f"SELECT {model.to_sql()} FROM new").fetchall(), float)
-        assert_allclose(found.squeeze(), model.predict_proba(new), rtol=1e-6, atol=1e-12, err_msg="SQL")
+        assert_allclose(found.squeeze(), expected(new), rtol=1e-6, atol=1e-12, err_msg="SQL")
 
 
 def _effect(model, rows, case):
