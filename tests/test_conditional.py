@@ -92,7 +92,7 @@ def test_strata_and_variables_without_information_are_named():
     model = lk.fit(rows, f"{MATCHED} + age + year")
     assert_allclose(model.coef, [*R["infert"]["coef"], 0, 0], rtol=1e-7)
     summary = " ".join(model.summary().split())
-    assert "Another 2, with 3 rows, have only one and give no information: 100 and 101" in summary
+    assert "Another 2, with 3 rows, had only one and gave no information: 100 and 101" in summary
     assert "'year' is determined within a stratum by 'induced'; 'age' never varies within a stratum" in summary
     assert_allclose(model.predict_proba(rows), lk.fit(rows, MATCHED).predict_proba(rows))
     with pytest.warns(lk.DataWarning, match="3 of 251 rows.*varies in a way"):
@@ -200,3 +200,14 @@ def test_what_it_cannot_do_is_refused_before_any_row_is_read(option):
 def test_bad_input(formula, options, message):
     with pytest.raises(lk.DataError, match=message):
         lk.fit(INFERT, formula, **options)
+
+
+def test_choices_paths_and_the_report():
+    travel = dataset("AER", "TravelMode")
+    formula = "choice ~ mode + wait + gcost + strata(individual)"
+    model = lk.fit(travel, formula)
+    chosen = travel.assign(score=model.decision_function(travel)).groupby("individual").score.idxmax()
+    assert np.flatnonzero(model.predict(travel) == "yes").tolist() == chosen.tolist()
+    assert "model alone" not in model.report(data=travel)
+    last = lk.path(travel, formula, alphas=[0.1, 0.01]).coef.iloc[-1]
+    assert_allclose(last, lk.fit(travel, formula, alpha=0.01, l1_ratio=1).coef, atol=1e-6)

@@ -287,3 +287,21 @@ def test_the_order_of_words_is_not_guessed():
 def test_what_it_cannot_do_is_refused_before_any_row_is_read(option):
     with pytest.raises(lk.DataError, match="Ordinal logistic regression does not offer"):
         lk.fit("no such file.csv", "y ~ x", ordinal=True, **option)
+
+
+def test_the_score_test_of_an_interaction_ignores_origins_and_references():
+    codings = "age * C(race)", "center(age) * C(race)", "age * C(race, 3)"
+    tests = [lk.fit(BIRTHS, f"visits ~ {own}", ordinal=True).proportional_odds_test(BIRTHS) for own in codings]
+    assert_allclose([own.chisq.iloc[-1] for own in tests], tests[0].chisq.iloc[-1], rtol=1e-6)
+
+
+def test_the_score_test_needs_more_clusters_than_degrees_of_freedom():
+    model = quiet_fit(BIRTHS, "visits ~ age", ordinal=True, cluster="smoke")
+    with pytest.warns(lk.DataWarning, match="little power"):
+        assert model.proportional_odds_test(BIRTHS).p.isna().all()
+
+
+def test_models_of_grades_in_another_order_are_not_nested():
+    larger = lk.fit(BIRTHS, "visits ~ age + smoke", ordinal=True)
+    with pytest.raises(lk.DataError, match="same order"):
+        larger.lr_test(lk.fit(BIRTHS, "C(visits, levels=[1, 0, 2, 3]) ~ age", ordinal=True), BIRTHS)

@@ -16,9 +16,9 @@ from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 import logitkit as lk
-from logitkit.design.operations import OPERATIONS
 from logitkit.cli.app import app
 from logitkit.design.expression import Expression, parse_expression
+from logitkit.design.operations import OPERATIONS
 
 from .support import quiet_fit, simulate
 

@@ -47,6 +47,10 @@ def _excepted(change, case, model, other):
         skipped |= BY_COEFFICIENT
     if change is changes.term_order and is_dependent:
         skipped |= {"contributions"}  # A term that others determine is dropped whole, and contributes nothing.
+    if change in RECODING and is_dependent and case.has_strata:
+        skipped |= {"contributions"}  # They are of single rows, which only their strata could show to be undetermined.
+    if change is changes.term_order and is_dependent and case.has_strata and model.separated:
+        skipped |= {"evaluation", "probabilities", "averaged"}  # The prior cannot use a term that is dropped whole.
     if change in RECODING and _has_products(model):
         skipped |= {"vif"}  # As in car::vif, that of a term in an interaction follows the coding.
     if change is changes.weights and case.options["weight_type"] is None:

@@ -133,7 +133,7 @@ def _contributions(model, new):
     table = model.contributions(new)
     if model.outcome.is_multinomial:
         table = table[~(np.diff(np.sort(model.predict_proba(new))[:, -2:])[:, 0] < 1e-4)]
-    return _flat(table)
+    return _flat(table.drop(columns=[] if model.intercept else "(baseline)"))  # Without one, its level is arbitrary.
 
 
 def _check_sql(model, new, expected):

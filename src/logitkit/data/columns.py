@@ -26,6 +26,11 @@ class Columns(NamedTuple):
         dense, sparse = (None if part is None else take_rows(part, rows) for part in (self.dense, self.sparse))
         return Columns(dense, sparse, self.positions)
 
+    def means(self) -> Array:
+        """In the model's order."""
+        means = np.concatenate([part.T @ np.ones(part.shape[0]) for part in self[:2] if part is not None])
+        return (means if self.positions is None else means[np.argsort(self.positions)]) / self.shape[0]
+
     @property
     def n_bytes(self) -> int:
         return (0 if self.dense is None else self.dense.nbytes) + (0 if self.sparse is None else 12 * self.sparse.nnz)

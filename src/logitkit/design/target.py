@@ -13,7 +13,7 @@ from logitkit.engine.families import FamilyName, family_of
 from logitkit.engine.families.base import Family
 from logitkit.errors import DataError, listing
 
-from .event import check_classes, default_event, named_value
+from .event import MAX_CLASSES, check_classes, default_event, named_value
 from .expression import Expression
 
 _UNKNOWN = {"na", "n/a", "#n/a", "nan", "null", "<na>", "?", ".", "-"}
@@ -169,14 +169,17 @@ def choose_outcome(
 
 
 def _graded_outcome(counts: dict[Any, float], choice: TargetOptions, name: str) -> Outcome:
-    check_classes(counts, name, insisted=True)
+    if len(counts) > MAX_CLASSES:
+        raise DataError(
+            f"The target {name!r} has {len(counts):,} values, past the limit of {MAX_CLASSES:,}. Cut it into bands."
+        )
     order = [as_level_of(level, next(iter(counts))) for level in choice.order]
     if choice.reference is not None:
         raise DataError(f"The grades of {name!r} have an order, and no reference. Leave it out of reference.")
     if not order and isinstance(next(iter(counts)), str):
         raise DataError(
             f"The target {name!r} is text, and declares no order. Give the grades from lowest to highest, as in "
-            f"C({name}, levels={in_order(counts)[:6]!r}) ~ x, or as an ordered categorical."
+            f"C({name}, levels=['low', 'high']) ~ x, or as an ordered categorical. Its values are {listing(counts)}."
         )
     if order and (lacking := counts.keys() - order):
         raise DataError(

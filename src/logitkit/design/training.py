@@ -99,7 +99,7 @@ class Strata(Struct, frozen=True):
         named = "such as " * (self.n_uninformative > len(self.examples)) + listing(self.examples, 10)
         return (
             f"{self.n_used:,} with both classes. Another {self.n_uninformative:,}, with "
-            f"{counted(self.n_uninformative_rows, 'row')}, have only one and give no information: {named}"
+            f"{counted(self.n_uninformative_rows, 'row')}, had only one and gave no information: {named}"
         )
 
 

@@ -16,7 +16,7 @@ from logitkit.engine.objective.objective import Objective
 from logitkit.engine.source.block import Block
 from logitkit.fitting.options import choose, require_count, require_number
 from logitkit.fitting.penalized import Fits
-from logitkit.fitting.routes import engine
+from logitkit.fitting.routes import open_objective
 from logitkit.inference.cross_validation import Fold, Scores, cross_validate
 from logitkit.inference.estimate import Estimate
 
@@ -96,7 +96,7 @@ class LogisticRegressionCV(LinearClassifier):
         order = np.argsort(self.Cs_, kind="stable")
         with (
             self._training(X, y, sample_weight, groups=groups) as (training, self.classes_),
-            engine(training, options) as objective,
+            open_objective(training, options) as objective,
         ):
             fits = Fits(training, options)
             folds = fits.folds(objective)

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import TableEncoder
+from logitkit.design.training import Training
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.objective.statistics import column_moments
 from logitkit.errors import warn
@@ -59,7 +60,7 @@ def model_of(
         findings=findings,
         bounds=fits.plan.named_bounds(),
         validation=validation,
-        means=_means(objective)[:n_columns] if isinstance(training.encoder, TableEncoder) or options.cov else None,
+        means=_means(objective, training) if isinstance(training.encoder, TableEncoder) or options.cov else None,
         estimability=estimability or estimability_of(found, fits.terms, at_limit=not options.firth),
         run=structs.replace(run, passes=objective.source.n_passes),
     )
@@ -68,9 +69,12 @@ def model_of(
     return model
 
 
-def _means(objective: Objective) -> Array:
+def _means(objective: Objective, training: Training) -> Array:
+    if training.strata:  # The objective lacks the strata that give no information.
+        return training.rows.fold(lambda rows: rows.columns.means())
     layout = objective.layout
-    return layout.in_user_order(column_moments(objective)[0] + layout.center)[layout.n_outputs :: layout.n_outputs]
+    means = layout.in_user_order(column_moments(objective)[0] + layout.center)
+    return means[layout.n_outputs :: layout.n_outputs][: training.encoder.n_columns]
 
 
 def _goodness(found: Estimate, objective: Objective, fits: "Fits", rank: int) -> Goodness:

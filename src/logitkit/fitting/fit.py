@@ -11,7 +11,7 @@ from logitkit.model.records import Solver
 from .findings import describe_findings
 from .penalized import Fits
 from .request import read_request
-from .routes import engine, fit_training
+from .routes import fit_training, open_objective
 
 
 def fit(
@@ -155,7 +155,7 @@ def path(
         raise OptionError(f"A path has no option {name}. Give alphas=, or use fit(alpha='cv') to choose among them.")
     given = {"alpha": "cv", "alphas": alphas, "alpha_min_ratio": alpha_min_ratio, "l1_ratio": l1_ratio}
     request = read_request(data, target, options | given, is_path=True)
-    with request as (training, settings), engine(training, settings) as objective:
+    with request as (training, settings), open_objective(training, settings) as objective:
         fits = Fits(training, settings)
         result, last = fits.path(objective, fits.plan.grid(objective, fits.penalty_path(objective)))
         describe_findings(last, training, settings.separation, "prior")

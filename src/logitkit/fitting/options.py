@@ -101,7 +101,7 @@ class Options:
     def features(self) -> list[str]:
         """What these options ask of a family, in the words of `Family.refuses`."""
         asked = {"firth": self.firth, "a descent method": self.solver != "auto"}
-        return [*filter(asked.get, asked), f"solver={self.solver!r}", f"cov={self.cov!r}", f"alpha={self.alpha!r}"]
+        return [*filter(asked.get, asked), f"solver={self.solver!r}", f"cov={self.cov!r}"]
 
     def check_for_parts(self) -> None:
         """Refuse what needs all the rows at once."""

@@ -1,4 +1,4 @@
-"""The fits of one training set under a penalty or bounds: at one alpha, along a path, and in folds."""
+"""One training set with its options and any penalty, and its fits at one alpha, along a path, and in folds."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby

@@ -80,10 +80,10 @@ def sort_keywords(
         "multinomial": about_target.multinomial,
         "ordinal": about_target.ordinal,
         "intercept=False": not shaping.intercept,
+        "an event": about_target.event is not None,
+        "alpha='cv'": options.alpha == "cv" and not is_path,
     }
-    family.require(
-        *options.features(), *roles.given(), *filter(asked.get, asked), *["an event"] * (about_target.event is not None)
-    )
+    family.require(*options.features(), *roles.given(), *filter(asked.get, asked))
     check = partial(_check_for_parts, options, family)
     return Request(reading, roles, select, threads=options.threads, check=check), options, about_target, shaping
 

@@ -16,7 +16,6 @@ from logitkit.errors import ConvergenceError, DataError, SeparationError
 from logitkit.inference.cross_validation import cross_validate
 from logitkit.inference.estimate import Estimate, estimate
 from logitkit.model.model import Model
-from logitkit.model.records import StandardErrors
 from logitkit.threads import Workers
 
 from .assembly import model_of
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 def fit_training(training: Training, options: Options, start: Array | None = None) -> Model:
     """`start` holds the intercept and the coefficients for the exact solver to begin from."""
     fits = Fits(training, options)
-    with engine(training, options) as objective:
+    with open_objective(training, options) as objective:
         if options.solver != "auto":
             from .descent import by_descent
 
@@ -45,7 +44,7 @@ def fit_training(training: Training, options: Options, start: Array | None = Non
 
 
 @contextmanager
-def engine(training: Training, options: Options) -> Iterator[Objective]:
+def open_objective(training: Training, options: Options) -> Iterator[Objective]:
     """The objective without a penalty, for as long as its threads last."""
     progress.report("Fitting")
     with Workers(options.threads) as workers, np.errstate(invalid="ignore", over="ignore"):
@@ -62,9 +61,9 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
     training, options, bounds = fits.training, fits.options, fits.plan.bounds
     if is_far_too_wide(training):
         raise SeparationError(too_wide(training))
-    errors: StandardErrors | str = why_no_errors(training, options)
+    why_none = why_no_errors(training, options)
     # Errors need every coefficient settled, even one that a single row among millions decides.
-    accuracy = options.accuracy._replace(polish=np.inf if errors else 1e-10 / objective.source.n_rows)
+    accuracy = options.accuracy._replace(polish=np.inf if why_none else 1e-10 / objective.source.n_rows)
     terms, start = (
         fits.terms,
         None if start is None else objective.layout.centered(objective.layout.referenced(start)),
@@ -87,8 +86,7 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
 
         found = firth_estimate(found, accuracy)
     findings = describe_findings(found, training, options.separation, "firth" if options.firth else "prior")
-    if not errors:
-        found, errors = standard_errors(found, training, options)
+    found, errors = (found, why_none) if why_none else standard_errors(found, training, options)
     return model_of(found, objective, fits, errors, findings)
 
 

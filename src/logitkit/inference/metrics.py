@@ -59,7 +59,7 @@ class ScoreGroups:
 
 
 class Ranking(NamedTuple):
-    """Running totals from the highest score down, starting at zero, with one entry for each distinct score."""
+    """The ROC curve in counts: running totals from the highest score down, from zero, by distinct score."""
 
     events: Array
     others: Array

@@ -10,11 +10,7 @@ _MANY_LEVELS = 20
 def describe_inflation(model: Fitted, most_rows: float = 20) -> str:
     """The incidental parameter problem: with T rows a level, the other log odds ratios grow by about T / (T - 1)."""
     encoder = model.encoder
-    if (
-        model.outcome.family_name != "binomial"
-        or model.method not in ("mle", "shrunk")
-        or not isinstance(encoder, TableEncoder)
-    ):
+    if "strata" in model.roles or model.method not in ("mle", "shrunk") or not isinstance(encoder, TableEncoder):
         return ""
     for term in encoder.terms if len(encoder.terms) > 1 else ():
         factor = encoder.factors[term.factors[0]]
@@ -26,11 +22,14 @@ def describe_inflation(model: Fitted, most_rows: float = 20) -> str:
             from logitkit.data.tables.table import in_formula
 
             size = sum(factor.counts) / len(factor.counts)
-            return (
+            finding = (
                 f"{term.name!r} has only {size:.2g} rows a level, so the other odds ratios are inflated: further "
-                "from 1 than they should be. For matched sets or a panel, write "
-                f"strata({in_formula(factor.expression.variables[0])}) in its place, which gives the conditional model."
+                "from 1 than they should be."
             )
+            if model.outcome.has_classes:
+                return f"{finding} Merge its levels, or add a penalty."
+            name = in_formula(factor.expression.variables[0])
+            return f"{finding} For matched sets or a panel, write strata({name}) in its place: the conditional model."
     return ""
 
 

@@ -72,8 +72,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         """What gives a row's score, or its several."""
         return self.family.predictor_coefficients(self.parameters) if self.family.needs_intercept else self.estimates
 
-    def linear_predictor(self, scores: Array) -> Array:
-        """Without the thresholds, if there are any."""
+    def without_thresholds(self, scores: Array) -> Array:
+        """One linear predictor for each row, from an ordinal model's one at each cut."""
         return scores[:, 0] - self.estimates[0] if self.family.needs_intercept else scores
 
     @property

@@ -30,7 +30,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
     def decision_function(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
         """Each row's linear predictor: the log odds of the event, or `x @ coef` beside thresholds or strata."""
         return batches.by_row(
-            self, data, offset, unseen, file_options, lambda own: self.linear_predictor(own.values), False
+            self, data, offset, unseen, file_options, lambda own: self.without_thresholds(own.values), False
         )
 
     def predict_proba(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
@@ -47,7 +47,10 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
     def predict(
         self, data: Any, *, threshold: float = 0.5, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
     ) -> Array:
-        """The event where its probability is above the threshold, and else the other value; or the likeliest class."""
+        """The event where its probability is above the threshold, and else the other value; or the likeliest class.
+
+        With strata, the event goes to the likeliest row of each, and to any that tie with it.
+        """
         return batches.by_row(self, data, offset, unseen, file_options, partial(classes, self, threshold))
 
     def predict_interval(

@@ -45,6 +45,8 @@ class Scores(NamedTuple):
     cautions: Mapping[str, int] = {}
     #: Each row's stratum, where probabilities need it; -1 is none.
     strata: Array | None = None
+    #: For a model with strata, how far the training columns' dependences move each row.
+    moves: Array | None = None
 
     @property
     def unscored(self) -> UnscoredRows:
@@ -87,8 +89,8 @@ def _with_strata(model: Fitted, dataset: Dataset, scores: Scores) -> Scores:
     problems.append(
         Problem(name, "has another row in its stratum that cannot be scored", np.flatnonzero(others & ~is_faulty))
     )
-    if (probe := aliased_probe(model)) is not None:
-        moves, anchors = linear_scores(scores.columns, probe), np.zeros(len(strata.levels) + 1)
+    if (moves := scores.moves) is not None:
+        anchors = np.zeros(len(strata.levels) + 1)
         anchors[codes] = moves
         broken = np.isin(codes, codes[is_moved(moves - anchors[codes])]) & ~others
         problems.append(
@@ -123,14 +125,15 @@ def classes(model: Fitted, threshold: float, scores: Scores) -> Array:
     if not 0 <= threshold <= 1:
         raise OptionError(f"threshold must lie between 0 and 1, not {threshold!r}.")
     labels: list[Any] = [0, 1] if outcome.event is None else [outcome.other, outcome.event]
-    if not outcome.has_classes:
+    if threshold != 0.5 and (outcome.has_classes or scores.strata is not None):
+        raise OptionError("A model of several classes, or with strata, predicts the likeliest, and takes no threshold.")
+    if outcome.has_classes:
+        labels, unscored, index = outcome.values, np.isnan(shares[:, 0]), shares.argmax(axis=1)
+    elif scores.strata is None:
         unscored, index = np.isnan(shares), (shares > threshold).astype(np.intp)
-    elif threshold == 0.5:
-        labels = outcome.values
-        unscored = np.isnan(shares[:, 0])
-        index = shares.argmax(axis=1)
     else:
-        raise OptionError("A model of several classes predicts the likeliest, so it takes no threshold.")
+        np.fmax.at(tops := np.zeros(scores.strata.max(initial=0) + 2), scores.strata, shares)
+        unscored, index = np.isnan(shares), (shares == tops[scores.strata]).astype(np.intp)
     if unscored.any():
         labels, index[unscored] = [*labels, np.nan], len(labels)
     as_objects = any(isinstance(label, str) or (isinstance(label, bool) and unscored.any()) for label in labels)
@@ -228,7 +231,7 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
 
 
 def _score_table(model: Fitted, encoder: TableEncoder, table: "Table", average: bool) -> Scores:
-    probe = None if "strata" in model.roles else aliased_probe(model)
+    probe = aliased_probe(model)
     table.trained_decimals.update(encoder.decimals)
     if encoder.is_plain and probe is None:  # Any fault in a cell then shows in the score, which is check enough.
         table.prepare(names := encoder.variable_names())
@@ -253,9 +256,9 @@ def _score_table(model: Fitted, encoder: TableEncoder, table: "Table", average: 
         for problem in problems:
             moves[problem.rows] *= average and problem.cause == UNSEEN
     problems = [problem for problem in problems if not (average and problem.cause == UNSEEN)]
-    if moves is not None and (rows := np.flatnonzero(is_moved(moves))).size:
+    if moves is not None and "strata" not in model.roles and (rows := np.flatnonzero(is_moved(moves))).size:
         problems += _undetermined(model, encoder, encoded, rows)
-    return Scores(values, problems, encoded, frame, scoring.find_cautions(encoder, frame, factor_values))
+    return Scores(values, problems, encoded, frame, scoring.find_cautions(encoder, frame, factor_values), None, moves)
 
 
 def _at_other_levels(

@@ -123,7 +123,7 @@ def _request(model: Fitted, data: Any, y: Any, given: dict[str, Any], used: tupl
 
 
 def _labelled(dataset: Dataset, model: Fitted, needed: tuple[str, ...], optional: tuple[str, ...]) -> EvaluationData:
-    scores, problems, columns, frame, cautions, _ = plain_scores(model, dataset)
+    scores, problems, columns, frame, cautions, *_ = plain_scores(model, dataset)
     roles = completed_roles(model, dataset, needed, optional)
     target = next((own for own in (roles.target, dataset.labels, model.outcome.expression) if own is not None), None)
     if dataset.table and isinstance(target, str):

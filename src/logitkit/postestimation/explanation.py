@@ -36,7 +36,7 @@ class _Explainer:
             model.estimates if model.estimability.reference_free is None else model.estimability.reference_free
         )
         estimates, self.scores = (
-            x[:, None] if x.ndim == 1 else x for x in (reference_free, model.linear_predictor(scored.values))
+            x[:, None] if x.ndim == 1 else x for x in (reference_free, model.without_thresholds(scored.values))
         )
         if model.outcome.is_multinomial:
             estimates = estimates - estimates.mean(axis=1, keepdims=True)

@@ -132,6 +132,8 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
     require_likelihood(larger)
     if smaller.family != larger.family or smaller.roles.get("strata") != larger.roles.get("strata"):
         raise DataError("Both models must be of one kind, with the same classes and strata.")
+    if larger.outcome.family_name == "ordinal" and smaller.classes not in (larger.classes, larger.classes[::-1]):
+        raise DataError("Both models must have the same grades, in the same order. Fit both to one target.")
     if (smaller.method == "firth") != (larger.method == "firth") or "penalized" in (smaller.method, larger.method):
         raise DataError("Both models must be fitted the same way, and without a penalty.")
     if not (smaller.run.converged and larger.run.converged):

@@ -2,7 +2,8 @@
 
 In the larger model each cut has its own coefficients. With U and H its gradient and Hessian at the fit, Z the ways
 that the fit was free to take, and E those that let one term vary, the efficient score is A'U for
-A = E - Z (Z'HZ)^-1 Z'HE. Its variance is A'HA, or for robust errors that of A'U over the rows or clusters.
+A = E - Z (Z'HZ)^-1 Z'HE. Its variance is A'HA, or for robust errors that of A'U over the rows or clusters. For an
+interaction, Z also lets its lower terms vary, so that the test does not depend on origins or reference levels.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from scipy import sparse
 from logitkit.arrays import Array
 from logitkit.engine.families.base import FAR
 from logitkit.engine.families.binomial import probability
-from logitkit.errors import DataError
+from logitkit.errors import DataError, warn
 from logitkit.model.fitted import Fitted
 from logitkit.model.wald import chi_squared_test
 
@@ -41,16 +42,18 @@ def proportional_odds_test(model: Fitted, data: Any, y: Any, given: dict[str, An
     gradient, hessian, meat = _by_cut(model, rows, errors.kind != "model" or errors.n_clusters > 0)
     units, tests = np.eye(size), {}
     fitted = np.hstack([np.kron(np.eye(n_cuts), units[:, :1]), np.kron(np.ones((n_cuts, 1)), units[:, 1:])])
-    projection = fitted @ np.linalg.pinv(fitted.T @ hessian @ fitted, 1e-11, hermitian=True) @ fitted.T @ hessian
     for factors, columns in model.terms:
-        varied = np.kron(np.eye(n_cuts)[:, 1:], units[:, columns])
-        varied -= projection @ varied
+        lower = [column for others, theirs in model.terms if set(others) < set(factors) for column in theirs]
+        varied, also = (np.kron(np.eye(n_cuts)[:, 1:], units[:, own]) for own in (columns, lower))
+        free = np.hstack([fitted, also])
+        varied -= free @ (np.linalg.pinv(free.T @ hessian @ free, 1e-11, hermitian=True) @ (free.T @ hessian @ varied))
         sizes, basis = np.linalg.eigh(varied.T @ hessian @ varied)
         varied = varied @ basis[:, sizes > 1e-11 * hessian.diagonal().max()]
         score, variance = gradient @ varied, varied.T @ meat @ varied
-        tests[":".join(factors)] = chi_squared_test(
-            score @ np.linalg.pinv(variance, hermitian=True) @ score, score.size
-        )
+        chisq = np.nan if 0 < errors.n_clusters <= score.size else score @ np.linalg.pinv(variance) @ score
+        tests[":".join(factors)] = chi_squared_test(chisq, score.size)
+    if 0 < errors.n_clusters < 5 * max((test["df"] for test in tests.values()), default=0):
+        warn(f"With only {errors.n_clusters} clusters this test has little power: chisq cannot exceed their number.")
     return pd.DataFrame(list(tests.values()), list(tests), ["chisq", "df", "p"])
 
 

@@ -1,5 +1,6 @@
 """Gather what the page shows, and fill in its template."""
 
+import math
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -46,10 +47,10 @@ def report(
     if path is not None:
         require_page_name(path)
     concerns, figures, spreads = list(words.concerns(model)), None, None
-    more_facts = []
+    within = None
     if data is not None and "strata" in model.roles:  # A row has no probability of its own to draw.
         rows = rows_or_sample(model, data, y, given)
-        spreads, more_facts = column_spreads(sample(rows)), [("Performance", _within_strata(model, rows, held_out))]
+        spreads, within = column_spreads(sample(rows)), _within_strata(model, rows, held_out)
     elif data is not None:
         rows = rows_or_sample(model, data, y, given)
         spreads = column_spreads(few := sample(rows))
@@ -62,10 +63,11 @@ def report(
         **_model_parts(model, _MOST_COEFFICIENTS, per, spreads),
         concerns=concerns,
         figures=figures,
+        within_strata=within,
         loss=loss_chart([("loss", model)], most_points=300) if model.run.losses.size else None,
         path=model.validation and path_chart(model.validation.trace, model.alpha),
         validation=model.validation and validation_chart(model.validation),
-        facts=[(name, words.clipped(text)) for name, text in [*facts(model), *more_facts, *_threshold_facts(model)]],
+        facts=[(name, words.clipped(text)) for name, text in [*facts(model), *_threshold_facts(model)]],
     )
     if path is not None:
         with replacing(path) as file:
@@ -85,9 +87,11 @@ def _threshold_facts(model: Fitted) -> list[tuple[str, str]]:
     if model.outcome.family_name != "ordinal":
         return []
     columns, names = model.threshold_columns()
-    return [
-        ("Thresholds", ", ".join(f"{name} at {number(value, 5)}" for name, value in zip(names, columns["threshold"])))
-    ]
+    texts = (
+        f"{name} at {number(value, 5)}" + f" (error {number(se, 3)})" * math.isfinite(se)
+        for name, value, se in zip(names, *columns.values())
+    )
+    return [("Thresholds", ", ".join(texts))]
 
 
 def notebook_card(model: Fitted) -> str:

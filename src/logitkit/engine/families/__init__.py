@@ -1,4 +1,4 @@
-"""The likelihoods. Each is one `Family`, and nothing outside its file knows its formulas."""
+"""The likelihoods. Each is one `Family`, in a file of its own."""
 
 from functools import cache
 from importlib import import_module

@@ -1,7 +1,8 @@
 """What the rest of logitkit may ask of a likelihood.
 
-A family must give `derivatives`, `probabilities` and `limits`. All else has a default that builds on those,
-and that a family replaces where it can be quicker, or where its rows are not of the plainest kind.
+A family must give `title`, `derivatives`, `probabilities`, `row_losses` and `limits`. All else has a default that
+builds on those, and that a family replaces where it can be quicker, or where its rows are not of the plainest kind.
+The defaults are for logit models: the loss is convex, and `eta` is a log odds.
 
 `theta` holds the intercept, any auxiliary parameters, and then the columns' coefficients. `eta` is the linear
 predictor.
@@ -13,7 +14,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,17 @@ from logitkit.errors import OptionError
 #: Added to a linear predictor, it makes a probability exactly 0 or 1.
 FAR = 1e100
 _SERIAL_NUMBERS = count()
+
+#: What a family may refuse, in the words of the message.
+Feature = Literal[
+    "multinomial", "ordinal", "an event", "trials", "weights", "an offset", "intercept=False", "data in parts",
+    "firth", "a descent method", "solver='coordinate'", "alpha='cv'", "cov='HC3'", "--holdout",
+    "margins", "predict_interval", "vif", "influence", "this plot", "plots of probabilities",
+]  # fmt: skip
+
+
+def refusing(advice: str, *features: Feature) -> dict[str, str]:
+    return dict.fromkeys(features, advice)
 
 
 def new_key() -> Hashable:
@@ -61,7 +73,9 @@ class Sampling:
 class Derivatives(NamedTuple):
     """A block's negative log-likelihood, and its derivatives by the rows' linear predictors."""
 
+    #: Each of the three includes the rows' weights.
     loss: float
+    #: The first derivatives: p - y for the binomial.
     residuals: Array
     #: The second derivatives, in whatever form the family's `curvature_times` takes.
     curvature: Any
@@ -79,8 +93,10 @@ class Family(ABC):
     #: Whether the Hessian is X'WX for a diagonal W, as in IRLS, and whether a sample of the rows can estimate it.
     has_row_weights: ClassVar[bool] = False
     can_sample: ClassVar[bool] = False
-    #: The options and methods that it refuses, each with what to do instead.
-    refuses: ClassVar[Mapping[str, str]] = {}
+    #: The features that it refuses, each with what to do instead. The code of these holds the binomial formulas.
+    refuses: ClassVar[Mapping[str, str]] = refusing(
+        "Leave that out", "trials", "firth", "a descent method", "predict_interval", "influence", "this plot"
+    )
 
     @property
     def n_outputs(self) -> int:

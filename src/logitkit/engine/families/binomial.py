@@ -1,7 +1,8 @@
 """Events out of trials: loss = log(1 + exp(eta)) - label * eta, where the label is the row's share of events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -47,6 +48,7 @@ def plain_derivatives(eta: Any, labels: Any, weights: Any) -> Derivatives:
 class Binomial(Family):
     title = "Logistic regression"
     has_row_weights = can_sample = True
+    refuses: ClassVar[Mapping[str, str]] = {}
 
     def derivatives(self, block: Block, eta: Array, curvature: Array | None = None) -> Derivatives:
         """`curvature` is room that the compiled loop may fill."""

@@ -27,7 +27,7 @@ from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
 from logitkit.errors import DataError
 
-from .base import FAR, Derivatives, Family
+from .base import FAR, Derivatives, Family, refusing
 from .binomial import probability
 
 #: The differences between cases and controls may take this many numbers (2 GB).
@@ -102,13 +102,12 @@ class Conditional(Family):
     title = "Conditional logistic regression"
     needs_intercept = False
     refuses = (
-        dict.fromkeys(["firth", "weights", "trials", "multinomial", "ordinal", "alpha='cv'"], _WITH_A_FACTOR)
-        | dict.fromkeys(
-            ["margins", "predict_interval", "influence", "this plot", "plots of probabilities"], _NOT_IDENTIFIED
-        )
-        | {"a descent method": "Leave solver at 'auto'", "cov='HC3'": "Use 'HC0' or 'HC1'"}
-        | {"--holdout": "It would split the strata, so put whole strata in a file for --test"}
-        | {"data in parts": "A stratum's rows must be together, so pass a table in memory, or allow more memory"}
+        refusing(_WITH_A_FACTOR, "firth", "weights", "trials", "multinomial", "ordinal", "alpha='cv'")
+        | refusing(_NOT_IDENTIFIED, "margins", "predict_interval", "influence", "this plot", "plots of probabilities")
+        | refusing("Leave solver at 'auto'", "a descent method")
+        | refusing("Use 'HC0' or 'HC1'", "cov='HC3'")
+        | refusing("It would split the strata, so put whole strata in a file for --test", "--holdout")
+        | refusing("A stratum's rows must be together, so pass a table, or allow more memory", "data in parts")
     )
 
     def prepared(self, block: Block) -> Block:

@@ -18,7 +18,7 @@ from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
 from logitkit.threads import stop_if_cancelled
 
-from .base import FAR, Derivatives, Family, Position, Sampling
+from .base import FAR, Derivatives, Family, Position, Sampling, refusing
 from .binomial import add_gram, dual_sums
 
 _NAME_AN_EVENT = "It is for two classes, so to set one of several classes against the rest, name an event"
@@ -73,9 +73,8 @@ def _by_class(values: Any) -> Any:
 class Multinomial(Family):
     title = "Multinomial logistic regression"
     has_classes = can_sample = True
-    refuses = dict.fromkeys(
-        ["firth", "an offset", "solver='coordinate'", "predict_interval", "vif", "influence", "this plot"],
-        _NAME_AN_EVENT,
+    refuses = refusing(
+        _NAME_AN_EVENT, "firth", "an offset", "solver='coordinate'", "predict_interval", "vif", "influence", "this plot"
     )
 
     @property

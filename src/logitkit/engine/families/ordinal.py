@@ -21,7 +21,7 @@ from logitkit.engine.matrix.base import Matrix
 from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
 
-from .base import FAR, Derivatives, Family, Position, Sampling
+from .base import FAR, Derivatives, Family, Position, Sampling, refusing
 from .binomial import BINOMIAL, probability, row_losses
 
 _AT_ONE_CUT = "Fit two classes instead, with a target such as 'grade > 2'"
@@ -31,14 +31,13 @@ _AT_ONE_CUT = "Fit two classes instead, with a target such as 'grade > 2'"
 class Ordinal(Family):
     title = "Ordinal logistic regression"
     has_classes = needs_intercept = can_sample = True
-    refuses = dict.fromkeys(
-        ["firth", "trials", "an event", "predict_interval", "influence", "this plot"], _AT_ONE_CUT
-    ) | {
-        "a descent method": "Leave solver at 'auto'",
-        "cov='HC3'": "Use 'HC0' or 'HC1'",
-        "multinomial": "Choose one of the two",
-        "intercept=False": "Its thresholds are its intercepts, so leave that out",
-    }
+    refuses = (
+        refusing(_AT_ONE_CUT, "firth", "trials", "an event", "predict_interval", "influence", "this plot")
+        | refusing("Leave solver at 'auto'", "a descent method")
+        | refusing("Use 'HC0' or 'HC1'", "cov='HC3'")
+        | refusing("Choose one of the two", "multinomial")
+        | refusing("Its thresholds are its intercepts, so leave that out", "intercept=False")
+    )
 
     @property
     def n_auxiliary(self) -> int:

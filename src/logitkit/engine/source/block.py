@@ -94,7 +94,7 @@ class Block:
         return np.hstack([np.full((2, 1), float(namespace_of(weights).sum(weights))), self.matrix.moments(weights)])
 
     def local_linear_predictor(self, theta: Array) -> Any:
-        """As `eta` for one set of coefficients, left on the matrix's device."""
+        """The `linear_predictor` for one set of coefficients, left on the matrix's device."""
         result = self.times(self.matrix.placed(theta))
         if self.offset is not None:
             result += self.beside(result).offset
