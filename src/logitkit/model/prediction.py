@@ -90,7 +90,7 @@ def _with_strata(model: Fitted, dataset: Dataset, scores: Scores) -> Scores:
         Problem(name, "has another row in its stratum that cannot be scored", np.flatnonzero(others & ~is_faulty))
     )
     if (moves := scores.moves) is not None:
-        anchors = np.zeros(len(strata.levels) + 1)
+        anchors = np.zeros((len(strata.levels) + 1, 2))
         anchors[codes] = moves
         broken = np.isin(codes, codes[is_moved(moves - anchors[codes])]) & ~others
         problems.append(
@@ -231,7 +231,9 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
 
 
 def _score_table(model: Fitted, encoder: TableEncoder, table: "Table", average: bool) -> Scores:
-    probe = aliased_probe(model)
+    if (probe := aliased_probe(model)) is not None and "strata" in model.roles:
+        # A column that never varied has a huge entry, which would drown the others in a difference of two rows.
+        probe = probe[:, None] * ((np.abs(probe) > 1e20)[:, None] == [False, True])
     table.trained_decimals.update(encoder.decimals)
     if encoder.is_plain and probe is None:  # Any fault in a cell then shows in the score, which is check enough.
         table.prepare(names := encoder.variable_names())
