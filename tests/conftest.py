@@ -1,5 +1,10 @@
+from contextlib import nullcontext
+from unittest.mock import patch
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+from logitkit.engine.kernels import tiers
 
 from .support import kernels
 
@@ -9,11 +14,18 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-@pytest.fixture(params=["numpy", "kernels"])
-def either_engine(request):
-    """Run a test on the plain path that small data takes, and again on the compiled, blocked path of large data."""
-    if request.param == "numpy":
+tiers.mode = "never"  # No test depends on how much work came before it.
+
+
+@pytest.fixture(params=["never", "always"], ids=["numpy", "kernels"])
+def either_tier(request):
+    """Run a test on NumPy alone, and again with the kernels."""
+    with patch.object(tiers, "mode", request.param):
+        yield request.param
+
+
+@pytest.fixture(params=["small", "blocks"])
+def either_engine(request, either_tier):
+    """In each tier, run a test on the route that small data takes, and again on the blocks of large data."""
+    with kernels(mode=either_tier) if request.param == "blocks" else nullcontext():
         yield
-    else:
-        with kernels():
-            yield

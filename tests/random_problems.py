@@ -18,6 +18,7 @@ from scipy.optimize import linprog, minimize
 from scipy.special import logsumexp, softmax
 
 import logitkit as lk
+from logitkit.engine.kernels import tiers
 from logitkit.engine.source import memory
 
 from .support import kernels
@@ -90,7 +91,8 @@ def fit(problem, folder):
         "csr": sparse.csr_array,
         "csc": sparse.csc_matrix,
     }
-    with kernels(256) if compiled else patch.object(memory, "PLAIN_ROWS", 200):
+    mode = ("never", "always")[len(y) % 2]
+    with kernels(256, mode) if compiled else patch.object(memory, "PLAIN_ROWS", 200), patch.object(tiers, "mode", mode):
         if storage in forms:
             return lk.fit(forms[storage](X), y, **roles, **options)
         data = pd.DataFrame(X).add_prefix("x").assign(y=y, **roles)

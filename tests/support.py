@@ -14,8 +14,9 @@ from scipy.optimize import linprog
 from scipy.special import expit, softmax
 
 import logitkit as lk
+from logitkit.engine.kernels import tiers
 from logitkit.engine.matrix import arrange
-from logitkit.engine.solvers import cholesky
+from logitkit.engine.solvers import cholesky, small
 from logitkit.engine.source import memory
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -49,9 +50,11 @@ def quiet_fit(*args, **options):
 
 
 @contextmanager
-def kernels(block_entries=1 << 12):
-    """Send even tiny data through the compiled kernels, in several blocks."""
+def kernels(block_entries=1 << 12, mode="always"):
+    """Send even tiny data down the routes of large data, in several blocks; by default through the kernels."""
     with (
+        patch.object(tiers, "mode", mode),
+        patch.object(small, "MOST_CELLS", 0),
         patch.object(arrange, "SMALL_CELLS", 0),
         patch.object(memory, "BLOCK_ENTRIES", block_entries),
         patch.object(memory, "THREAD_ENTRIES", 1),

@@ -12,6 +12,8 @@ import logitkit as lk
 
 from .support import newton_fit, quiet_fit, simulate, with_ones
 
+pytestmark = pytest.mark.usefixtures("either_tier")
+
 
 def rare_events_sorted(X, y):
     y = y * (np.random.default_rng(0).random(len(y)) < 0.005)

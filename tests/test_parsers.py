@@ -17,6 +17,13 @@ from logitkit.data.files import delimited, libsvm, plain_rows
 from logitkit.data.files.dialect import Dialect
 from logitkit.data.files.options import FileOptions
 from logitkit.data.files.reading import Files
+from logitkit.engine.kernels import tiers
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _with_kernels():
+    with patch.object(tiers, "mode", "always"):
+        yield
 
 
 def test_numbers_are_rounded_as_python_rounds_them():

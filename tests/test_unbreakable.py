@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import threading
 import time
 import warnings
 from concurrent.futures import CancelledError
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -201,19 +199,6 @@ for arguments, options in [
     with python(code, cwd=tmp_path) as process:
         output, errors = process.communicate(timeout=120)
     assert output.split() == ["refused"] * 8, errors
-
-
-def test_kernels_compile_where_nothing_can_be_cached(tmp_path):
-    """Files in the place of the cache's folders stop even root from writing them."""
-    shutil.copytree(Path(lk.__file__).parent, tmp_path / "logitkit", ignore=shutil.ignore_patterns("__pycache__"))
-    for blocked in (tmp_path / "logitkit/kernels/__pycache__", tmp_path / "home"):
-        blocked.touch()
-    code = """
-import numpy as np, logitkit as lk
-print(lk.__file__, lk.fit(np.arange(300_000) % 2, np.arange(300_000) % 3 == 0).converged)
-"""
-    with python(code, cwd=tmp_path, env={"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}) as process:
-        assert process.communicate()[0].split() == [str(tmp_path / "logitkit/__init__.py"), "True"]
 
 
 @posix_only

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .estimators.online import OnlineLogisticRegression
     from .estimators.validated import LogisticRegressionCV
     from .fitting.fit import fit, path
+    from .fitting.warm_up import warm_up
     from .model.coefficient_path import Path
     from .model.model import Model
     from .model.storage import load
@@ -31,6 +32,7 @@ __all__ = [
     "load",
     "path",
     "plot_loss",
+    "warm_up",
 ]
 
 # Imports are most of a small job's time, so each name loads on first use.
@@ -43,6 +45,7 @@ _MODULES = {
     "OnlineLogisticRegression": "estimators.online",
     "plot_loss": "report.charts.fitting",
     "fit": "fitting.fit",
+    "warm_up": "fitting.warm_up",
     "load": "model.storage",
 }
 

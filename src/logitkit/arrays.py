@@ -29,6 +29,10 @@ class Layout(NamedTuple):
     stride: int
     by_rows: bool
 
+    @property
+    def size(self) -> int:
+        return self.n_rows * self.n_columns
+
 
 def or_empty(values: Array | None) -> Array:
     """Kernels take an empty array for "none", since `None` would be one more signature to compile."""
@@ -36,7 +40,7 @@ def or_empty(values: Array | None) -> Array:
 
 
 def read_only(values: Array) -> Array:
-    """A view that cannot change the caller's data, and that gives kernels one signature for both kinds."""
+    """A view that cannot change the caller's data."""
     view = values.view(np.ndarray)
     view.flags.writeable = False
     return view

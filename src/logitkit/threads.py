@@ -1,12 +1,15 @@
 """The threads of one call: a pool for blocks, with BLAS held to one thread beneath it."""
 
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -70,10 +73,16 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def usable_cores() -> int:
-    """The cores that this process may use, with affinity and container quotas counted."""
-    from joblib import cpu_count
+    """The cores that this process may use, by its affinity and its container's quota.
 
-    return int(cpu_count())
+    joblib knows them too, but importing it takes longer than a first fit of 100,000 rows.
+    """
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):  # No quota is written as "max", or as -1.
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split())
+            count = min(count, math.ceil(quota / period)) if quota > 0 else count
+    return count
 
 
 class Workers:

@@ -1,9 +1,12 @@
 import sys
 import traceback
 
+from logitkit.engine.kernels import tiers
+
 from .cases import draw
 from .compare import differences
 
+tiers.mode = "never"
 seeds, failures = range(*map(int, sys.argv[1:3])), 0
 for seed in seeds:
     try:

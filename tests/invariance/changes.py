@@ -9,6 +9,8 @@ from .forms import FILES, TABLES
 
 #: Every threshold of size or cost, and a value that puts small data on its other side.
 THRESHOLDS = {
+    "engine.kernels.tiers.mode": "always",
+    "engine.solvers.small.MOST_CELLS": 0,
     "engine.matrix.arrange.SMALL_CELLS": 0,
     "engine.matrix.arrange._FEW_LEVELS": 0,
     "engine.matrix.arrange._SPARSE_BELOW": 0.9,

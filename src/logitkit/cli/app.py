@@ -28,6 +28,14 @@ for command in (fit, predict, evaluate, infer, export):
     app.command(no_args_is_help=True)(command)
 
 
+@app.command()
+def warm_up() -> None:
+    """Compile the kernels for this machine now, and keep them, as when building an image."""
+    from logitkit.fitting.warm_up import warm_up
+
+    warm_up()
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"logitkit {__version__}")

@@ -128,7 +128,7 @@ def cross_validate(
     """`fit_path` gets a fold's number and its training rows. Returns the scores, and the folds that could be used."""
     source, outer = copy(objective.source), Workers(1)
     # A path in memory is mostly one thread's work, so there each thread takes whole folds.
-    if source.in_memory and source.compiled:
+    if source.in_memory and source.is_large:
         outer, source.workers = source.workers, source.workers.alone()
 
     undetermined: list[int] = []

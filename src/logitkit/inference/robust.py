@@ -120,7 +120,7 @@ def _cluster_sums(block: Block, objective: Objective, theta: Array) -> tuple[Arr
     dense, sparse = block.matrix.parts()
     columns = [np.ones((groups.size, 1))]
     columns += [dense.take(np.arange(dense.n_rows)).values] if dense else []
-    columns += [sparse.as_scipy()] if sparse else []
+    columns += [sparse.as_scipy] if sparse else []
     summings = (_summing(groups, clusters.size, own) for own in _residuals(block, objective, theta).T)
     sums = [csr_array(summing @ part) for summing in summings for part in columns]
     sums.insert(1, csr_array(_summing(groups, clusters.size, 1.0) @ objective.family.auxiliary_gradients(block, theta)))

@@ -14,6 +14,7 @@ from logitkit.arrays import Array
 from logitkit.data.tables.column_type import Style
 from logitkit.data.tables.table import Selection
 from logitkit.data.tables.text_table import Cells, TextTable
+from logitkit.engine.kernels import tiers
 from logitkit.errors import DataError, counted
 from logitkit.threads import Workers
 
@@ -24,6 +25,8 @@ from .quotes import first_runaway_quote
 from .text import LARGE_BYTES, Segment, TextFile, count_lines
 
 _HEAD_CHARACTERS = 1 << 16
+#: The seconds that the kernel saves on a byte. It is counted thrice, since all of the text is known to lie ahead.
+_PARSING_GAIN = 3 * 3e-9
 _SEGMENT_BYTES = 1 << 22
 
 
@@ -130,6 +133,7 @@ class Delimited:
             dialect = self._dialect._replace(delimiter=part.dialect.delimiter)
             return part, segment.start, parse(segment.text, dialect, self._is_read, room)
 
+        tiers.forgo(_PARSING_GAIN * n_bytes)
         found, slab = [], Slab(int(self._is_read[self._dialect.numeric].sum()), n_bytes)
         for each in workers.stream(
             parsed, ((part, segment, slab.room_for(segment.text)) for part, segment in segments)

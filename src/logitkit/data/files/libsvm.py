@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.arrays import Array
+from logitkit.engine.kernels import parsing
 from logitkit.errors import DataError
 from logitkit.threads import Workers
 
@@ -71,12 +72,10 @@ def _joined(batches: list[_Batch]) -> LibsvmData:
 
 def _read_segment(file: TextFile, segment: Segment, compiled: bool) -> _Batch:
     if compiled:
-        from logitkit.engine.kernels import parsing
-
         text = segment.text[: None if segment.text[-2] != ord("\n") else -1]
         n_rows, n_entries = (np.count_nonzero(text == ord(mark)) for mark in "\n:")
         batch = np.empty(n_rows), np.empty(n_rows, np.int32), np.empty(n_entries, np.int32), np.empty(n_entries)
-        if parsing.libsvm(text, MAX_INDEX, *batch) == n_rows:
+        if (call := parsing.libsvm.ready(text, MAX_INDEX, *batch)) and call() == n_rows:
             return batch
     with file.lines_of(segment) as text_lines:
         lines = text_lines.readlines()

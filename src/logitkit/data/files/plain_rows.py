@@ -46,22 +46,19 @@ class Slab:
 
 
 def parse(text: Array, dialect: Dialect, is_read: Array, numbers: Array) -> PlainRows | None:
-    """`None` if the text has any row that is not of the plainest form."""
+    """`None` if the text has any row that is not of the plainest form, or the kernels are not at hand."""
     is_numeric, is_text = np.array(dialect.numeric) & is_read, ~np.array(dialect.numeric) & is_read
     # The columns that are not read share the last line of spans.
     slots = np.select([is_numeric, is_text], [is_numeric.cumsum() - 1, -is_text.cumsum()], -is_text.sum() - 1)
     spans, whole = np.empty((is_text.sum() + 1, numbers.shape[1], 2), np.int32), np.asarray(numbers.base)
     first = (numbers.ctypes.data - whole.ctypes.data) // 8 if numbers.size else 0
     kinds = np.zeros(len(numbers), np.int64)
-    n_rows = (
-        parsing.delimited(text, ord(dialect.delimiter), slots, whole, first, spans, kinds) if text.size < 2**31 else -1
-    )
+    call = parsing.delimited.ready(text, ord(dialect.delimiter), slots, whole, first, spans, kinds)
+    can_gather = parsing.gather.ready(text, spans[0], np.empty(0, np.int32), text)
+    if not (call and can_gather) or text.size >= 2**31 or (n_rows := call()) < 0:
+        return None
     try:
-        return (
-            None
-            if n_rows < 0
-            else PlainRows(numbers[:, :n_rows], kinds, [_strings(text, own[:n_rows]) for own in spans[:-1]])
-        )
+        return PlainRows(numbers[:, :n_rows], kinds, [_strings(text, own[:n_rows]) for own in spans[:-1]])
     except pa.ArrowInvalid:
         return None
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from logitkit.arrays import Array
 from logitkit.errors import DataError
 
-#: From this many bytes on, text repays loading the compiled parsers.
+#: From this many bytes on, text repays threads and the compiled parsers.
 LARGE_BYTES = 1 << 22
 #: A quote that stays open for so many bytes is taken for a stray one, as in 5" disk.
 _LONGEST_QUOTE = 1 << 20

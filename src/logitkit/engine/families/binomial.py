@@ -7,8 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from logitkit.arrays import EMPTY, LEAST_CURVATURE, LEAST_ODDS, UNMOVED, Array, namespace_of, on_host, or_empty
+from logitkit.engine.kernels.dense import evaluate, gram_times
+from logitkit.engine.kernels.link import link
+from logitkit.engine.kernels.sampling import choose_rows
 from logitkit.engine.matrix.base import Matrix
-from logitkit.engine.matrix.dense import LargeDenseMatrix
+from logitkit.engine.matrix.dense import PLAIN_TILE_ENTRIES, LargeDenseMatrix
 from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
 
@@ -50,34 +53,25 @@ class Binomial(Family):
     has_row_weights = can_sample = True
     refuses: ClassVar[Mapping[str, str]] = {}
 
-    def derivatives(self, block: Block, eta: Array, curvature: Array | None = None) -> Derivatives:
-        """`curvature` is room that the compiled loop may fill."""
-        if not block.matrix.compiled:
-            rows = block.beside(eta)
-            return plain_derivatives(eta, rows.labels, rows.weights)
-        from logitkit.engine.kernels.link import link
-
-        curvature = np.empty(eta.size) if curvature is None else curvature
-        return Derivatives(link(eta, block.labels, or_empty(block.weights), curvature), eta, curvature)
+    def derivatives(self, block: Block, eta: Array) -> Derivatives:
+        if isinstance(eta, np.ndarray):
+            curvature = np.empty(eta.size)
+            if call := link.ready(eta, block.labels, or_empty(block.weights), curvature):
+                return Derivatives(call(), eta, curvature)
+        rows = block.beside(eta)
+        return plain_derivatives(eta, rows.labels, rows.weights)
 
     def loss_and_gradient(self, block: Block, at: Position, norm_scale: Array | None = None) -> Array:
         """With `norm_scale`, a dense pass measures the rows' lengths on its way."""
-        if not (matrix := block.matrix).compiled:
+        if not (matrix := block.matrix).is_large:
             return super().loss_and_gradient(block, at)
         curvature, result = block.space(0)[: matrix.n_rows], np.zeros(at.theta.size + 1)
-        if isinstance(matrix, LargeDenseMatrix):
-            from logitkit.engine.kernels.dense import evaluate
-
-            key = None if norm_scale is None else norm_scale.tobytes()
-            scale = EMPTY if norm_scale is None or block.holds("norms", key) else norm_scale[1:]
-            norms = block.space(1)
-            rows = block.labels, or_empty(block.weights), or_empty(block.offset)
-            result[0] = evaluate(matrix.layout, at.theta, *rows, scale, result[1:], curvature, norms)
-            if scale.size:
-                block.cache["norms"] = key, norms[: matrix.n_rows]
-        else:
-            result[0], residuals, _ = self.derivatives(block, block.linear_predictor(at.theta), curvature)
-            result[1], result[2:] = residuals.sum(), matrix.transposed_times(residuals)
+        if not (isinstance(matrix, LargeDenseMatrix) and _evaluated(block, matrix, at, norm_scale, curvature, result)):
+            for rows, tile in matrix.tiles(n_entries=PLAIN_TILE_ENTRIES):
+                part = block if tile is matrix else block.with_rows(tile, rows)
+                loss, residuals, curvature[rows] = self.derivatives(part, part.linear_predictor(at.theta))
+                result[:2] += loss, residuals.sum()
+                result[2:] += tile.transposed_times(residuals)
         block.cache["curvature"] = at.key, curvature
         return result
 
@@ -87,9 +81,7 @@ class Binomial(Family):
         def choose() -> tuple[Array | None, Any]:
             weights = self.curvature(block, at)
             if sampling is None:
-                return None, weights.copy() if block.matrix.compiled else weights
-            from logitkit.engine.kernels.sampling import choose_rows
-
+                return None, weights.copy() if block.matrix.is_large else weights
             scale = sampling.norm_scale
             norms = block.cached("norms", scale.tobytes(), lambda: block.matrix.times(scale[1:], squared=True))
             rate = sampling.rows_per_leverage
@@ -103,10 +95,12 @@ class Binomial(Family):
 
     def hessian_times(self, block: Block, at: Position, vector: Array) -> Array:
         if isinstance(block.matrix, LargeDenseMatrix):
-            from logitkit.engine.kernels.dense import gram_times
-
-            product = np.zeros(vector.size)
-            gram_times(block.matrix.layout, self.curvature(block, at), vector.astype(float), product)
+            product, curvature = np.zeros(vector.size), self.curvature(block, at)
+            if call := gram_times.ready(block.matrix.layout, curvature, vector.astype(float), product):
+                call()
+            for rows, tile in () if call else block.matrix.tiles():
+                moves = (tile.times(vector[1:].astype(float)) + vector[0]) * curvature[rows]
+                product += np.append(moves.sum(), tile.transposed_times(moves))
             return product.astype(vector.dtype, copy=False)
         matrix = block.matrix.in_float32() if vector.dtype == np.float32 else block.matrix
         moves = matrix.times(matrix.placed(vector[1:]))
@@ -174,6 +168,20 @@ class Binomial(Family):
 
 
 BINOMIAL = Binomial()
+
+
+def _evaluated(
+    block: Block, matrix: LargeDenseMatrix, at: Position, norm_scale: Array | None, curvature: Array, result: Array
+) -> bool:
+    """Whether the kernel was there to fill in the last two, in one read of the matrix."""
+    key = None if norm_scale is None else norm_scale.tobytes()
+    scale, norms = EMPTY if norm_scale is None or block.holds("norms", key) else norm_scale[1:], block.space(1)
+    rows = block.labels, or_empty(block.weights), or_empty(block.offset)
+    if call := evaluate.ready(matrix.layout, at.theta, *rows, scale, result[1:], curvature, norms):
+        result[0] = call()
+        if scale.size:
+            block.cache["norms"] = key, norms[: matrix.n_rows]
+    return call is not None
 
 
 def add_gram(matrix: Matrix, weights: Any, total: Array, float32: bool) -> None:

@@ -13,6 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from logitkit.arrays import LEAST_CURVATURE, LEAST_ODDS, UNMOVED, Array, namespace_of, on_host, or_empty
+from logitkit.engine.kernels.link import class_link
+from logitkit.engine.kernels.sampling import choose_rows
 from logitkit.engine.matrix.base import Gram, Matrix
 from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
@@ -82,31 +84,27 @@ class Multinomial(Family):
         return self.n_classes
 
     def derivatives(self, block: Block, eta: Array) -> Derivatives:
-        if not block.matrix.compiled:
-            rows = block.beside(eta)
-            return plain_derivatives(eta, rows.labels, rows.weights)
-        from logitkit.engine.kernels.link import class_link
-
-        eta, shares = np.ascontiguousarray(eta), np.empty(eta.shape)
-        return Derivatives(class_link(eta, block.labels, or_empty(block.weights), shares), eta, shares)
+        if isinstance(eta, np.ndarray):
+            by_rows, shares = np.ascontiguousarray(eta), np.empty(eta.shape)
+            if call := class_link.ready(by_rows, block.labels, or_empty(block.weights), shares):
+                return Derivatives(call(), by_rows, shares)
+        rows = block.beside(eta)
+        return plain_derivatives(eta, rows.labels, rows.weights)
 
     def loss_and_gradient(self, block: Block, at: Position, norm_scale: Array | None = None) -> Array:
         theta, result = self._by_column(at.theta), np.zeros(at.theta.size + 1)
         gradient = self._by_column(result[1:])
-        if not block.matrix.compiled:
+        if not block.matrix.is_large:
             result[0], residuals, shares = self.derivatives(block, block.local_linear_predictor(theta))
             gradient += block.transposed_times(residuals)
         else:
-            from logitkit.engine.kernels.link import class_link
-
             shares = block.cached("room for shares", None, partial(np.empty, (block.labels.size, self.n_classes)))
             for rows, tile in block.matrix.tiles():
-                eta = np.ascontiguousarray(tile.times(theta[1:]))
-                eta += theta[0] if block.offset is None else theta[0] + block.offset[rows]
-                weights = or_empty(None if block.weights is None else block.weights[rows])
-                result[0] += class_link(eta, block.labels[rows], weights, shares[rows])
-                gradient[0] += np.ones(len(eta)) @ eta
-                gradient[1:] += tile.transposed_times(eta)
+                part = block.with_rows(tile, rows)
+                loss, residuals, shares[rows] = self.derivatives(part, part.linear_predictor(theta))
+                result[0] += loss
+                gradient[0] += np.ones(len(residuals)) @ residuals
+                gradient[1:] += tile.transposed_times(residuals)
         block.cache["curvature"] = at.key, shares
         return result
 
@@ -130,9 +128,7 @@ class Multinomial(Family):
         def choose() -> tuple[Array | None, Array, Any]:
             shares = self.curvature(block, at)
             if sampling is None:
-                return None, block.row_weights, shares.copy() if block.matrix.compiled else shares
-            from logitkit.engine.kernels.sampling import choose_rows
-
+                return None, block.row_weights, shares.copy() if block.matrix.is_large else shares
             scale, rate = self._by_column(sampling.norm_scale), sampling.rows_per_leverage
             class_scale = np.maximum(scale[0], np.median(scale[0][scale[0] > 0]) if scale[0].any() else 1e-100)
             column_scale = (scale[1:] / class_scale).mean(axis=1)
@@ -296,7 +292,7 @@ class ClassPairs(Matrix):
     The first column, class 0's intercept, is left out. Nothing is stored but the rows themselves.
     """
 
-    compiled = False
+    is_large = False
 
     def __init__(self, rows: Block, rivals: Array, n_outputs: int) -> None:
         self._rows, self._rivals, self._width = rows, rivals, n_outputs
@@ -305,7 +301,7 @@ class ClassPairs(Matrix):
         self._each = np.arange(len(rivals))[:, None]
 
     def times(self, vector: Array, squared: bool = False) -> Array:
-        assert not squared, "Only sampling needs this, and it takes compiled matrices alone."
+        assert not squared, "Only sampling needs this, and it takes large matrices alone."
         padded = np.insert(vector, 0, 0, axis=0).reshape(self._rows.matrix.n_columns + 1, -1)
         return self.margins(self._rows.times(padded).reshape(len(self._rivals), self._width, *vector.shape[1:]))
 

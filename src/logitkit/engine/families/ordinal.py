@@ -226,7 +226,7 @@ class AtCuts(Matrix):
             matrix.n_columns + self._split,
             matrix.n_entries + cuts.size,
         )
-        self.n_exclusive, self.compiled, self.block_entries = matrix.n_exclusive, matrix.compiled, matrix.block_entries
+        self.n_exclusive, self.is_large, self.block_entries = matrix.n_exclusive, matrix.is_large, matrix.block_entries
 
     def at(self, cuts: Array) -> Self:
         return type(self)(self.matrix, self.steps, cuts)

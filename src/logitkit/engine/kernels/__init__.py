@@ -1,5 +1,4 @@
-"""Compiled loops: the only package that imports Numba.
+"""Loops for Numba, and the means to run without them until they are compiled and repay their loading.
 
-Importing it costs a good part of a second, so callers import it where they need it, and small inputs never do.
-Nothing here checks bounds: callers pass arrays of the stated shapes.
+Importing this package does not import Numba. Nothing here checks bounds: callers pass arrays of the stated shapes.
 """

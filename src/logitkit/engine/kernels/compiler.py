@@ -1,66 +1,75 @@
-"""The one set of Numba options that every kernel shares."""
+"""All that is asked of Numba: a kernel's machine code as bytes, and a function from those bytes.
 
-import hashlib
+Numba's own cache cannot be asked what it holds without importing Numba, misses edits to helpers in other files, and is
+not safe against damage or two writers. So only its way of storing one compiled function is used.
+"""
+
+import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 import numba
-from numba.core import event
+import numpy as np
+from numba.core import serialize, types
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.runtime import rtsys
+from numba.core.types.containers import BaseTuple
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Numba's cache notices edits to a kernel's own file only, and kernels call helpers in other files.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_SOURCES_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+from .tiers import Key
 
 
-def _compile(function: Function, *, cache: bool, reorder_sums: bool, **options: Any) -> Function:
+def dispatcher(function: Callable[..., Any], reorders_sums: bool, options: dict[str, bool]) -> Any:
     # Never fastmath=True: it assumes there is no NaN, and a NaN in the sums is how bad input is noticed.
-    flags = {"contract", "reassoc", "nsz"} if reorder_sums else {"contract"}
-    function.__qualname__ += f"_{_SOURCES_DIGEST}"
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=flags, no_cfunc_wrapper=True, **options)(function)
-    if cache:
-        with suppress(RuntimeError):  # No folder is writable: compile in every process.
-            compiled.enable_caching()
-    return cast(Function, compiled)
+    flags = {"contract", "reassoc", "nsz"} if reorders_sums else {"contract"}
+    shared = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
+    return CPUDispatcher(function, targetoptions=shared | options)  # Unlike `njit`, it ignores NUMBA_DISABLE_JIT.
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and cache it on disk."""
-    return _compile(function, cache=True, reorder_sums=False)
+def type_of_function(function: Any) -> Any:
+    cpu_target.typing_context.refresh()  # An intrinsic has only just been registered.
+    return cpu_target.typing_context.resolve_value_type(function)
 
 
-def helper(function: Function) -> Function:
-    """Compile a function that only kernels call. It is inlined, since a loop with a call does not vectorise."""
-    return _compile(function, cache=False, reorder_sums=False, no_cpython_wrapper=True, forceinline=True)
+def _numba_type(kind: Any) -> Any:
+    match kind:
+        case str(letter), int(n_axes), is_contiguous:
+            return types.Array(numba.from_dtype(np.dtype(letter)), n_axes, "C" if is_contiguous else "A")
+        case record, fields:
+            return BaseTuple.from_types([*map(_numba_type, fields)], None if record is tuple else record)
+    return numba.typeof(kind())
 
 
-def summing_kernel(function: Function) -> Function:
-    """As `kernel`, where sums may be reordered, so that they vectorise."""
-    return _compile(function, cache=True, reorder_sums=True)
+def compiled(key: Key) -> tuple[Callable[..., Any], bytes]:
+    """The kernel, and what `load` makes it from."""
+    module, _, name = key[0].rpartition(".")
+    function, signature = getattr(import_module(module), name).dispatcher, tuple(map(_numba_type, key[1]))
+    with global_compiler_lock:
+        return function.compile(signature), serialize.dumps(function.overloads[signature]._reduce())
 
 
-def summing_helper(function: Function) -> Function:
-    """Compile a function that only kernels call, and whose sums may be reordered, so that they vectorise."""
-    return _compile(function, cache=False, reorder_sums=True, no_cpython_wrapper=True)
+def load(code: bytes) -> Callable[..., Any]:
+    """It needs only Numba's runtime, which is ready in a tenth of the time that the compiler takes."""
+    with global_compiler_lock:
+        rtsys.initialize(context := cpu_target.target_context)
+        return CompileResult._rebuild(context, *pickle.loads(code)).entry_point
 
 
-class _CompileNotice(event.Listener):
-    """Says once why the first large fit waits."""
-
-    said = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
-            self.said = True
-            if sys.stderr is not None:
-                print("logitkit is compiling its kernels for this machine; they are kept.", file=sys.stderr)
-
-    def on_end(self, ended: Any) -> None:
-        pass
+@cache
+def target() -> str:
+    """Machine code runs only where this is the same."""
+    return repr((numba.__version__, np.__version__, cpu_target.target_context.codegen().magic_tuple()))
 
 
-event.register("numba:compile", _CompileNotice())
+def serve() -> None:
+    """Answer each key on standard input with its code on standard output, until the input ends."""
+    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    with suppress(EOFError):
+        while True:
+            pickle.dump((compiled(pickle.load(sys.stdin.buffer))[1], target()), answers)
+            answers.flush()

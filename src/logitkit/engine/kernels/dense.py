@@ -9,7 +9,7 @@ from numpy import uint64
 
 from logitkit.arrays import Array, Layout
 
-from .compiler import helper, kernel, summing_helper, summing_kernel
+from .kernel import helper, kernel, summing_helper
 from .link import link_tile
 from .prefetch import prefetch
 
@@ -96,7 +96,7 @@ def _add_tile_transposed_times(matrix: Layout, start: int, count: int, vector: A
         out[column] += total
 
 
-@kernel
+@kernel(gain=0.5)
 def times(matrix: Layout, vector: Array, squared: bool | None, out: Array) -> None:
     """out += X @ vector, or the same with X's entries squared. `out` has room for three more."""
     step = _tile_rows(matrix)
@@ -104,7 +104,7 @@ def times(matrix: Layout, vector: Array, squared: bool | None, out: Array) -> No
         _add_tile_times(matrix, start, min(step, matrix.n_rows - start), vector, squared, out[start:])
 
 
-@summing_kernel
+@kernel(gain=0.7, reorders_sums=True)
 def moments(matrix: Layout, weights: Array, sums: Array, squares: Array) -> None:
     """Add each column's weighted sum, and its weighted sum of squares."""
     values, center = matrix.values, matrix.center
@@ -129,7 +129,7 @@ def moments(matrix: Layout, weights: Array, sums: Array, squares: Array) -> None
             squares[column] += total_square
 
 
-@summing_kernel
+@kernel(gain=2, reorders_sums=True)
 def column_summary(matrix: Layout, weights: Array, zeros: Array, out: Array) -> None:
     """Add to the five lines of `out`, which are as in `Matrix.column_summary`."""
     values, center = matrix.values, matrix.center
@@ -170,7 +170,7 @@ def column_summary(matrix: Layout, weights: Array, zeros: Array, out: Array) -> 
                 low[column], high[column] = least, most
 
 
-@kernel
+@kernel(gain=0.7)
 def evaluate(
     matrix: Layout,
     theta: Array,
@@ -207,7 +207,7 @@ def evaluate(
     return loss
 
 
-@kernel
+@kernel(gain=0.5)
 def gram_times(matrix: Layout, weights: Array, vector: Array, out: Array) -> None:
     """out += [1, X].T @ diag(weights) @ [1, X] @ vector, in one read of the matrix."""
     step = _tile_rows(matrix)
@@ -223,15 +223,23 @@ def gram_times(matrix: Layout, weights: Array, vector: Array, out: Array) -> Non
         _add_tile_transposed_times(matrix, start, count, moves, column_out)
 
 
-@kernel
+@helper
+def _scale(row_scale: Array, index: int) -> float:
+    return row_scale[index] if row_scale.size else 1.0
+
+
+@kernel(gain=0)
 def copy_rows(matrix: Layout, rows: Array, row_scale: Array, out: Array) -> None:
-    """Write the chosen rows, centred and scaled, to the flat array `out`, in the matrix's own order."""
+    """Write the chosen rows, centred and scaled, to the flat array `out`, in the matrix's own order.
+
+    An empty `row_scale` is all 1.
+    """
     values, center, stride, width = matrix.values, matrix.center, matrix.stride, matrix.n_columns
     if matrix.by_rows:
         rows_ahead = 1 + 256 // width
         for index in range(rows.size):
             prefetch(values, rows[min(index + rows_ahead, rows.size - 1)] * stride, width + 7)
-            source, target, scale = uint64(rows[index] * stride), uint64(index * width), row_scale[index]
+            source, target, scale = uint64(rows[index] * stride), uint64(index * width), _scale(row_scale, index)
             for column in range(uint64(width)):
                 out[target + column] = (values[source + column] - center[column]) * scale
         return
@@ -243,13 +251,13 @@ def copy_rows(matrix: Layout, rows: Array, row_scale: Array, out: Array) -> None
         if is_run:
             source += uint64(rows[0])
             for index in range(uint64(rows.size)):
-                out[target + index] = (values[source + index] - shift) * row_scale[index]
+                out[target + index] = (values[source + index] - shift) * _scale(row_scale, index)
             continue
         for index in range(uint64(rows.size)):
-            out[target + index] = (values[source + uint64(rows[index])] - shift) * row_scale[index]
+            out[target + index] = (values[source + uint64(rows[index])] - shift) * _scale(row_scale, index)
 
 
-@kernel
+@kernel(gain=0.7)
 def compress(matrix: Layout, row_starts: Array, indices: Array, entries: Array) -> int:
     """Write the non-zeros, uncentred, as compressed rows; return their number, or -1 if they outgrow `indices`."""
     values, width = matrix.values, matrix.n_columns

@@ -8,11 +8,11 @@ from numpy import uint64
 from logitkit.arrays import Array, Layout
 
 from . import dense
-from .compiler import helper, kernel, summing_helper
+from .kernel import helper, kernel, summing_helper
 from .link import link_tile
 
 
-@kernel
+@kernel()
 def gradient_steps(
     matrix: Layout, labels: Array, weights: Array, offset: Array, ridge: Array, rates: Array, path: Array, losses: Array
 ) -> None:
@@ -81,7 +81,7 @@ def _coordinate_step(
     return change
 
 
-@kernel
+@kernel()
 def coordinate_sweep(
     visits: Array,
     dense_columns: Array,

@@ -5,7 +5,7 @@ from numpy import uint64
 
 from logitkit.arrays import Array, Layout
 
-from .compiler import kernel, summing_helper
+from .kernel import kernel, summing_helper
 from .prefetch import prefetch
 
 #: A tile's rows. Its lines lie an odd number of cache lines apart, so that they do not evict each other.
@@ -30,7 +30,7 @@ def _add_products(tile: Array, first: int, second: int, count: int, out: Array) 
         out[uint64(first + at // 4), uint64(second + at % 4)] += sums[at]
 
 
-@kernel
+@kernel()
 def add_gram(matrix: Layout, weights: Array, out: Array) -> None:
     """Add the lower triangle for [1, X]. The size of `out` is a multiple of four."""
     values, width, stride, tile = matrix.values, matrix.n_columns, matrix.stride, np.zeros(len(out) * _LINE)

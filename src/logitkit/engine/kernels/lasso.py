@@ -8,7 +8,7 @@ from numpy import uint64
 
 from logitkit.arrays import Array
 
-from .compiler import helper, kernel, summing_helper
+from .kernel import helper, kernel, summing_helper
 
 #: Sweeps between two extrapolations.
 _RUN = 5
@@ -33,7 +33,7 @@ def _weigh(values: Array, rows: Array, first: int, last: int, root: Array, out: 
     return long_total, long_squares
 
 
-@kernel
+@kernel()
 def weigh(columns: Array, starts: Array, rows: Array, values: Array, root: Array, out: Array, moments: Array) -> None:
     """Scale these columns by the root of each row's curvature, and find their weighted sums and sums of squares."""
     for index, column in enumerate(columns):
@@ -113,7 +113,7 @@ def _copy(source: Array, target: Array) -> None:
         target[at] = source[at]
 
 
-@kernel
+@kernel()
 def descend(
     columns: Array, starts: Array, rows: Array, values: Array, terms: Array, total_curvature: float, enough: float,
     theta: Array, moves: Array, sweeps: int,

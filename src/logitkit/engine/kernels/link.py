@@ -7,7 +7,7 @@ from numpy import uint64
 
 from logitkit.arrays import LARGEST_SCORE, LEAST_CURVATURE, Array
 
-from .compiler import helper, kernel, summing_helper
+from .kernel import helper, kernel, summing_helper
 
 # Numba's exp and log1p are scalar calls, so these two are polynomials, exact to rounding on their ranges.
 _EXP_SERIES = np.array([1 / math.factorial(power) for power in range(16)])
@@ -89,7 +89,7 @@ def link_tile(
     return _add_up(losses, count), _add_up(etas, count)
 
 
-@kernel
+@kernel(gain=15)
 def link(etas: Array, labels: Array, weights: Array, curvature: Array) -> float:
     """Turn linear predictors into residuals in place, fill `curvature`, and return the summed loss."""
     losses = np.empty(_TILE)
@@ -100,7 +100,7 @@ def link(etas: Array, labels: Array, weights: Array, curvature: Array) -> float:
     return loss
 
 
-@kernel
+@kernel(gain=8)
 def class_link(etas: Array, labels: Array, weights: Array, shares: Array) -> float:
     """Turn `etas`, rows by classes, into residuals, fill `shares` with probabilities, and return the loss."""
     n_rows, n_classes = etas.shape

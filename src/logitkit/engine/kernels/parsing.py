@@ -13,7 +13,7 @@ from numpy import uint64
 
 from logitkit.arrays import Array
 
-from .compiler import helper, kernel
+from .kernel import helper, kernel
 
 #: What a column turned out to hold: whole numbers as Python prints them, other numbers without a point, points that
 #: might group thousands, a point that cannot, or something else.
@@ -75,7 +75,7 @@ def _number(text: Array, at: uint64) -> tuple[uint64, float, int]:
     return at, sign * value, max(kind, PLAIN) if count > 15 else kind
 
 
-@kernel
+@kernel()
 def delimited(
     text: Array, delimiter: int, slots: Array, numbers: Array, first_row: int, spans: Array, kinds: Array
 ) -> int:
@@ -128,14 +128,14 @@ def delimited(
     return row
 
 
-@kernel
+@kernel()
 def gather(text: Array, spans: Array, starts: Array, out: Array) -> None:
     for row in range(len(spans)):
         for index in range(uint64(spans[row, 1] - spans[row, 0])):
             out[uint64(starts[row]) + index] = text[uint64(spans[row, 0]) + index]
 
 
-@kernel
+@kernel(gain=15)
 def libsvm(text: Array, most_index: int, labels: Array, lengths: Array, indices: Array, values: Array) -> int:
     """Read rows whose indices rise, and return their number, or -1 for an unusual one."""
     at, row, entry = uint64(0), 0, 0

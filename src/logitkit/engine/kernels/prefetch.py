@@ -1,17 +1,24 @@
 """A prefetch instruction, which lets a pass compute on one tile while the next arrives from memory."""
 
+from functools import cached_property
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
-from .compiler import helper
+from .kernel import Helper, helper
 
 
-@intrinsic
-def prefetch_line(_: Any, array: Any, byte: Any) -> Any:
+class _Intrinsic(Helper[..., None]):
+    @cached_property
+    def dispatcher(self) -> Any:
+        from numba.extending import intrinsic
+
+        return intrinsic(self.function)
+
+
+def _prefetch_line(_: Any, array: Any, byte: Any) -> Any:
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
@@ -22,6 +29,9 @@ def prefetch_line(_: Any, array: Any, byte: Any) -> Any:
         builder.call(instruction, [address, for_reading, second_level_cache, data_cache])
 
     return types.void(array, types.intp), generate
+
+
+prefetch_line = _Intrinsic(_prefetch_line)
 
 
 @helper

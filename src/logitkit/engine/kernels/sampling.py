@@ -1,23 +1,25 @@
 """Reproducible row samples."""
 
+from typing import Any
+
 import numpy as np
 from numpy import uint64
 
 from logitkit.arrays import Array
 
-from .compiler import helper, kernel
+from .kernel import helper, kernel
 
 
 @helper
-def _draw(number: int) -> float:
+def _draw(number: Any) -> Any:
     """Uniform on [0, 1), from a hash of the row's number, so that the cut into blocks does not affect a sample."""
     bits = uint64(number) * uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> uint64(32))) * uint64(0xD6E8FEB86659FD93)
     return np.int32(bits >> uint64(33)) * 2.0**-31
 
 
-@kernel
-def choose_rows(
+@kernel(gain=8)
+def _choose_rows(
     weights: Array, importance: Array, base: float, slope: float, least_chance: float, first_number: int
 ) -> tuple[Array, Array]:
     """Keep a row with chance `weight * (base + slope * importance)`, but at least `least_chance`.
@@ -44,3 +46,15 @@ def choose_rows(
     for position in range(count):
         inflated[position] = weight(rows[position]) / chance(rows[position])
     return rows[:count], inflated
+
+
+def choose_rows(
+    weights: Array, importance: Array, base: float, slope: float, least_chance: float, first_number: int
+) -> tuple[Array, Array]:
+    """As `_choose_rows`, for which NumPy may stand in."""
+    if call := _choose_rows.ready(weights, importance, base, slope, least_chance, first_number):
+        return call()
+    chances = base + slope * importance.astype(float, copy=False)
+    chances = np.clip(chances * weights if weights.size else chances, least_chance, 1.0)
+    rows = np.flatnonzero(_draw(np.arange(first_number, first_number + chances.size)) < chances)
+    return rows, (weights[rows] if weights.size else 1.0) / chances[rows]

@@ -5,7 +5,7 @@ from numpy import uint64
 
 from logitkit.arrays import Array
 
-from .compiler import helper, kernel
+from .kernel import helper, kernel
 from .prefetch import prefetch_line
 
 _AHEAD = 512
@@ -38,7 +38,7 @@ def _product(indices: Array, values: Array, vector: Array, entry: int, later: in
     return product
 
 
-@kernel
+@kernel(gain=0.4)
 def times(row_starts: Array, indices: Array, values: Array, vector: Array, squared: bool, out: Array) -> None:
     """out = X @ vector, or the same with X's entries squared."""
     if values.size and not squared:
@@ -60,7 +60,7 @@ def times(row_starts: Array, indices: Array, values: Array, vector: Array, squar
         out[row] = total
 
 
-@kernel
+@kernel(gain=0.4)
 def transposed_times(row_starts: Array, indices: Array, values: Array, vector: Array, out: Array) -> None:
     """out += X.T @ vector."""
     for row in range(row_starts.size - 1):
@@ -78,7 +78,7 @@ def transposed_times(row_starts: Array, indices: Array, values: Array, vector: A
             out[indices[entry]] += values[entry] * factor
 
 
-@kernel
+@kernel(gain=3)
 def add_moments(row_starts: Array, indices: Array, values: Array, weights: Array, out: Array) -> None:
     """Add each column's weighted sum and sum of squares to its line of `out`, where they share a cache miss."""
     for row in range(row_starts.size - 1):
@@ -90,7 +90,7 @@ def add_moments(row_starts: Array, indices: Array, values: Array, weights: Array
             out[column, 1] += weight * value * value
 
 
-@kernel
+@kernel(gain=20)
 def column_summary(row_starts: Array, indices: Array, values: Array, weights: Array, out: Array) -> None:
     """Add each entry to its column's line of `out`: `Matrix.column_summary`, then a count, then the given zero."""
     for row in range(row_starts.size - 1):
@@ -106,7 +106,7 @@ def column_summary(row_starts: Array, indices: Array, values: Array, weights: Ar
             out[column, 5] += 1
 
 
-@kernel
+@kernel(gain=30)
 def add_gram(row_starts: Array, indices: Array, values: Array, weights: Array, lower: Array, diagonal: Array) -> None:
     """Add X'WX: its diagonal to `diagonal`, and what lies under the diagonal to `lower`."""
     for row in range(row_starts.size - 1):
@@ -120,7 +120,7 @@ def add_gram(row_starts: Array, indices: Array, values: Array, weights: Array, l
                 lower[max(column, indices[earlier]), min(column, indices[earlier])] += product
 
 
-@kernel
+@kernel(gain=8)
 def count_columns(row_starts: Array, indices: Array, counts: Array, next_neighbor: Array) -> bool:
     """Count each column's entries, and say whether every row's indices rise.
 
@@ -139,7 +139,7 @@ def count_columns(row_starts: Array, indices: Array, counts: Array, next_neighbo
     return rising
 
 
-@kernel
+@kernel(gain=10)
 def repeats_an_entry(row_starts: Array, indices: Array, n_columns: int) -> bool:
     """Whether any row names one column twice."""
     last_row = np.full(n_columns, -1, np.int32)
@@ -151,13 +151,13 @@ def repeats_an_entry(row_starts: Array, indices: Array, n_columns: int) -> bool:
     return repeated
 
 
-@kernel
+@kernel()
 def renumber(indices: Array, new_numbers: Array, out: Array) -> None:
     for entry in range(indices.size):
         out[entry] = new_numbers[indices[entry]]
 
 
-@kernel
+@kernel(gain=3)
 def select(
     row_starts: Array, indices: Array, values: Array, new_numbers: Array, starts: Array, kept: Array, kept_values: Array
 ) -> None:

@@ -5,8 +5,8 @@ from numpy import uint64
 
 from logitkit.arrays import Array, Layout
 
-from .compiler import helper, kernel, summing_helper
 from .dense import centred
+from .kernel import helper, kernel, summing_helper
 from .link import exp_of_minus, row_terms
 from .prefetch import prefetch
 from .sparse import entries_of
@@ -45,7 +45,7 @@ def catch_up(state: Array, decay: Array, seen: Array, column: int, now: int) -> 
     seen[column] = now
 
 
-@kernel
+@kernel()
 def stochastic_steps(
     matrix: Layout,
     dense_rows: Array,

@@ -5,8 +5,8 @@ from numpy import uint64
 
 from logitkit.arrays import Array, Layout
 
-from .compiler import helper, kernel
 from .dense import centred
+from .kernel import helper, kernel
 from .link import exp_of_minus
 from .prefetch import prefetch
 from .sparse import entries_of
@@ -22,7 +22,7 @@ def _catch_up_row(
             catch_up(state, decay, seen, place, now)
 
 
-@kernel
+@kernel()
 def class_steps(
     matrix: Layout,
     dense_rows: Array,

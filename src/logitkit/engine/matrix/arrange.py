@@ -8,9 +8,11 @@ from logitkit.arrays import Array, is_on_device, on_host, take_rows
 from logitkit.threads import Workers
 
 from .base import Matrix
+from .compression import arrange_sparse, compress
 from .dense import DenseMatrix, LargeDenseMatrix
+from .side_by_side import SideBySide
 
-#: Up to this many cells (2 MB), plain NumPy on a dense copy finishes before Numba would have loaded.
+#: Up to this many cells (2 MB), a dense copy in one thread is quickest.
 SMALL_CELLS = 1 << 18
 #: Below this share of non-zeros, compressed rows are quicker, and take under a quarter of a float64 array's memory.
 _SPARSE_BELOW = 0.1
@@ -41,9 +43,6 @@ def arrange(
 
         center = _center(on_host(take_rows(dense, probe)).astype(float), centered)
         return (DeviceMatrix(dense, center), np.arange(n_columns), center)
-    from .compression import arrange_sparse, compress
-    from .side_by_side import SideBySide
-
     if dense is not None and sparse is not None and _has_few_levels(sparse):
         both = np.empty((n_rows, n_columns), order="F")
         both[:, : dense.shape[1]], both[:, dense.shape[1] :] = dense, sparse.toarray()
@@ -57,7 +56,7 @@ def arrange(
         compressed = compress(LargeDenseMatrix(dense), 1.2 * _SPARSE_BELOW * dense.itemsize / 8, workers)
         if compressed is not None:
             return arrange_sparse(compressed, centered, workers, own_copy=True)
-    left = LargeDenseMatrix(dense, _center(dense[probe].astype(float), centered))
+    left = LargeDenseMatrix(dense, _center(dense[probe].astype(float), centered, may_stay=True))
     if sparse is None:
         return (left, np.arange(n_columns), left.center)
     right, order, center = arrange_sparse(sparse, centered, workers)
@@ -91,8 +90,12 @@ def _probe_rows(n_rows: int, weights: Array | None) -> Array:
     return spread if rows is None else rows[spread]
 
 
-def _center(probe: Array, centered: bool) -> Array:
-    """A median: outliers do not move it, and as one of the column's own values it leaves a constant exactly zero."""
+def _center(probe: Array, centered: bool, may_stay: bool = False) -> Array:
+    """A median: outliers do not move it, and as one of the column's own values it leaves a constant exactly zero.
+
+    With `may_stay`, columns that all lie near zero are left there, so that BLAS can read them in place.
+    """
     if not centered:
         return np.zeros(probe.shape[1])
-    return np.sort(probe, axis=0)[len(probe) // 2].copy()
+    low, median, high = np.sort(probe, axis=0)[np.array([1, 2, 3]) * len(probe) // 4]
+    return np.zeros(probe.shape[1]) if may_stay and (np.abs(median) <= 4 * (high - low)).all() else median.copy()

@@ -44,8 +44,8 @@ class Matrix(ABC):
     n_entries: int
     #: This many last columns never share a row, like one factor's levels: their block of X'WX is diagonal.
     n_exclusive: int = 0
-    #: Whether the matrix is large enough to be worth loading the compiled kernels for.
-    compiled: bool = True
+    #: Whether it is in main memory, and large enough to be worth threads and samples.
+    is_large: bool = True
     #: The entries that a block should have at least, where a product has a high fixed cost.
     block_entries: int = 0
 
@@ -99,7 +99,7 @@ class Matrix(ABC):
         """As `transposed_times` of several vectors, where columns far from zero may lose a few digits."""
         return self.transposed_times(vectors)
 
-    def tiles(self, float32: bool = False) -> Iterator[tuple[Any, "Matrix"]]:
+    def tiles(self, float32: bool = False, n_entries: int = 0) -> Iterator[tuple[Any, "Matrix"]]:
         """Runs of rows, as slices and matrices, each best used for several products before the next is made."""
         yield np.s_[:], self.in_float32() if float32 else self
 

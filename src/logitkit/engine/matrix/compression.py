@@ -5,21 +5,20 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from logitkit.arrays import Array
 from logitkit.engine.kernels import dense as dense_kernels
 from logitkit.engine.kernels import sparse as sparse_kernels
 from logitkit.threads import Workers
 
-from .dense import LargeDenseMatrix
-from .sparse import SparseMatrix
+from .dense import PLAIN_TILE_ENTRIES, LargeDenseMatrix
+from .sparse import SparseMatrix, csr_of
 
 #: Rows longer than this are text or the like, not a few factors, and are not searched for exclusive columns.
 _FACTOR_ROW_LENGTH = 64
 
 
-def compress(matrix: LargeDenseMatrix, density_limit: float, workers: Workers) -> csr_array | None:
+def compress(matrix: LargeDenseMatrix, density_limit: float, workers: Workers) -> Any:
     """The non-zeros of a dense matrix, or `None` if they are more than the given share."""
     cuts = matrix.cut_points(min(workers.count, matrix.n_rows))
     room = int(density_limit * max(np.diff(cuts)) * matrix.n_columns) + matrix.n_columns
@@ -28,9 +27,9 @@ def compress(matrix: LargeDenseMatrix, density_limit: float, workers: Workers) -
     def compress_part(part: int) -> Array | None:
         rows, space = matrix.slice(cuts[part], cuts[part + 1]), slice(part * room, (part + 1) * room)
         row_starts = np.zeros(rows.n_rows + 1, np.int64)
-        return (
-            row_starts if dense_kernels.compress(rows.layout, row_starts, indices[space], values[space]) >= 0 else None
-        )
+        arguments = row_starts, indices[space], values[space]
+        call = dense_kernels.compress.ready(rows.layout, *arguments)
+        return row_starts if (call() if call else _compress(rows.values, *arguments)) >= 0 else None
 
     row_starts, used = [np.zeros(1, np.int64)], 0
     for part, starts in enumerate(workers.map(compress_part, range(len(cuts) - 1))):
@@ -40,10 +39,22 @@ def compress(matrix: LargeDenseMatrix, density_limit: float, workers: Workers) -
             array[used : used + starts[-1]] = array[part * room : part * room + starts[-1]]
         row_starts.append(starts[1:] + used)
         used += starts[-1]
-    # Assigning the arrays skips the constructor's copies.
-    result = csr_array((matrix.n_rows, matrix.n_columns))
-    result.data, result.indices, result.indptr = values[:used], indices[:used], np.concatenate(row_starts)
-    return result
+    return csr_of(values[:used], indices[:used], np.concatenate(row_starts), matrix.n_columns)
+
+
+def _compress(dense: Array, row_starts: Array, indices: Array, values: Array) -> int:
+    """As the kernel does."""
+    count, step = 0, max(PLAIN_TILE_ENTRIES // dense.shape[1], 1)
+    for start in range(0, len(dense), step):
+        tile = np.ascontiguousarray(dense[start : start + step])
+        cells = np.flatnonzero(tile != 0)
+        if count + cells.size > indices.size:
+            return -1
+        ends = cells.searchsorted(np.arange(1, len(tile) + 1) * tile.shape[1])
+        row_starts[start + 1 : start + 1 + len(tile)] = count + ends
+        own, count = np.s_[count : count + cells.size], count + cells.size
+        indices[own], values[own] = cells.astype(np.int32) % np.int32(tile.shape[1]), tile.take(cells)
+    return count
 
 
 class Survey(NamedTuple):
@@ -62,8 +73,9 @@ class Survey(NamedTuple):
     def of(cls, part: SparseMatrix, seek_factor: bool = True) -> "Survey":
         counts = np.zeros(part.n_columns, np.uint32)
         next_neighbor = np.full(part.n_columns if seek_factor else 0, part.n_columns, np.int32)
-        rising = sparse_kernels.count_columns(part.row_starts, part.indices, counts, next_neighbor)
-        repeats = not rising and sparse_kernels.repeats_an_entry(part.row_starts, part.indices, part.n_columns)
+        call = sparse_kernels.count_columns.ready(part.row_starts, part.indices, counts, next_neighbor)
+        rising = call() if call else _count_columns(part, counts, next_neighbor)
+        repeats = not rising and _repeats_an_entry(part)
         ones = bool((part.values[:256] == 1).all() and (part.values == 1).all())
         middle = slice(*part.row_starts[part.n_rows // 2 :][:2]) if part.n_rows else slice(0)
         example = part.indices[middle].copy(), part.values[middle].copy()
@@ -79,6 +91,40 @@ class Survey(NamedTuple):
             self.all_ones and other.all_ones,
             self.repeats or other.repeats,
         )
+
+
+def _count_columns(part: SparseMatrix, counts: Array, next_neighbor: Array) -> bool:
+    """As the kernel does."""
+    columns = part.indices.astype(np.intp)
+    counts[:] = np.bincount(columns, minlength=counts.size)
+    following = np.append(part.indices[1:], np.uint32(0)).view(np.int32)
+    following[part.row_starts[1:] - 1] = part.n_columns  # The last entry of a row has no neighbour.
+    rising = bool((following[: columns.size] > part.indices.view(np.int32)).all())
+    if rising and next_neighbor.size:
+        np.minimum.at(next_neighbor, columns, following[: columns.size])
+    return rising
+
+
+def _repeats_an_entry(part: SparseMatrix) -> bool:
+    if call := sparse_kernels.repeats_an_entry.ready(part.row_starts, part.indices, part.n_columns):
+        return call()
+    # Rows are taken so few at a time that a row and a column fit in one 32-bit number, which sorts quickly.
+    step = max(2**32 // part.n_columns, 1)
+    for start in range(0, part.n_rows, step):
+        rows = part.slice(start, min(start + step, part.n_rows))
+        cells = (np.arange(rows.n_rows) * part.n_columns).astype(np.uint32).repeat(np.diff(rows.row_starts))
+        cells += rows.indices
+        cells.sort()
+        if (cells[1:] == cells[:-1]).any():
+            return True
+    return False
+
+
+def _renumber(indices: Array, new_numbers: Array, out: Array) -> None:
+    if call := sparse_kernels.renumber.ready(indices, new_numbers, out):
+        call()
+    for start in () if call else range(0, indices.size, 1 << 16):
+        out[start : start + (1 << 16)] = new_numbers.take(indices[start : start + (1 << 16)])
 
 
 class Plan(NamedTuple):
@@ -112,7 +158,7 @@ class Plan(NamedTuple):
         renumbered = _writable(indices) if own_copy else np.empty_like(indices)
         ends = np.linspace(0, indices.size, workers.count + 1).astype(int)
         runs = [slice(*run) for run in pairwise(ends)]
-        workers.map(lambda run: sparse_kernels.renumber(indices[run], new_numbers, renumbered[run]), runs)
+        workers.map(lambda run: _renumber(indices[run], new_numbers, renumbered[run]), runs)
         if self.center.any():
             values = np.require(_writable(values) if own_copy else values.copy(), float)
             for start in range(0, renumbered.size, 1 << 16):

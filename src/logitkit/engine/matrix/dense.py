@@ -6,20 +6,35 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from scipy.linalg import blas
 
-from logitkit.arrays import Array, Layout
+from logitkit.arrays import Array, Layout, or_empty
+from logitkit.engine.kernels import dense, gram
 
 from .base import Matrix, empty_summary
 
-_TILE_ENTRIES = 1 << 16  # Half a typical second-level cache.
+#: Half a typical second-level cache; and enough to outweigh the many calls that NumPy needs in place of a kernel.
+_TILE_ENTRIES, PLAIN_TILE_ENTRIES = 1 << 16, 1 << 18
 #: Up to so many columns, our own Gram matrix is quicker than that of BLAS in double and in single precision.
 _FEW_COLUMNS, _FEW_FLOAT32_COLUMNS = 256, 40
+
+
+def layout_of(values: Array, center: Array) -> Layout:
+    """For values that `LargeDenseMatrix.can_read`."""
+    by_rows = values.strides[1] == values.itemsize and values.shape[1] > 1
+    lines = values if by_rows else values.T
+    stride = lines.strides[0] // values.itemsize
+    if lines.flags.c_contiguous:
+        return Layout(lines.reshape(-1), center, len(values), values.shape[1], lines.shape[1], by_rows)
+    span = (len(lines) - 1) * stride + lines.shape[1]
+    flat = as_strided(values, (span,), (values.itemsize,), writeable=False)
+    return Layout(flat, center, len(values), values.shape[1], stride, by_rows)
 
 
 class DenseMatrix(Matrix):
     """Centred float64 values, multiplied by NumPy alone."""
 
-    compiled = False
+    is_large = False
 
     def __init__(self, values: Array) -> None:
         self.values = values
@@ -40,9 +55,8 @@ class DenseMatrix(Matrix):
     def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, float32: bool = False) -> None:
         sums += self.transposed_times(weights)
         for tile in self.weighted_tiles(np.sqrt(weights), float32):
-            gram = tile.T @ tile
-            lower += gram
-            diagonal += gram.diagonal()
+            lower += (product := tile.T @ tile)
+            diagonal += product.diagonal()
 
     def weighted_tiles(self, row_scale: Array, float32: bool = False) -> Iterator[Array]:
         """Consecutive runs of rows, centred and scaled. A tile is overwritten by the next."""
@@ -74,6 +88,9 @@ class DenseMatrix(Matrix):
             values = self.values.astype(np.float32)
         return DenseMatrix(values if max(values.max(initial=0), -values.min(initial=0)) < 1e18 else self.values)
 
+    def as_layout(self) -> Layout:
+        return layout_of(self.values, np.zeros(self.n_columns))
+
     def parts(self) -> tuple[Self, None]:
         return self, None
 
@@ -83,21 +100,17 @@ class DenseMatrix(Matrix):
 
 
 class LargeDenseMatrix(DenseMatrix):
-    """Values of any number type, never copied whole, and centred as the kernels read them."""
+    """Values of any number type, never copied whole. Kernels centre them as they read them, and NumPy tile by tile."""
 
-    compiled = True
+    is_large = True
 
     def __init__(self, values: Array, center: Array | None = None) -> None:
         super().__init__(values)
         self.center = np.zeros(self.n_columns) if center is None else center
-        by_rows = values.strides[1] == values.itemsize and self.n_columns > 1
-        (n_lines, length), stride = (
-            (values.shape, values.strides[0]) if by_rows else (values.T.shape, values.strides[1])
-        )
-        stride //= values.itemsize
-        span = (n_lines - 1) * stride + length if values.size else 0
-        flat = as_strided(values, (span,), (values.itemsize,), writeable=False)
-        self.layout = Layout(flat, self.center, self.n_rows, self.n_columns, stride, by_rows)
+        self.layout = layout_of(values, self.center)
+
+    def as_layout(self) -> Layout:
+        return self.layout
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the layout, which is a second view of the same values."""
@@ -113,52 +126,53 @@ class LargeDenseMatrix(DenseMatrix):
         return lines_are_contiguous and known_type and values.flags.aligned and min(values.strides) >= 0
 
     def times(self, vector: Array, squared: bool = False) -> Array:
-        from logitkit.engine.kernels import dense
-
-        if vector.ndim == 2:
-            return np.concatenate([tile.times(vector) for _, tile in self.tiles()])
-        out = np.zeros(self.n_rows + 3)
-        dense.times(self.layout, np.require(vector, float, ["C", "W"]), squared or None, out)
-        return out[: self.n_rows]
+        if vector.ndim == 1:
+            out = np.zeros(self.n_rows + 3)
+            if call := dense.times.ready(self.layout, np.ascontiguousarray(vector, float), squared or None, out):
+                call()
+                return out[: self.n_rows]
+        return np.concatenate([tile.times(vector, squared) for _, tile in self.tiles()])
 
     def moments(self, weights: Array) -> Array:
-        from logitkit.engine.kernels import dense
-
         out = np.zeros((2, self.n_columns))
-        dense.moments(self.layout, np.require(weights, float, ["C", "W"]), out[0], out[1])
+        if call := dense.moments.ready(self.layout, np.ascontiguousarray(weights, float), out[0], out[1]):
+            call()
+        for rows, tile in () if call else self.tiles():
+            out += tile.moments(weights[rows])
         return out
 
     def column_summary(self, weights: Array, zeros: Array) -> Array:
-        from logitkit.engine.kernels import dense
-
-        dense.column_summary(
-            self.layout, np.require(weights, float, ["C", "W"]), zeros, out := empty_summary(self.n_columns)
-        )
+        out = empty_summary(self.n_columns)
+        if call := dense.column_summary.ready(self.layout, np.ascontiguousarray(weights, float), zeros, out):
+            call()
+        for rows, tile in () if call else self.tiles():
+            own = tile.column_summary(weights[rows], zeros)
+            out = np.vstack([out[:3] + own[:3], np.minimum(out[3], own[3]), np.maximum(out[4], own[4])])
         return out
 
     def transposed_times(self, vector: Array) -> Array:
         if vector.ndim == 1:  # Reading the matrix is the cost, so the squares come free.
-            return self.moments(vector)[0]
-        out = np.zeros((self.n_columns, vector.shape[1]))
+            sums, squares = np.zeros((2, self.n_columns))
+            if call := dense.moments.ready(self.layout, np.ascontiguousarray(vector, float), sums, squares):
+                call()
+                return sums
+        out = np.zeros((self.n_columns, *vector.shape[1:]))
         for rows, tile in self.tiles():
             out += tile.transposed_times(vector[rows])
         return out
 
     def add_gram(self, weights: Array, sums: Array, lower: Array, diagonal: Array, float32: bool = False) -> None:
-        if self.n_columns > (_FEW_FLOAT32_COLUMNS if float32 else _FEW_COLUMNS):
-            return super().add_gram(weights, sums, lower, diagonal, float32)
-        from logitkit.engine.kernels import gram
-
-        total, own = np.zeros((self.n_columns // 4 * 4 + 4,) * 2), np.s_[1 : self.n_columns + 1]
-        gram.add_gram(self.layout, np.require(weights, float, ["C", "W"]), total)
-        sums += total[own, 0]
-        lower += total[own, own]
-        diagonal += total.diagonal()[own]
-        return None
+        if self.n_columns <= (_FEW_FLOAT32_COLUMNS if float32 else _FEW_COLUMNS):
+            total, own = np.zeros((self.n_columns // 4 * 4 + 4,) * 2), np.s_[1 : self.n_columns + 1]
+            if call := gram.add_gram.ready(self.layout, np.ascontiguousarray(weights, float), total):
+                call()
+                sums += total[own, 0]
+                lower += total[own, own]
+                diagonal += total.diagonal()[own]
+                return
+        super().add_gram(weights, sums, lower, diagonal, float32)
 
     def screening_times(self, vectors: Array) -> Array:
-        from scipy.linalg import blas
-
         if self.values.dtype != float or np.abs(self.center).max() > 1e6:
             return self.transposed_times(vectors)
         products = (vectors.T @ self.values).T
@@ -167,31 +181,37 @@ class LargeDenseMatrix(DenseMatrix):
     def in_float32(self) -> Self:
         return self
 
-    def tiles(self, float32: bool = False) -> Iterator[tuple[Any, Matrix]]:
-        start = 0
-        for tile in self.weighted_tiles(np.ones(self.n_rows), float32, least_rows=64):
-            yield np.s_[start : start + len(tile)], DenseMatrix(tile)
-            start += len(tile)
+    def tiles(self, float32: bool = False, n_entries: int = _TILE_ENTRIES) -> Iterator[tuple[Any, Matrix]]:
+        dtype, step = np.float32 if float32 else np.float64, max(n_entries // self.n_columns, 64)
+        is_ready = self.values.dtype == dtype and not self.center.any()
+        space = np.empty(0 if is_ready else min(step, self.n_rows) * self.n_columns, dtype)
+        for start in range(0, max(self.n_rows, 1), step):
+            rows = np.s_[start : start + step]
+            yield rows, DenseMatrix(self.values[rows] if is_ready else self._copy(rows, None, space))
 
-    def weighted_tiles(self, row_scale: Array, float32: bool = False, least_rows: int = 2048) -> Iterator[Array]:
+    def weighted_tiles(self, row_scale: Array, float32: bool = False) -> Iterator[Array]:
         # A wide matrix needs long tiles, or adding up their products would outweigh computing them.
-        step = max(_TILE_ENTRIES // self.n_columns, least_rows)
+        step = max(_TILE_ENTRIES // self.n_columns, 2048)
         space = np.empty(min(step, self.n_rows) * self.n_columns, np.float32 if float32 else float)
         for start in range(0, max(self.n_rows, 1), step):
-            yield self._copy(np.arange(start, min(start + step, self.n_rows)), row_scale[start : start + step], space)
+            yield self._copy(np.s_[start : start + step], row_scale[start : start + step], space)
 
-    def _copy(self, rows: Array, row_scale: Array, space: Array) -> Array:
-        from logitkit.engine.kernels import dense
-
-        dense.copy_rows(self.layout, rows, row_scale, space)
-        used = space[: rows.size * self.n_columns]
-        return used.reshape((rows.size, self.n_columns), order="C" if self.layout.by_rows else "F")
+    def _copy(self, rows: Any, row_scale: Array | None, space: Array) -> Array:
+        """Some rows, given by a slice or their positions, centred and scaled."""
+        positions = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
+        used = space[: positions.size * self.n_columns]
+        tile = used.reshape((positions.size, self.n_columns), order="C" if self.layout.by_rows else "F")
+        if call := dense.copy_rows.ready(self.layout, positions, or_empty(row_scale), used):
+            call()
+            return tile
+        np.subtract(self.values[rows], self.center, out=tile)
+        return tile if row_scale is None else np.multiply(tile, row_scale[:, None].astype(tile.dtype), out=tile)
 
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(self.values[start:stop], self.center)
 
     def take(self, rows: Array) -> Self:
-        return type(self)(self._copy(rows, np.ones(rows.size), np.empty(rows.size * self.n_columns)))
+        return type(self)(self._copy(rows, None, np.empty(rows.size * self.n_columns)))
 
     def select(self, columns: Array) -> DenseMatrix:
         if not columns.size:

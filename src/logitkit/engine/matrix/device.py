@@ -16,7 +16,7 @@ _TILE_ENTRIES = 1 << 26
 
 
 class DeviceMatrix(Matrix):
-    block_entries, compiled = _TILE_ENTRIES, False
+    block_entries, is_large = _TILE_ENTRIES, False
 
     def __init__(self, values: Any, center: Array) -> None:
         self.values, self.center, self._xp = values, center, namespace_of(values)

@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logitkit.arrays import Array
+from logitkit.arrays import Array, Layout
 from logitkit.engine.families.base import Family, Position, Sampling, position
 from logitkit.engine.families.binomial import BINOMIAL
 from logitkit.engine.matrix.base import Gram
+from logitkit.engine.matrix.dense import DenseMatrix, LargeDenseMatrix
 from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
 
@@ -82,6 +83,13 @@ class Objective:
     @property
     def gram_cost(self) -> float:
         return self.family.gram_cost(self.source)
+
+    def dense_binomial_rows(self) -> tuple[Layout, Block] | None:
+        """Its rows, if it is just their binomial loss on dense columns in memory, with a ridge and no held slope."""
+        is_plain = type(self) is Objective and self.family == BINOMIAL and not self.nonsmooth and self.free[1:].all()
+        if is_plain and (rows := self.source.whole) and isinstance(rows.matrix, DenseMatrix):
+            return (rows.matrix.as_layout(), rows) if LargeDenseMatrix.can_read(rows.matrix.values) else None
+        return None
 
     # Related objectives.
 

@@ -43,7 +43,7 @@ def factor_cost(objective: Objective) -> float:
 def may_sample(objective: Objective) -> bool:
     source = objective.source
     is_tall = source.n_rows > 40 * objective.size
-    return objective.family.can_sample and source.compiled and is_tall and objective.gram_cost > SAMPLING_COST
+    return objective.family.can_sample and source.is_large and is_tall and objective.gram_cost > SAMPLING_COST
 
 
 def planned_sample_size(objective: Objective, gap: float, goal: float) -> int | None:

@@ -6,6 +6,7 @@ It serves two classes in memory. Precision limits only the step: the gradient th
 import numpy as np
 
 from logitkit.arrays import Array
+from logitkit.engine.kernels.lasso import descend, weigh
 from logitkit.engine.objective.objective import Objective, Point
 from logitkit.engine.source.columns import by_columns
 from logitkit.engine.source.memory import MemorySource
@@ -24,8 +25,6 @@ class ColumnDescent:
         self.largest, self._weighted = np.append(1, largest), np.empty_like(self._values)
 
     def measure(self, objective: Objective, point: Point) -> tuple[Array, Array]:
-        from logitkit.engine.kernels.lasso import weigh
-
         source, nonsmooth = objective.source, objective.nonsmooth
         assert nonsmooth
         assert isinstance(source, MemorySource)
@@ -41,8 +40,6 @@ class ColumnDescent:
         return edges[0], edges[1]
 
     def solve(self, objective: Objective, model: QuadraticModel, enough: float) -> tuple[Array, float, float]:
-        from logitkit.engine.kernels.lasso import descend
-
         assert objective.nonsmooth
         is_curved = model.curvature[self._columns + 1] > 0
         columns, (centering, theta) = self._columns[is_curved], (model.centering, model.point.theta.copy())

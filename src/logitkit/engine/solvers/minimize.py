@@ -12,6 +12,7 @@ from logitkit.errors import ConvergenceError, DataError
 from . import cholesky, conjugate_gradient
 from .driver import Iterate, Status, run
 from .newton import Quadratic, newton
+from .small import minimize_small
 from .warm_start import start_from_sample
 
 #: Ten iterations are usual. But where only far-off rows decide a coefficient, each moves their linear predictors
@@ -41,6 +42,11 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
     """Run Newton's method. With `watch`, it may stop early at signs of dependence or separation."""
     quadratic: Quadratic
     theta = objective.null_start() if start is None else start
+    if dense := objective.dense_binomial_rows():
+        rows, limits = dense[1], accuracy.suited_to(objective)
+        problem = dense[0], (rows.labels, rows.weights, rows.offset), objective.ridge, bool(objective.free[0])
+        if result := minimize_small(*problem, theta, limits.tol, limits.polish, limits.max_iter):
+            return result
     if conjugate_gradient.suits(objective):
         quadratic = conjugate_gradient.ConjugateGradient(objective)
     elif cholesky.fits_in_memory(objective):

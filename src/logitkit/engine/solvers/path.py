@@ -92,7 +92,7 @@ class _Trail:
 
 def _quadratic(objective: Objective) -> active_set.ActiveSet | InexactProximalNewton:
     source, cost = objective.source, active_set.step_cost(objective)
-    if source.in_memory and source.compiled and objective.family.has_row_weights:
+    if source.in_memory and source.is_large and objective.family.has_row_weights:
         is_tall = source.n_rows > 20 * objective.size and cost < 30 * objective.pass_cost
         return (
             active_set.ActiveSet(objective) if is_tall else InexactProximalNewton(objective, ColumnDescent(objective))

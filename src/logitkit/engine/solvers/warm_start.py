@@ -6,6 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Array, or_empty
 from logitkit.engine.families.base import position
+from logitkit.engine.kernels.sampling import choose_rows
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.objective.statistics import PRIOR_SD, column_statistics
 from logitkit.engine.source.block import Block
@@ -36,8 +37,6 @@ def start_from_sample(objective: Objective, theta: Array, fit: bool) -> tuple[Ob
 
 def balanced_sample(objective: Objective, size: int) -> Objective:
     """About `size` rows, as many of each class, weighted to stand for all."""
-    from logitkit.engine.kernels.sampling import choose_rows
-
     totals = objective.class_weights
     rates = np.divide(size / totals.size, totals, out=np.zeros(totals.size), where=totals > 0)
 

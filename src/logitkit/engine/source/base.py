@@ -20,11 +20,13 @@ class Source(ABC):
     n_exclusive: int
     #: The work of one pass, and of one Gram matrix, in the same unit.
     n_entries: int
-    compiled: bool
+    is_large: bool
     workers: Workers
     #: Whether the blocks lie in this process's memory, so that a method may walk down whole columns.
     in_memory: bool = False
-    #: The columns' census, once it has been taken.
+    #: The rows as one block, if they were cut from one.
+    whole: Block | None = None
+    #: The columns' summary, once it has been taken.
     column_summary: Array | None = None
 
     @property

@@ -110,7 +110,7 @@ class Block:
         return result
 
     def slice(self, start: int, stop: int) -> "Block":
-        return self._with_rows(self.matrix.slice(start, stop), slice(start, stop), self.first_row + start)
+        return self.with_rows(self.matrix.slice(start, stop), slice(start, stop), start)
 
     def parts_for(self, vectors: Array) -> Iterator[tuple[Any, "Block"]]:
         """Runs of rows, as slices and blocks, whose products with these vectors fit the cache."""
@@ -119,18 +119,19 @@ class Block:
             yield slice(start, start + step), self if n_rows <= step else self.slice(start, min(start + step, n_rows))
 
     def take(self, rows: Array) -> "Block":
-        return self._with_rows(self.matrix.take(rows), rows, self.first_row)
+        return self.with_rows(self.matrix.take(rows), rows)
 
     def select(self, columns: Array) -> "Block":
         return replace(self, matrix=self.matrix.select(columns))
 
-    def _with_rows(self, matrix: Matrix, rows: Any, first_row: int) -> "Block":
+    def with_rows(self, matrix: Matrix, rows: Any, start: int = 0) -> "Block":
+        """Some of the rows, whose matrix is at hand."""
         weights, offset = (None if values is None else values[rows] for values in (self.weights, self.offset))
         return Block(
             matrix,
             self.labels[rows],
             weights,
             offset,
-            first_row,
+            self.first_row + start,
             {name: values[rows] for name, values in self.extras.items()},
         )

@@ -44,7 +44,7 @@ def _of_dense(matrix: LargeDenseMatrix) -> ByColumns:
 
 
 def _of_sparse(matrix: "SparseMatrix") -> ByColumns:
-    columns = matrix.as_scipy().tocsc()
+    columns = matrix.as_scipy.tocsc()
     values, starts = columns.data, columns.indptr.astype(np.int64)
     lengths, largest = np.diff(starts), np.zeros(matrix.n_columns)
     largest[lengths > 0] = np.maximum.reduceat(np.abs(values), starts[:-1][lengths > 0])

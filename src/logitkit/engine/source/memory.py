@@ -29,12 +29,12 @@ class MemorySource(Source):
     in_memory = True
 
     def __init__(self, blocks: Sequence[Block], workers: Workers, whole: Block | None = None) -> None:
-        self.blocks, self.workers, self._whole = blocks, workers, whole
+        self.blocks, self.workers, self.whole = blocks, workers, whole
         first = blocks[0].matrix
-        self.n_columns, self.n_exclusive, self.compiled = first.n_columns, first.n_exclusive, first.compiled
+        self.n_columns, self.n_exclusive, self.is_large = first.n_columns, first.n_exclusive, first.is_large
         self.n_rows = sum(block.matrix.n_rows for block in blocks)
         self.n_entries = sum(block.matrix.n_entries for block in blocks)
-        self._is_serial = len(blocks) == 1 or not self.compiled  # NumPy's short calls would queue for Python's lock.
+        self._is_serial = len(blocks) == 1 or not self.is_large  # Short calls would queue for Python's lock.
 
     @classmethod
     def cut(cls, whole: Block, workers: Workers) -> Self:
@@ -80,8 +80,8 @@ class MemorySource(Source):
         return list(map(function, self.blocks)) if self._is_serial else self.workers.map(function, self.blocks)
 
     def all_rows(self) -> Block:
-        assert self._whole is not None, "Only a source that was cut from one block can give it back."
-        return self._whole
+        assert self.whole is not None, "Only a source that was cut from one block can give it back."
+        return self.whole
 
     def of_block(self, whole: Block) -> "MemorySource":
         return MemorySource.cut(whole, self.workers)
@@ -90,10 +90,10 @@ class MemorySource(Source):
         return MemorySource(self.collect(function), self.workers)
 
     def map_rows(self, function: Callable[[Block], Block]) -> "MemorySource":
-        return self.map(function) if self._whole is None else self.of_block(function(self._whole))
+        return self.map(function) if self.whole is None else self.of_block(function(self.whole))
 
     def reweighted(self, function: Callable[[Block], Block]) -> "MemorySource":
-        blocks, whole = self.collect(function), self._whole
+        blocks, whole = self.collect(function), self.whole
         if whole is not None:
             columns = zip(*((block.labels, block.weights, block.offset) for block in blocks))
             labels, weights, offset = (
@@ -114,7 +114,7 @@ def _cut_points(whole: Block, workers: Workers) -> list[int]:
 
 
 def _block_count(matrix: Matrix, workers: Workers) -> int:
-    if not (matrix.compiled or matrix.block_entries):
+    if not (matrix.is_large or matrix.block_entries):
         return -(-matrix.n_rows // PLAIN_ROWS)
     threads = max(min(workers.count, matrix.n_entries // THREAD_ENTRIES), 1)
     # Every block returns a whole gradient, so it must hold many entries for each column.

@@ -26,7 +26,7 @@ class PartedSource(Source):
         #: One count, which the sources that are made from this one share.
         self._passes = passes or [0]
         sizes = self.collect(_sizes)
-        self._n_blocks, (self.n_columns, self.n_exclusive, self.compiled) = len(sizes), sizes[0][0]
+        self._n_blocks, (self.n_columns, self.n_exclusive, self.is_large) = len(sizes), sizes[0][0]
         self.n_rows, self.n_entries, self._gram_cost = (sum(size[part] for size in sizes) for part in (1, 2, 3))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,7 +92,7 @@ class PartedSource(Source):
 
 def _sizes(block: Block) -> tuple[Any, ...]:
     matrix = block.matrix
-    return (matrix.n_columns, matrix.n_exclusive, matrix.compiled), matrix.n_rows, matrix.n_entries, matrix.gram_cost
+    return (matrix.n_columns, matrix.n_exclusive, matrix.is_large), matrix.n_rows, matrix.n_entries, matrix.gram_cost
 
 
 def _total(block: Block, add: Callable[[Block, Array], None], start: Callable[[], Array]) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitkit.arrays import EMPTY, or_empty
+from logitkit.engine.kernels.descent import coordinate_sweep
 from logitkit.engine.kernels.link import link
 from logitkit.engine.objective.objective import Objective
 
@@ -13,8 +14,6 @@ from .stretch import Settings, Stretch
 
 def coordinate_descent(objective: Objective, settings: Settings) -> Iterator[Stretch]:
     """It walks down columns, so it keeps a copy of the data in that order."""
-    from logitkit.engine.kernels.descent import coordinate_sweep
-
     rows = objective.source.all_rows()
     dense, sparse = rows.matrix.parts()
     dense_columns = np.ones((1 + (dense.n_columns if dense else 0), rows.matrix.n_rows))
@@ -24,7 +23,7 @@ def coordinate_descent(objective: Objective, settings: Settings) -> Iterator[Str
         dense_columns[1:, start : start + 1024] = dense.take(chosen).values.T
     compressed = np.zeros(1, np.int64), np.empty(0, np.int32), EMPTY
     if sparse:
-        columns = sparse.as_scipy().tocsc()
+        columns = sparse.as_scipy.tocsc()
         compressed = (
             columns.indptr.astype(np.int64),
             columns.indices.astype(np.int32, copy=False),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitkit.arrays import Array, or_empty
+from logitkit.engine.kernels.descent import gradient_steps
 from logitkit.engine.matrix.dense import DenseMatrix, LargeDenseMatrix
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.solvers.centering import Centering
@@ -26,12 +27,10 @@ def gradient_descent(objective: Objective, settings: Settings) -> Iterator[Stret
 
 def _at_fixed_rate(objective: Objective, rates: Array) -> Iterator[Stretch]:
     point, count = objective.evaluate(np.zeros(objective.size)), 0
-    is_tiny = objective.n_outputs == 1 and not objective.source.compiled and objective.source.n_entries <= _TINY_CELLS
+    is_tiny = objective.n_outputs == 1 and not objective.source.is_large and objective.source.n_entries <= _TINY_CELLS
     while count < PLAIN_STEPS or not is_tiny:
         point, count = objective.evaluate(point.theta - rates * point.gradient), count + 1
         yield Stretch.to(point)
-
-    from logitkit.engine.kernels.descent import gradient_steps
 
     rows, theta = objective.source.all_rows(), point.theta
     assert isinstance(rows.matrix, DenseMatrix)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import EMPTY, Array, Layout, read_only
+from logitkit.engine.kernels.stochastic import stochastic_steps
+from logitkit.engine.kernels.stochastic_classes import class_steps
 from logitkit.engine.source.block import Block
 
 #: Many rows are shuffled as runs of neighbours, and then within windows, so that a Fortran-order matrix is still
@@ -44,16 +46,13 @@ def visit(rows: Block, order: Array, rule: Rule, theta: Array) -> tuple[float, A
 
     Returns the rows' mean curvature and, for an adaptive rule, the mean iterate of the intercept and dense columns.
     """
-    from logitkit.engine.kernels.stochastic import stochastic_steps
-    from logitkit.engine.kernels.stochastic_classes import class_steps
-
     (dense, sparse), split = rows.matrix.parts(), (rule.center.size + 1) * rule.n_outputs
     take_steps, n_dense = stochastic_steps if rule.n_outputs == 1 else class_steps, rule.center.size
     row_starts, indices, values = (sparse.row_starts, sparse.indices, sparse.values) if sparse else _NO_SPARSE_ROWS
     # Adaptive steps need few digits, and half the memory stays in the cache.
     state = np.empty(2 * (theta.size - split), np.float32 if rule.adaptive and sparse else float)
     state[::2], state[1::2] = theta[split:], rule.steps[split:]
-    in_place = dense is None or (dense.compiled and dense.layout.by_rows)
+    in_place = dense is None or (dense.is_large and dense.layout.by_rows)
     length = (
         _CALL_ENTRIES * rows.matrix.n_rows // max(rows.matrix.n_entries, 1)
         if in_place

@@ -40,7 +40,7 @@ def _whitened_columns(objective: Objective) -> tuple[Objective, Array]:
     basis = basis @ rotation
 
     rows = objective.source.all_rows()
-    matrix = (LargeDenseMatrix if rows.matrix.compiled and used.size else DenseMatrix)(rows.times(basis))
+    matrix = (LargeDenseMatrix if rows.matrix.is_large and used.size else DenseMatrix)(rows.times(basis))
     size = basis.shape[1] + 1
     new = replace(
         objective,

@@ -1,0 +1,36 @@
+"""The exact solver for a small dense binomial problem, as one compiled loop."""
+
+import numpy as np
+
+from logitkit.arrays import Array, Layout, or_empty
+from logitkit.engine.kernels import small
+
+from .driver import Iterate, Status
+
+#: Up to this many cells, one thread in one call is quickest.
+MOST_CELLS = 1 << 20
+_MOST_STEPS = 300
+
+
+def minimize_small(
+    matrix: Layout,
+    rows: tuple[Array, Array | None, Array | None],
+    ridge: Array,
+    has_intercept: bool,
+    start: Array,
+    tol: float,
+    polish: float,
+    max_iter: int,
+) -> Iterate | None:
+    """`rows` are the labels, weights and offset. It is `None` if the loop is not at hand, or proves no minimum."""
+    if not 0 < matrix.size <= MOST_CELLS:
+        return None
+    (labels, weights, offset), theta, losses = rows, start.copy(), np.empty(min(max_iter, _MOST_STEPS))
+    problem = matrix, (labels, or_empty(weights), or_empty(offset)), ridge, has_intercept
+    call = small.minimize.ready(*problem, max(tol, 1e-16), max(polish, 1e-16), theta, losses)
+    n_steps, gap = call() if call else (0, 0.0)
+    return (
+        Iterate(theta, losses[n_steps - 1], gap, Status.CONVERGED, losses=losses[:n_steps].tolist())
+        if n_steps
+        else None
+    )
