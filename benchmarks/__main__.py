@@ -4,7 +4,7 @@ from importlib import import_module
 
 import logitkit
 
-SUITES = ["exact", "descent", "inference", "penalties", "scale", "everyday", "checks"]
+SUITES = ["first", "exact", "descent", "inference", "penalties", "scale", "everyday", "checks"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Time logitkit beside its peers.")
 parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of {SUITES} or gpu; by default all but that")
@@ -13,6 +13,7 @@ parser.add_argument("--peers", nargs="+", metavar="PEER", help="time only the pe
 parser.add_argument("--seed", type=int, default=0, help="above 0: other data, of slightly other shapes")
 arguments = parser.parse_args()
 compileall.compile_dir(logitkit.__path__[0], quiet=1)  # As pip has done for the peers.
+logitkit.warm_up()
 for suite in arguments.suites:
     print(f"\n## {suite}\n")
     import_module(f"benchmarks.{suite}").run(arguments)

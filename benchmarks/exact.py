@@ -4,24 +4,30 @@ import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
 import logitkit as lk
-from logitkit.threads import usable_cores
+from logitkit.threads import Workers, usable_cores
 
 from .peers import TOLERANCES, peers_for
-from .timing import best_times, in_fork, print_header, print_row, time_peer
-from .workloads import TARGETS, Draws
+from .timing import best_times, in_fork, print_header, print_row, time_peer, timed
+from .workloads import CORE, WORKLOADS, Draws
 
 ACCURACY = 1e-8
 
 
 def objective(X, y, C, fitted):
     intercept, coefficients = fitted
-    scores = X @ coefficients + intercept
-    return np.sum(np.logaddexp(0, scores) - y * scores) + coefficients @ coefficients / (2 * C)
+    scores = X @ (coefficients := np.asarray(coefficients, float)) + intercept
+    if scores.ndim == 1:
+        losses = np.logaddexp(0, scores) - y * scores
+    else:
+        losses = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    return np.sum(losses) + np.sum(coefficients**2) / (2 * C)
 
 
 def read_time(X):
@@ -41,7 +47,7 @@ def peak_memory(function):
 
 def ours(X, y, C, **settings):
     model = lk.LogisticRegression(C=C, **settings).fit(X, y)
-    return model.intercept_[0], model.coef_[0]
+    return model.intercept_.squeeze(), model.coef_.squeeze().T
 
 
 def time_peers(X, y, C, wanted):
@@ -56,7 +62,7 @@ def time_peers(X, y, C, wanted):
     if not is_accurate(ours(X, y, C)):
         raise RuntimeError("logitkit's default fit is not accurate enough.")
     timings = {}
-    for name, peer in peers_for(X).items():
+    for name, peer in peers_for(X, y).items():
         if not wanted or any(part in name for part in wanted):
             best = min((timing.seconds for timing in timings.values() if timing.reached), default=None)
             timings[name] = time_peer(partial(peer, X, y, C), TOLERANCES, is_accurate, best)
@@ -65,32 +71,55 @@ def time_peers(X, y, C, wanted):
 
 def race(X, y, C, peer, tolerance):
     warnings.simplefilter("ignore")
-    return best_times(partial(ours, X, y, C), partial(peers_for(X)[peer](X, y, C), tolerance))
+    return best_times(partial(ours, X, y, C), partial(peers_for(X, y)[peer](X, y, C), tolerance))
+
+
+def serial_share(function):
+    """The share of the time that passes outside the work that is spread over threads."""
+    busy, original = [], Workers.map
+
+    def timed_map(workers, work, items):
+        if len(items) < 2 or workers.count == 1:
+            return original(workers, work, items)
+        seconds, result = timed(partial(original, workers, work, items))
+        busy.append(seconds)
+        return result
+
+    def once():
+        busy.clear()
+        seconds = timed(function)[0]
+        return seconds, 1 - sum(busy) / seconds
+
+    with patch.object(Workers, "map", timed_map):
+        return min(once() for _ in range(3))[1]
+
+
+def fastest_peer(X, y, C, wanted):
+    timings = time_peers(X, y, C, wanted)
+    return min((name for name in timings if timings[name].reached), key=lambda name: timings[name].seconds), timings
 
 
 def run(arguments):
-    columns = "workload", "shape", "logitkit (s)", "fastest peer", "peer (s)", "speed-up", "target", "reads", "memory"
+    columns = "workload", "shape", "logitkit (s)", "fastest peer", "peer (s)", "speed-up", "reads", "memory", "serial"
     print_header(*columns, "other peers (s)")
-    ratios = []
-    for workload, target in TARGETS.items():
-        if arguments.only and workload.__name__ not in arguments.only:
-            continue
-        X, y, C = workload(Draws(arguments.seed))
-        timings = time_peers(X, y, C, arguments.peers)
-        fastest = min((name for name in timings if timings[name].reached), key=lambda name: timings[name].seconds)
+    ratios = {}
+    for name in filter(WORKLOADS.get, arguments.only or WORKLOADS):
+        X, y, C = WORKLOADS[name](Draws(arguments.seed))
+        fastest, timings = fastest_peer(X, y, C, arguments.peers)
         seconds, peer_seconds = in_fork(partial(race, X, y, C, fastest, timings.pop(fastest).tolerance))
-        ratios.append(peer_seconds / seconds)
+        ratios[name] = peer_seconds / seconds
         is_large_dense = not sparse.issparse(X) and X.nbytes > 1e7
         print_row(
-            workload.__name__,
+            name,
             f"{X.shape[0]:,} x {X.shape[1]:,}",
             f"{seconds:.3g}",
             fastest,
             f"{peer_seconds:.3g}",
-            f"{ratios[-1]:.1f}x",
-            f"{target}x",
-            "" if sparse.issparse(X) else f"{seconds / read_time(X):.1f}",
+            f"{ratios[name]:.1f}x",
+            f"{seconds / read_time(X):.1f}" if is_large_dense else "",
             f"{peak_memory(partial(ours, X, y, C)) / X.nbytes:.0%}" if is_large_dense else "",
+            f"{serial_share(partial(ours, X, y, C)):.0%}" if seconds > 0.02 else "",
             ", ".join(f"{name} {timing}" for name, timing in timings.items()),
         )
-    print(f"\nGeometric mean of the speed-ups: {np.exp(np.mean(np.log(ratios))):.1f}x")
+    if ratios.keys() >= CORE.keys():
+        print(f"\nGeometric mean of the core speed-ups: {np.exp(np.mean(np.log([*map(ratios.get, CORE)]))):.1f}x")

@@ -16,7 +16,7 @@ _DENSE_HESSIAN_COLUMNS = 10_000
 
 def _fitted(estimator, X, y):
     estimator.fit(X, y)
-    return float(np.ravel(estimator.intercept_)[0]), np.ravel(estimator.coef_)
+    return np.squeeze(estimator.intercept_), np.squeeze(estimator.coef_).T
 
 
 def scikit_learn(solver, X, y, C):
@@ -73,9 +73,12 @@ def snap_ml(X, y, C):
     return lambda tol: _fitted(LogisticRegression(tol=tol, dual=sparse.issparse(X), n_jobs=2, **settings), X, y)
 
 
-def peers_for(X):
+def peers_for(X, y):
     """The peers that can take this matrix, the likeliest to win first, since a slow one is then cut short."""
     narrow, is_sparse = X.shape[1] <= _DENSE_HESSIAN_COLUMNS, sparse.issparse(X)
+    if y.max() > 1:
+        solvers = ["newton-cg", "lbfgs", *["newton-cholesky"] * (X.shape[1] * int(y.max()) < 2000)]
+        return {f"sklearn {solver}": partial(scikit_learn, solver) for solver in solvers} | {"intelex": intelex}
     peers = {
         "sklearn newton-cholesky": narrow and partial(scikit_learn, "newton-cholesky"),
         "sklearn newton-cg": partial(scikit_learn, "newton-cg"),

@@ -1,4 +1,4 @@
-"""The lasso, paths, cross-validation and several classes, beside peers whose objective is within 1e-7 of ours.
+"""The lasso, paths and cross-validation, beside peers whose objective is within 1e-7 of ours.
 
 glmnet needs R. adelie runs if ADELIE_PYTHON names the Python of an environment that has it.
 """
@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.special import logsumexp
 
 import logitkit as lk
 
@@ -129,33 +128,15 @@ def text_lasso(draws, wanted):
     return against(ours, peers, objective, X.shape, wanted, TOLERANCES[4:])
 
 
-def multinomial(draws, wanted):
-    from sklearn.linear_model import LogisticRegression
-
-    X = draws.correlated(draws.about(200_000), draws.about(50))
-    scores = X @ draws.random.standard_normal((X.shape[1], 10))
-    y = np.argmax(1.5 * scores / scores.std() + draws.random.gumbel(size=scores.shape), axis=1)
-
-    def objective(fit):
-        scores = X @ fit.coef_.T + fit.intercept_
-        return np.sum(logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]) + np.sum(fit.coef_**2) / 2
-
-    def peer(solver):
-        return lambda tol: LogisticRegression(solver=solver, tol=tol, max_iter=10_000).fit(X, y)
-
-    peers = {f"sklearn {solver}": partial(peer, solver) for solver in ("newton-cg", "lbfgs", "newton-cholesky")}
-    return against(lambda: lk.LogisticRegression().fit(X, y), peers, objective, X.shape, wanted)
-
-
-TARGETS = {wide_path: 2, tall_path: 10, text_lasso: 2, wide_cv: 3, tall_cv: 3, multinomial: 3}
+WORKLOADS = wide_path, tall_path, text_lasso, wide_cv, tall_cv
 
 
 def run(arguments):
     def wanted(name):
         return not arguments.peers or any(part in name for part in arguments.peers)
 
-    print_header("workload", "shape", "logitkit (s)", "peers (s)", "speed-up", "target")
-    for workload, target in TARGETS.items():
+    print_header("workload", "shape", "logitkit (s)", "peers (s)", "speed-up")
+    for workload in WORKLOADS:
         if not arguments.only or workload.__name__ in arguments.only:
             shape, seconds, peers = workload(Draws(arguments.seed), wanted)
             times = ", ".join(f"{name} {timing}" for name, timing in peers.items())
@@ -166,5 +147,4 @@ def run(arguments):
                 f"{seconds:.3g}",
                 times,
                 f"{ratio:.1f}x",
-                f"{target}x",
             )

@@ -33,7 +33,8 @@ def _submit(
 
 
 @cache
-def _blas() -> Any:
+def find_blas() -> Any:
+    """It searches all the loaded libraries, which takes as long as a fit of 50,000 rows."""
     import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded to be found.
     from threadpoolctl import ThreadpoolController
 
@@ -53,7 +54,7 @@ class _BlasLimit:
     def acquire(self) -> None:
         with self._lock:
             if not self._holders:
-                self._earlier = [(library, library.get_num_threads()) for library in _blas().lib_controllers]
+                self._earlier = [(library, library.get_num_threads()) for library in find_blas().lib_controllers]
                 for library, _ in self._earlier:
                     library.set_num_threads(1)
             self._holders += 1

@@ -6,11 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from logitkit.arrays import Array
+from logitkit.engine.solvers import small
 from logitkit.errors import OptionError
 from logitkit.fitting.options import Options, choose, require_number
 from logitkit.fitting.routes import fit_training
+from logitkit.fitting.small import small_fit
+from logitkit.model.model import Model
 
 from .base import LinearClassifier
+from .labels import classes_of
 
 _SOLVER_NAMES = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
@@ -69,18 +73,34 @@ class LogisticRegression(LinearClassifier):
             require_number("C", self.C, positive=True)
         choose("weight_type", self.weight_type, "frequency", "sampling", None)
         l1_ratio = l1_ratio_of(self.penalty, self.l1_ratio)
+        is_plain = sample_weight is self.class_weight is None and not (l1_ratio or self.inference or self.warm_start)
+        self.model_, self.classes_ = (is_plain and self._fit_small(X, y)) or self._fit(X, y, sample_weight, l1_ratio)
+        self.n_iter_ = np.array([self.model_.run.losses.size], np.int32)
+        self._set_estimates(self.model_.estimates, centered=self.model_.penalty is None)
+        return self
+
+    def _alpha(self, total_weight: float) -> float:
+        return 0.0 if self.penalty is None else 1 / (self.C * total_weight)
+
+    def _fit_small(self, X: Any, y: Any) -> tuple[Model, Array] | None:
+        if not (type(X) is np.ndarray and X.ndim == 2 and 0 < X.size <= small.MOST_CELLS and X.dtype.char in "fdl"):
+            return None
+        if not (type(y) is np.ndarray and y.ndim == 1) or (X := self._columns(X, reset=True).dense) is None:
+            return None
+        options = shared_options(self, alpha=self._alpha(len(X)), cov=None)
+        model = small_fit(X, classes_of(y), self._encoder(), bool(self.fit_intercept), options)
+        return (model, np.array(model.outcome.values, y.dtype)) if model else None
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, l1_ratio: float) -> tuple[Model, Array]:
         with self._training(X, y, sample_weight) as (training, classes):
-            alpha = 0.0 if self.penalty is None else 1 / (self.C * training.total_weight)
+            alpha = self._alpha(training.total_weight)
             kind, cov = self.weight_type if sample_weight is not None else None, "model" if self.inference else None
             if self.class_weight is not None and kind == "frequency":
                 training, kind = training._replace(class_factors=self._class_factors), "sampling"
             elif self.class_weight is not None and sample_weight is None:
                 kind = "sampling"
             options = shared_options(self, alpha=alpha, l1_ratio=l1_ratio, cov=cov, weight_type=kind)
-            self.model_ = fit_training(*options.settled_for(training), self._start(len(classes)))
-        self.classes_, self.n_iter_ = classes, np.array([self.model_.run.losses.size], np.int32)
-        self._set_estimates(self.model_.estimates, centered=not options.alpha)
-        return self
+            return fit_training(*options.settled_for(training), self._start(len(classes))), classes
 
     def _start(self, n_classes: int) -> Array | None:
         shape = n_classes if n_classes > 2 else 1, self.n_features_in_

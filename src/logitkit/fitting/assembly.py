@@ -84,15 +84,22 @@ def _goodness(found: Estimate, objective: Objective, fits: "Fits", rank: int) ->
     loss = float(
         (found.result.losses[-1] if is_exact else found.objective.loss(theta)) - found.objective.penalty_of(theta)
     )
-    saturated, constant = training.grouped_constants
-    loglik, null = constant - loss, null_loss(objective, "offset" in training.roles)
     has_criteria = not options.is_penalized and (options.weight_type or "weights" not in training.roles)
+    null, n_observations = null_loss(objective, "offset" in training.roles), training.n_observations
+    return goodness_of(loss, null, rank, n_observations if has_criteria else None, *training.grouped_constants)
+
+
+def goodness_of(
+    loss: float, null: float, rank: int, n_observations: float | None, saturated: float = 0.0, constant: float = 0.0
+) -> Goodness:
+    """The criteria need `n_observations`. The last two are as `grouped_constants` gives them."""
+    loglik = constant - loss
     return Goodness(
         loglik=loglik,
         deviance=max(2 * (loss - saturated), 0.0),
         null_deviance=max(2 * (null - saturated), 0.0),
-        aic=2 * rank - 2 * loglik if has_criteria else None,
-        bic=math.log(training.n_observations) * rank - 2 * loglik if has_criteria else None,
+        aic=None if n_observations is None else 2 * rank - 2 * loglik,
+        bic=None if n_observations is None else math.log(n_observations) * rank - 2 * loglik,
         rank=rank,
         null_loss=null,
     )

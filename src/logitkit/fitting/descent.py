@@ -9,8 +9,8 @@ from logitkit.arrays import Array
 from logitkit.design.problem import unpenalized_objective
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.solvers.descent.run import descend, safe_rate
-from logitkit.engine.solvers.driver import Status
-from logitkit.engine.solvers.minimize import Accuracy, NotFiniteError, expected_cost
+from logitkit.engine.solvers.driver import Accuracy, Status
+from logitkit.engine.solvers.minimize import NotFiniteError, expected_cost
 from logitkit.errors import ConvergenceError
 from logitkit.inference.estimate import Estimate, estimate
 from logitkit.inference.penalty_path import PenaltyPath

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit.design.training import Training
 from logitkit.engine.solvers.descent.stretch import Settings
-from logitkit.engine.solvers.minimize import DEFAULT_MAX_ITER, Accuracy
+from logitkit.engine.solvers.driver import DEFAULT_MAX_ITER, Accuracy
 from logitkit.errors import OptionError, listing
 from logitkit.model.records import Solver
 

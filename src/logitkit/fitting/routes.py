@@ -16,7 +16,7 @@ from logitkit.errors import ConvergenceError, DataError, SeparationError
 from logitkit.inference.cross_validation import cross_validate
 from logitkit.inference.estimate import Estimate, estimate
 from logitkit.model.model import Model
-from logitkit.threads import Workers
+from logitkit.threads import Workers, find_blas
 
 from .assembly import model_of
 from .findings import describe_findings, describe_outlier, is_far_too_wide, is_too_wide, too_wide
@@ -26,6 +26,8 @@ from .uncertainty import standard_errors, why_no_errors
 
 if TYPE_CHECKING:
     from logitkit.inference.separation import Separation
+
+find_blas()  # Every fit needs it, so it belongs with the imports.
 
 
 def fit_training(training: Training, options: Options, start: Array | None = None) -> Model:

@@ -10,8 +10,8 @@ from logitkit.arrays import Array
 from logitkit.engine.objective.nonsmooth import NonsmoothPenalty
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.objective.statistics import root_mean_squares
-from logitkit.engine.solvers.driver import Status
-from logitkit.engine.solvers.minimize import Accuracy, minimize
+from logitkit.engine.solvers.driver import Accuracy, Status
+from logitkit.engine.solvers.minimize import minimize
 
 from .dependence import Dependence, NullSpace, echelon, find_null_space
 from .directions import overlapping_rows

@@ -8,8 +8,8 @@ import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.solvers.driver import Iterate, Status
-from logitkit.engine.solvers.minimize import Accuracy, converged, minimize
+from logitkit.engine.solvers.driver import Accuracy, Iterate, Status
+from logitkit.engine.solvers.minimize import converged, minimize
 
 from .terms import Terms
 
@@ -137,7 +137,11 @@ def null_loss(objective: Objective, has_offset: bool) -> float:
     if not objective.free[objective.n_outputs - 1]:
         return objective.loss(np.zeros(objective.size))
     if not has_offset:
-        totals = objective.class_weights.tolist()
-        return sum(total * math.log1p((objective.total_weight - total) / total) for total in totals)
+        return intercept_only_loss(objective.class_weights.tolist())
     null = objective.restricted(np.arange(1 + objective.layout.n_auxiliary))
     return converged(minimize(null, Accuracy())).loss
+
+
+def intercept_only_loss(class_weights: list[float]) -> float:
+    whole = sum(class_weights)
+    return sum(total * math.log1p((whole - total) / total) for total in class_weights)

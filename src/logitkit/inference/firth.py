@@ -17,9 +17,9 @@ from logitkit.engine.objective.firth import FirthObjective
 from logitkit.engine.objective.inverse import Inverse
 from logitkit.engine.objective.objective import Objective, Point
 from logitkit.engine.objective.statistics import score_variances
-from logitkit.engine.solvers.driver import run
+from logitkit.engine.solvers.driver import Accuracy, run
 from logitkit.engine.solvers.firth_steps import FirthSteps
-from logitkit.engine.solvers.minimize import Accuracy, converged
+from logitkit.engine.solvers.minimize import converged
 from logitkit.engine.solvers.newton import newton, settle
 from logitkit.engine.source.block import Block
 from logitkit.errors import DataError

@@ -10,7 +10,8 @@ from logitkit.engine.families.binomial import BINOMIAL
 from logitkit.engine.matrix.arrange import arrange
 from logitkit.engine.objective.layout import ParameterLayout
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.solvers.minimize import Accuracy, minimize
+from logitkit.engine.solvers.driver import Accuracy
+from logitkit.engine.solvers.minimize import minimize
 from logitkit.engine.source.block import Block
 from logitkit.engine.source.memory import MemorySource
 from logitkit.threads import Workers

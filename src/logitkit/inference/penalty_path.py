@@ -11,8 +11,8 @@ from logitkit.arrays import Array
 from logitkit.engine.objective.inverse import OVERFLOW
 from logitkit.engine.objective.nonsmooth import NonsmoothPenalty
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.solvers.driver import Iterate, Status
-from logitkit.engine.solvers.minimize import Accuracy, NotFiniteError, finite_point
+from logitkit.engine.solvers.driver import Accuracy, Iterate, Status
+from logitkit.engine.solvers.minimize import NotFiniteError, finite_point
 from logitkit.engine.solvers.path import follow
 
 from .estimate import Estimate, at_rest, estimate

@@ -16,8 +16,8 @@ from logitkit.arrays import Array
 from logitkit.engine.families.base import position
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.solvers.cholesky import exact_inverse
-from logitkit.engine.solvers.driver import Iterate, Status
-from logitkit.engine.solvers.minimize import Accuracy, converged, minimize
+from logitkit.engine.solvers.driver import Accuracy, Iterate, Status
+from logitkit.engine.solvers.minimize import converged, minimize
 from logitkit.engine.source.block import Block
 
 from .dependence import NullSpace, echelon, find_null_space, unit_vectors

@@ -14,7 +14,7 @@ from logitkit.engine.objective.firth import FirthObjective
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.objective.statistics import root_mean_squares
 from logitkit.engine.solvers.cholesky import exact_inverse
-from logitkit.engine.solvers.minimize import Accuracy
+from logitkit.engine.solvers.driver import Accuracy
 from logitkit.errors import ConvergenceError, DataError
 from logitkit.inference.estimate import Estimate, estimate
 from logitkit.inference.profile import Profile, ProfileLikelihood

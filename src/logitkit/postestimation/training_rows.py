@@ -18,7 +18,7 @@ from logitkit.design.target import grouped_constants
 from logitkit.design.terms import terms_of
 from logitkit.design.training import Training
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.solvers.minimize import Accuracy
+from logitkit.engine.solvers.driver import Accuracy
 from logitkit.engine.source.parts import Whole
 from logitkit.errors import DataError, row_number, warn
 from logitkit.inference.estimate import Estimate, estimate

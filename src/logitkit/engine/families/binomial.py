@@ -66,12 +66,23 @@ class Binomial(Family):
         if not (matrix := block.matrix).is_large:
             return super().loss_and_gradient(block, at)
         curvature, result = block.space(0)[: matrix.n_rows], np.zeros(at.theta.size + 1)
-        if not (isinstance(matrix, LargeDenseMatrix) and _evaluated(block, matrix, at, norm_scale, curvature, result)):
+        is_dense, key = isinstance(matrix, LargeDenseMatrix), None if norm_scale is None else norm_scale.tobytes()
+        scale = norm_scale[1:] if norm_scale is not None and is_dense and not block.holds("norms", key) else EMPTY
+        norms, given = block.space(1), (block.labels, or_empty(block.weights), or_empty(block.offset))
+        if isinstance(matrix, LargeDenseMatrix) and (
+            call := evaluate.ready(matrix.layout, at.theta, *given, scale, result[1:], curvature, norms)
+        ):
+            result[0] = call()
+        else:
             for rows, tile in matrix.tiles(n_entries=PLAIN_TILE_ENTRIES):
                 part = block if tile is matrix else block.with_rows(tile, rows)
                 loss, residuals, curvature[rows] = self.derivatives(part, part.linear_predictor(at.theta))
                 result[:2] += loss, residuals.sum()
                 result[2:] += tile.transposed_times(residuals)
+                if scale.size:
+                    norms[: matrix.n_rows][rows] = tile.times(scale, squared=True)
+        if scale.size:
+            block.cache["norms"] = key, norms[: matrix.n_rows]
         block.cache["curvature"] = at.key, curvature
         return result
 
@@ -91,7 +102,8 @@ class Binomial(Family):
 
     def add_hessian(self, block: Block, total: Array, at: Position, sampling: Sampling | None, float32: bool) -> None:
         rows, weights = self._hessian_rows(block, at, sampling)
-        add_gram(block.matrix if rows is None else block.matrix.take(rows), weights, total, float32)
+        for own, part in [(..., block.matrix)] if rows is None else block.matrix.taken_in_parts(rows):
+            add_gram(part, weights[own], total, float32)
 
     def hessian_times(self, block: Block, at: Position, vector: Array) -> Array:
         if isinstance(block.matrix, LargeDenseMatrix):
@@ -138,7 +150,9 @@ class Binomial(Family):
         if rows is None:
             change = block.times(block.matrix.placed(step))
         else:
-            change, current = block.matrix.take(rows).times(step[1:]) + step[0], current[rows]
+            change, current = np.full(rows.size, step[0]), current[rows]
+            for own, part in block.matrix.taken_in_parts(rows):
+                change[own] += part.times(step[1:])
         change *= weights
         return dual_sums(change, current, weights)
 
@@ -168,20 +182,6 @@ class Binomial(Family):
 
 
 BINOMIAL = Binomial()
-
-
-def _evaluated(
-    block: Block, matrix: LargeDenseMatrix, at: Position, norm_scale: Array | None, curvature: Array, result: Array
-) -> bool:
-    """Whether the kernel was there to fill in the last two, in one read of the matrix."""
-    key = None if norm_scale is None else norm_scale.tobytes()
-    scale, norms = EMPTY if norm_scale is None or block.holds("norms", key) else norm_scale[1:], block.space(1)
-    rows = block.labels, or_empty(block.weights), or_empty(block.offset)
-    if call := evaluate.ready(matrix.layout, at.theta, *rows, scale, result[1:], curvature, norms):
-        result[0] = call()
-        if scale.size:
-            block.cache["norms"] = key, norms[: matrix.n_rows]
-    return call is not None
 
 
 def add_gram(matrix: Matrix, weights: Any, total: Array, float32: bool) -> None:

@@ -9,6 +9,9 @@ from logitkit.arrays import Array
 
 from .kernel import helper, kernel
 
+#: NumPy's temporary arrays for so many rows stay in the cache.
+_RUN = 15_000
+
 
 @helper
 def _draw(number: Any) -> Any:
@@ -54,7 +57,11 @@ def choose_rows(
     """As `_choose_rows`, for which NumPy may stand in."""
     if call := _choose_rows.ready(weights, importance, base, slope, least_chance, first_number):
         return call()
-    chances = base + slope * importance.astype(float, copy=False)
-    chances = np.clip(chances * weights if weights.size else chances, least_chance, 1.0)
-    rows = np.flatnonzero(_draw(np.arange(first_number, first_number + chances.size)) < chances)
-    return rows, (weights[rows] if weights.size else 1.0) / chances[rows]
+    rows, inflated = [np.empty(0, np.int64)], [np.empty(0)]
+    for start in range(0, importance.size, _RUN):
+        own = weights[start : start + _RUN] if weights.size else np.ones(min(_RUN, importance.size - start))
+        chances = np.clip(own * (base + slope * importance[start : start + _RUN].astype(float)), least_chance, 1.0)
+        kept = np.flatnonzero(_draw(first_number + start + np.arange(own.size)) < chances)
+        rows.append(start + kept)
+        inflated.append(own[kept] / chances[kept])
+    return np.concatenate(rows), np.concatenate(inflated)

@@ -87,6 +87,10 @@ class Matrix(ABC):
     def take(self, rows: Array) -> Self:
         """A copy of the rows at these positions."""
 
+    def taken_in_parts(self, rows: Array) -> Iterator[tuple[Any, "Matrix"]]:
+        """As `take`, with the slice of `rows` that each part is for. A part may be overwritten by the next."""
+        yield np.s_[:], self.take(rows)
+
     def joined(self, parts: Sequence[Self]) -> Self:
         """Matrices like this one, each made by `take`, one under another."""
         raise TypeError(_NOT_STORED)

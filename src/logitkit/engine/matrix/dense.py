@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from scipy.linalg import blas
 
 from logitkit.arrays import Array, Layout, or_empty
 from logitkit.engine.kernels import dense, gram
@@ -14,7 +13,9 @@ from logitkit.engine.kernels import dense, gram
 from .base import Matrix, empty_summary
 
 #: Half a typical second-level cache; and enough to outweigh the many calls that NumPy needs in place of a kernel.
-_TILE_ENTRIES, PLAIN_TILE_ENTRIES = 1 << 16, 1 << 18
+_TILE_ENTRIES, PLAIN_TILE_ENTRIES = 1 << 16, 1 << 17
+#: Temporary arrays for so many rows are reused by the allocator. Fresh memory costs more than the arithmetic.
+_TILE_ROWS = 8000
 #: Up to so many columns, our own Gram matrix is quicker than that of BLAS in double and in single precision.
 _FEW_COLUMNS, _FEW_FLOAT32_COLUMNS = 256, 40
 
@@ -175,14 +176,16 @@ class LargeDenseMatrix(DenseMatrix):
     def screening_times(self, vectors: Array) -> Array:
         if self.values.dtype != float or np.abs(self.center).max() > 1e6:
             return self.transposed_times(vectors)
-        products = (vectors.T @ self.values).T
-        return blas.dger(-1.0, self.center, vectors.sum(axis=0), a=products, overwrite_a=True)
+        products = vectors.T @ self.values
+        if self.center.any():
+            products -= np.outer(vectors.sum(axis=0), self.center)
+        return products.T
 
     def in_float32(self) -> Self:
         return self
 
     def tiles(self, float32: bool = False, n_entries: int = _TILE_ENTRIES) -> Iterator[tuple[Any, Matrix]]:
-        dtype, step = np.float32 if float32 else np.float64, max(n_entries // self.n_columns, 64)
+        dtype, step = np.float32 if float32 else np.float64, min(max(n_entries // self.n_columns, 64), _TILE_ROWS)
         is_ready = self.values.dtype == dtype and not self.center.any()
         space = np.empty(0 if is_ready else min(step, self.n_rows) * self.n_columns, dtype)
         for start in range(0, max(self.n_rows, 1), step):
@@ -204,14 +207,23 @@ class LargeDenseMatrix(DenseMatrix):
         if call := dense.copy_rows.ready(self.layout, positions, or_empty(row_scale), used):
             call()
             return tile
-        np.subtract(self.values[rows], self.center, out=tile)
-        return tile if row_scale is None else np.multiply(tile, row_scale[:, None].astype(tile.dtype), out=tile)
+        is_quick = not isinstance(rows, slice) and self.values.flags.c_contiguous  # Else `take` copies it all first.
+        values = self.values.take(rows, 0) if is_quick else self.values[rows]
+        if row_scale is None or self.center.any():
+            values = np.subtract(values, self.center, out=tile)
+        return tile if row_scale is None else np.multiply(values, row_scale[:, None], out=tile)
 
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(self.values[start:stop], self.center)
 
     def take(self, rows: Array) -> Self:
         return type(self)(self._copy(rows, None, np.empty(rows.size * self.n_columns)))
+
+    def taken_in_parts(self, rows: Array) -> Iterator[tuple[Any, Matrix]]:
+        step = max(_TILE_ENTRIES // self.n_columns, 2048)
+        space = np.empty(min(step, rows.size) * self.n_columns)
+        for start in range(0, rows.size, step):
+            yield np.s_[start : start + step], type(self)(self._copy(rows[start : start + step], None, space))
 
     def select(self, columns: Array) -> DenseMatrix:
         if not columns.size:

@@ -8,6 +8,10 @@ from typing import NamedTuple
 from logitkit import progress
 from logitkit.arrays import Array
 
+#: Ten iterations are usual. But where only far-off rows decide a coefficient, each moves their linear predictors
+#: by 1, and those count up to about 700.
+DEFAULT_MAX_ITER = 2000
+
 
 class Status(Enum):
     """Why a solver stopped. The value says so to the user."""
@@ -19,6 +23,17 @@ class Status(Enum):
     UNPROVED = "rounding errors hide whether a maximum exists. Add a penalty"
     DIVERGED = "the learning rate is too high"
     RUNAWAY = "some coefficients keep growing. Add a penalty"
+
+
+class Accuracy(NamedTuple):
+    tol: float = 1e-10
+    max_iter: int = DEFAULT_MAX_ITER
+    #: Go on, past `tol`, until a step promises less than this share of the loss.
+    polish: float = math.inf
+
+    def polished(self, is_cheap: bool = True, share: float = 1e-4) -> "Accuracy":
+        """Where another step is cheap, take it."""
+        return Accuracy(self.tol, self.max_iter, min(self.polish, share * self.tol)) if is_cheap else self
 
 
 class Iterate(NamedTuple):

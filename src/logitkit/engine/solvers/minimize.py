@@ -1,7 +1,5 @@
 """The exact solver: choose a start and a way to solve Newton's quadratic that suit the data."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from logitkit.arrays import Array
@@ -10,14 +8,10 @@ from logitkit.engine.objective.outliers import hides_directions
 from logitkit.errors import ConvergenceError, DataError
 
 from . import cholesky, conjugate_gradient
-from .driver import Iterate, Status, run
+from .driver import Accuracy, Iterate, Status, run
 from .newton import Quadratic, newton
 from .small import minimize_small
 from .warm_start import start_from_sample
-
-#: Ten iterations are usual. But where only far-off rows decide a coefficient, each moves their linear predictors
-#: by 1, and those count up to about 700.
-DEFAULT_MAX_ITER = 2000
 
 
 class NotFiniteError(DataError):
@@ -27,25 +21,14 @@ class NotFiniteError(DataError):
         super().__init__(message)
 
 
-class Accuracy(NamedTuple):
-    tol: float = 1e-10
-    max_iter: int = DEFAULT_MAX_ITER
-    #: Go on, past `tol`, until a step promises less than this share of the loss.
-    polish: float = np.inf
-
-    def suited_to(self, objective: Objective, share: float = 1e-4) -> "Accuracy":
-        """Where another step is cheap, take it."""
-        return self._replace(polish=min(self.polish, share * self.tol)) if objective.source.pass_is_cheap else self
-
-
 def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = None, watch: bool = False) -> Iterate:
     """Run Newton's method. With `watch`, it may stop early at signs of dependence or separation."""
     quadratic: Quadratic
     theta = objective.null_start() if start is None else start
     if dense := objective.dense_binomial_rows():
-        rows, limits = dense[1], accuracy.suited_to(objective)
+        rows = dense[1]
         problem = dense[0], (rows.labels, rows.weights, rows.offset), objective.ridge, bool(objective.free[0])
-        if result := minimize_small(*problem, theta, limits.tol, limits.polish, limits.max_iter):
+        if result := minimize_small(*problem, theta, accuracy):
             return result
     if conjugate_gradient.suits(objective):
         quadratic = conjugate_gradient.ConjugateGradient(objective)
@@ -54,7 +37,7 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
         if cholesky.may_sample(objective):
             objective, theta, gap = start_from_sample(objective, theta, fit=start is None)
         quadratic = cholesky.Cholesky(objective, gap)
-        accuracy = accuracy.suited_to(objective)
+        accuracy = accuracy.polished(objective.source.pass_is_cheap)
     else:
         raise DataError(
             f"{objective.size - 1:,} coefficients are too many for a fit without a penalty, which takes up to 10,000, "

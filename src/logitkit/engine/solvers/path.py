@@ -21,8 +21,8 @@ from logitkit.engine.source.block import Block
 
 from . import active_set
 from .column_descent import ColumnDescent
-from .driver import Iterate
-from .minimize import Accuracy, NotFiniteError, converged, iterate, minimize
+from .driver import Accuracy, Iterate
+from .minimize import NotFiniteError, converged, iterate, minimize
 from .proximal_newton import InexactProximalNewton, ProximalGradient
 
 #: Up to so many coefficients, leaving some out saves less than it costs.
@@ -38,7 +38,7 @@ def follow(
     objective = at(alphas[0])
     trail = _Trail(objective.null_start() if start is None else start)
     if objective.nonsmooth:  # An iterative step is no exact one, so it must be smaller for the same digits.
-        accuracy = accuracy.suited_to(objective, 1e-4 if len(alphas) > 1 else 1e-6)
+        accuracy = accuracy.polished(objective.source.pass_is_cheap, 1e-4 if len(alphas) > 1 else 1e-6)
     if objective.nonsmooth is None:
         for alpha in alphas:
             objective = at(alpha)

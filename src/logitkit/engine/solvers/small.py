@@ -5,10 +5,10 @@ import numpy as np
 from logitkit.arrays import Array, Layout, or_empty
 from logitkit.engine.kernels import small
 
-from .driver import Iterate, Status
+from .driver import Accuracy, Iterate, Status
 
 #: Up to this many cells, one thread in one call is quickest.
-MOST_CELLS = 1 << 20
+MOST_CELLS = 700_000
 _MOST_STEPS = 300
 
 
@@ -18,13 +18,12 @@ def minimize_small(
     ridge: Array,
     has_intercept: bool,
     start: Array,
-    tol: float,
-    polish: float,
-    max_iter: int,
+    accuracy: Accuracy,
 ) -> Iterate | None:
     """`rows` are the labels, weights and offset. It is `None` if the loop is not at hand, or proves no minimum."""
     if not 0 < matrix.size <= MOST_CELLS:
         return None
+    tol, max_iter, polish = accuracy.polished()
     (labels, weights, offset), theta, losses = rows, start.copy(), np.empty(min(max_iter, _MOST_STEPS))
     problem = matrix, (labels, or_empty(weights), or_empty(offset)), ridge, has_intercept
     call = small.minimize.ready(*problem, max(tol, 1e-16), max(polish, 1e-16), theta, losses)
