@@ -205,6 +205,14 @@ class Family(ABC):
         hessian = self.hessian(source, at, None, False)
         return np.stack([np.append(hessian.diagonal[0], hessian.lower[1:, 0]), hessian.diagonal])
 
+    def own_curvature(self, block: Block, at: Position) -> Array:
+        """With several outputs, each row's second derivative by each."""
+        raise TypeError("This family has one output.")
+
+    def beyond_tangent(self, block: Block, at: Position, vector: Array) -> Array:
+        """With several outputs, after a move: the loss and the gradient beyond their tangent's, and the curvatures."""
+        raise TypeError("This family has one output.")
+
     def n_exclusive(self, source: Source) -> int:
         """So many last coefficients have a diagonal block of the Hessian."""
         return 0

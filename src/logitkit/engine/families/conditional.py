@@ -145,7 +145,7 @@ class Conditional(Family):
 
     def _differences(self, block: Block) -> Block:
         cases, controls = self._strata(block).pairs
-        values, offset = block.matrix.times(np.eye(block.matrix.n_columns)), block.offset
+        values, offset = block.matrix.as_array(), block.offset
         offset = None if offset is None else offset[cases] - offset[controls]
         return Block(DenseMatrix(values[cases] - values[controls]), np.ones(cases.size, np.uint8), None, offset)
 

@@ -23,6 +23,8 @@ from logitkit.threads import stop_if_cancelled
 from .base import FAR, Derivatives, Family, Position, Sampling, refusing
 from .binomial import add_gram, dual_sums
 
+#: Each tile gives a whole gradient, so it must have many rows.
+_PRODUCT_ENTRIES = 1 << 18
 _NAME_AN_EVENT = "It is for two classes, so to set one of several classes against the rest, name an event"
 
 
@@ -99,7 +101,7 @@ class Multinomial(Family):
             gradient += block.transposed_times(residuals)
         else:
             shares = block.cached("room for shares", None, partial(np.empty, (block.labels.size, self.n_classes)))
-            for rows, tile in block.matrix.tiles():
+            for rows, tile in block.matrix.tiles(n_entries=_PRODUCT_ENTRIES):
                 part = block.with_rows(tile, rows)
                 loss, residuals, shares[rows] = self.derivatives(part, part.linear_predictor(theta))
                 result[0] += loss
@@ -118,7 +120,7 @@ class Multinomial(Family):
         shares = self.derivatives(block, block.linear_predictor(self._by_column(theta))).curvature
         return (np.eye(self.n_classes) - shares[:, None, :]) * (shares * block.row_weights[:, None])[..., None]
 
-    def _own_curvature(self, block: Block, at: Position) -> Array:
+    def own_curvature(self, block: Block, at: Position) -> Array:
         shares = self._shares(block, at)
         return np.maximum(1 - shares, 1e-16) * shares * block.row_weights[:, None]
 
@@ -133,7 +135,7 @@ class Multinomial(Family):
             class_scale = np.maximum(scale[0], np.median(scale[0][scale[0] > 0]) if scale[0].any() else 1e-100)
             column_scale = (scale[1:] / class_scale).mean(axis=1)
             norms = block.cached("norms", scale.tobytes(), lambda: block.matrix.times(column_scale, squared=True))
-            leverage = self._own_curvature(block, at) @ class_scale + 1e-300
+            leverage = self.own_curvature(block, at) @ class_scale + 1e-300
             rows, inflated = choose_rows(leverage, norms, rate, rate, sampling.least_chance, block.first_row)
             return rows, block.row_weights[rows] * (inflated / leverage[rows]), shares[rows]
 
@@ -163,6 +165,35 @@ class Multinomial(Family):
             product[1:] += tile.transposed_times(moves)
         return product.ravel()
 
+    def beyond_tangent(self, block: Block, at: Position, vector: Array) -> Array:
+        """With the moves m centred, the probabilities p become p exp(m) / (1 + t), where t = sum(p expm1(m))."""
+        by_column, exact = self._by_column(vector), self.curvature(block, at)
+        xp, placed, result = (
+            namespace_of(exact),
+            block.matrix.placed(by_column),
+            np.zeros(1 + vector.size + self.n_classes),
+        )
+        shares = block.cached("rounded", (at.key, vector.dtype), lambda: xp.astype(exact, placed.dtype, copy=False))
+        weights, gradient = block.beside(shares).weights, self._by_column(result[1 : 1 + vector.size])
+        ones = xp.ones(self.n_classes, dtype=placed.dtype, device=placed.device)
+        for rows, tile in block.matrix.tiles(vector.dtype == np.float32, _PRODUCT_ENTRIES):
+            moves, own = tile.times(placed[1:, :]), shares[rows, :]
+            moves += placed[0, :]
+            moves -= ((own * moves) @ ones)[:, None]
+            changes = xp.expm1(moves)
+            changes *= own
+            excess = (changes @ ones)[:, None]
+            changes -= own * excess
+            changes /= 1 + excess
+            moved = own + changes
+            moved *= 1 - moved
+            factors = xp.ones_like(excess[:, 0]) if weights is None else xp.astype(weights[rows], placed.dtype)
+            result[0] += float(factors @ xp.log1p(excess[:, 0]))
+            result[-self.n_classes :] += on_host(factors @ moved)
+            gradient[0] += on_host(factors @ changes)
+            gradient[1:] += tile.transposed_times(changes if weights is None else changes * factors[:, None])
+        return result
+
     def hessian_in_basis(self, block: Block, at: Position, vectors: Array) -> Array:
         shares, weights, by_column = self._shares(block, at), block.row_weights, self._by_column(vectors)
         total = np.zeros((sum(vectors.shape), vectors.shape[1]))
@@ -183,7 +214,7 @@ class Multinomial(Family):
         """
 
         def sums_of(block: Block) -> Array:
-            curvature = self._own_curvature(block, at)
+            curvature = self.own_curvature(block, at)
             edges = block.moments(curvature @ np.ones(self.n_classes))
             return np.append(edges, np.ones(len(curvature)) @ curvature)
 

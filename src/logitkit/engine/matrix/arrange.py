@@ -18,6 +18,8 @@ SMALL_CELLS = 1 << 18
 _SPARSE_BELOW = 0.1
 #: Above this share, a dense copy is quicker and at most twice the size.
 _DENSE_ABOVE = 1 / 3
+#: With many classes, up to so many cells get a single-precision copy (128 MB).
+_COPIED_CELLS = 1 << 25
 _FEW_LEVELS, _PROBE_ROWS = 12, 255
 
 
@@ -57,6 +59,7 @@ def arrange(
         if compressed is not None:
             return arrange_sparse(compressed, centered, workers, own_copy=True)
     left = LargeDenseMatrix(dense, _center(dense[probe].astype(float), centered, may_stay=True))
+    left.may_copy = dense.size <= _COPIED_CELLS
     if sparse is None:
         return (left, np.arange(n_columns), left.center)
     right, order, center = arrange_sparse(sparse, centered, workers)

@@ -91,6 +91,9 @@ class Matrix(ABC):
         """As `take`, with the slice of `rows` that each part is for. A part may be overwritten by the next."""
         yield np.s_[:], self.take(rows)
 
+    def as_array(self) -> Array:
+        return self.times(np.eye(self.n_columns))
+
     def joined(self, parts: Sequence[Self]) -> Self:
         """Matrices like this one, each made by `take`, one under another."""
         raise TypeError(_NOT_STORED)

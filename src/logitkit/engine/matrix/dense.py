@@ -89,6 +89,9 @@ class DenseMatrix(Matrix):
             values = self.values.astype(np.float32)
         return DenseMatrix(values if max(values.max(initial=0), -values.min(initial=0)) < 1e18 else self.values)
 
+    def as_array(self) -> Array:
+        return self.values
+
     def as_layout(self) -> Layout:
         return layout_of(self.values, np.zeros(self.n_columns))
 
@@ -107,11 +110,16 @@ class LargeDenseMatrix(DenseMatrix):
 
     def __init__(self, values: Array, center: Array | None = None) -> None:
         super().__init__(values)
+        #: Whether all the data is small enough for a single-precision copy.
+        self.may_copy = False
         self.center = np.zeros(self.n_columns) if center is None else center
         self.layout = layout_of(values, self.center)
 
     def as_layout(self) -> Layout:
         return self.layout
+
+    def as_array(self) -> Array:
+        return self.values - self.center if self.center.any() else self.values
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the layout, which is a second view of the same values."""
@@ -184,13 +192,19 @@ class LargeDenseMatrix(DenseMatrix):
     def in_float32(self) -> Self:
         return self
 
+    @cached_property
+    def _rounded(self) -> Array:
+        return self._copy(np.s_[:], None, np.empty(self.n_entries, np.float32))
+
     def tiles(self, float32: bool = False, n_entries: int = _TILE_ENTRIES) -> Iterator[tuple[Any, Matrix]]:
         dtype, step = np.float32 if float32 else np.float64, min(max(n_entries // self.n_columns, 64), _TILE_ROWS)
-        is_ready = self.values.dtype == dtype and not self.center.any()
+        values, is_ready = self.values, self.values.dtype == dtype and not self.center.any()
+        if float32 and not is_ready and self.may_copy:
+            values, is_ready = self._rounded, True
         space = np.empty(0 if is_ready else min(step, self.n_rows) * self.n_columns, dtype)
         for start in range(0, max(self.n_rows, 1), step):
             rows = np.s_[start : start + step]
-            yield rows, DenseMatrix(self.values[rows] if is_ready else self._copy(rows, None, space))
+            yield rows, DenseMatrix(values[rows] if is_ready else self._copy(rows, None, space))
 
     def weighted_tiles(self, row_scale: Array, float32: bool = False) -> Iterator[Array]:
         # A wide matrix needs long tiles, or adding up their products would outweigh computing them.
@@ -214,7 +228,9 @@ class LargeDenseMatrix(DenseMatrix):
         return tile if row_scale is None else np.multiply(values, row_scale[:, None], out=tile)
 
     def slice(self, start: int, stop: int) -> Self:
-        return type(self)(self.values[start:stop], self.center)
+        part = type(self)(self.values[start:stop], self.center)
+        part.may_copy = self.may_copy
+        return part
 
     def take(self, rows: Array) -> Self:
         return type(self)(self._copy(rows, None, np.empty(rows.size * self.n_columns)))

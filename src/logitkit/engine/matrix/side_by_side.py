@@ -43,6 +43,9 @@ class SideBySide(Matrix):
         left, right = zeros[: self.split], zeros[self.split :]
         return np.hstack([self.dense.column_summary(weights, left), self.sparse.column_summary(weights, right)])
 
+    def as_array(self) -> Array:
+        return np.hstack([self.dense.as_array(), self.sparse.as_array()])
+
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(self.dense.slice(start, stop), self.sparse.slice(start, stop))
 

@@ -39,6 +39,9 @@ class SparseMatrix(Matrix):
     def _transposed(self) -> Any:
         return _transposed(self.as_scipy)
 
+    def as_array(self) -> Array:
+        return self.as_scipy.toarray()
+
     def _with_values(self, values: Array) -> Any:
         return csr_of(values, self.as_scipy.indices, self.as_scipy.indptr, self.n_columns)
 

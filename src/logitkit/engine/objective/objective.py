@@ -202,6 +202,16 @@ class Objective:
         """The Hessian, without the penalty, times a vector; in single precision if the vector is."""
         return self.source.sum(partial(self.family.hessian_times, at=at, vector=vector))
 
+    def change_from(self, point: Point, move: Array) -> tuple[float, Array, Array]:
+        """After a move: the rise in the objective, the gradient, and each output's summed curvature.
+
+        The first two are good to the precision of `move`, as a share of their change.
+        """
+        sums = self.source.sum(partial(self.family.beyond_tangent, at=point.at, vector=move))
+        shrinkage = self.ridge * move
+        rise = float(sums[0] + (point.gradient + shrinkage / 2) @ move)
+        return rise, (point.gradient + sums[1 : 1 + self.size] + shrinkage) * self.free, sums[1 + self.size :]
+
     def hessian_in_basis(self, at: Position, vectors: Array) -> tuple[Array, Array]:
         """H V and V'H V."""
         stacked = self.source.sum(partial(self.family.hessian_in_basis, at=at, vectors=vectors))

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from logitkit.arrays import Array
 from logitkit.engine.objective.objective import Point
 
-_MEMORY = 20
-
 
 class Bfgs:
-    def __init__(self) -> None:
+    def __init__(self, memory: int = 20) -> None:
+        self._memory = memory
         self._updates: list[tuple[Array, Array, float]] = []
 
     def remember(self, earlier: Point, point: Point) -> None:
@@ -24,7 +23,7 @@ class Bfgs:
             moved, change = moved - share * earlier_move, change - share * earlier_change
             if (conjugate_curvature := float(moved @ change)) > curvature / 2:
                 update = moved, change, conjugate_curvature
-        self._updates = [*self._updates[1 - _MEMORY :], update]
+        self._updates = [*self._updates[1 - self._memory :], update]
 
     def solve(self, gradient: Array, solve_approximately: Callable[[Array], Array]) -> Array:
         """The corrected inverse times the gradient, by the two-loop recursion."""

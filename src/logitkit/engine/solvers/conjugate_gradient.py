@@ -1,13 +1,12 @@
 """Newton steps from Hessian products alone, for a ridge penalty on more columns than can be factorised quickly."""
 
 import numpy as np
-from scipy.linalg import blas, eigh
+from scipy.linalg import blas
 
 from logitkit.arrays import Array
-from logitkit.engine.families.base import position
 from logitkit.engine.objective.objective import Certificate, Objective, Point
 
-from . import cholesky
+from . import cholesky, many_classes
 from .centering import Centering
 from .newton import Quadratic, Step, hides_gain
 
@@ -26,7 +25,7 @@ class ConjugateGradient:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._least_stiffness, self._trust = objective.ridge + 1e-300, np.where(objective.ridge, 1e-11, 1e-4)
-        self._by_class = ClassPreconditioner(objective) if ClassPreconditioner.suits(objective) else None
+        self._by_class = many_classes.ManyClasses(objective) if many_classes.suits(objective) else None
         self._first_gap: float | None = None
         self._products, self._last_loss, self._float32 = 0, np.inf, False
         #: Whether a step in single precision has led nowhere.
@@ -65,11 +64,23 @@ class ConjugateGradient:
         self._certificate = Certificate(gap if settled else np.inf, 0)
         self._first_gap = self._first_gap or gap
         direction = np.zeros(objective.size)
-        if gap > goal or not settled:
+        if self._by_class and (gap > goal or not settled):
+
+            def is_enough(gradient: Array) -> bool:
+                left = centering.gradient(gradient) * objective.free
+                return float(left @ (left / stiffness) / 2) < min(goal, gap) / 2
+
+            direction = self._by_class.step(point, self._diagonal[:n_outputs], self._dtype, is_enough)
+            self._products = self._by_class.n_passes
+        elif gap > goal or not settled:
             # Solve loosely while the quadratic model is poor, and never far beyond what the goal needs.
             reduction = max(min(0.05, (gap / self._first_gap) ** 0.35), 0.1 * min(goal / gap, 1))
             direction = self._solve(point, centering, reduction)
         return Step(direction, -float(point.gradient @ direction) / 2, gap)
+
+    @property
+    def _dtype(self) -> type:
+        return np.float32 if self._float32 else np.float64
 
     def _centering(self, point: Point) -> Centering:
         objective = self._objective
@@ -89,8 +100,7 @@ class ConjugateGradient:
 
     def _solve(self, point: Point, centering: Centering, reduction: float) -> Array:
         """Preconditioned conjugate gradients, until the squared residual has fallen by `reduction`."""
-        objective = self._objective
-        dtype: type = np.float32 if self._float32 else np.float64
+        objective, dtype = self._objective, self._dtype
         length, diagonal = float(np.abs(point.gradient).max()), objective.ridge + _DIAGONAL_SHARE * centering.spread
         scaling = np.divide(objective.free, diagonal, out=np.zeros(objective.size, dtype), where=diagonal > 0)
         ridge: Array = objective.ridge.astype(dtype)
@@ -102,10 +112,7 @@ class ConjugateGradient:
         size = first_size = np.inf
         add_multiple = blas.saxpy if self._float32 else blas.daxpy
         for count in range(_MAX_PRODUCTS):
-            if self._by_class:
-                scratch[:] = self._by_class.solve(residual, self._diagonal[: objective.n_outputs])
-            else:
-                centering.step(np.multiply(centering.gradient(residual, scratch), scaling, out=scratch))
+            centering.step(np.multiply(centering.gradient(residual, scratch), scaling, out=scratch))
             size, earlier_size = float(residual @ scratch), size
             first_size = first_size if count else size
             if size <= reduction * first_size:
@@ -134,31 +141,3 @@ def suits(objective: Objective) -> bool:
     if not cholesky.fits_in_memory(objective):
         return True
     return penalized == 1 and factorising_cost(objective) > 60 * objective.pass_cost
-
-
-class ClassPreconditioner:
-    def __init__(self, objective: Objective) -> None:
-        single = objective.on_columns()
-        self._free, self._typical = single.free, objective.total_weight / objective.n_outputs
-        gram, ridge = single.hessian(position(np.zeros(single.size))).whole(), np.diag(single.ridge)
-        both = (gram - ridge) * (4 / objective.n_outputs) + ridge
-        both[np.diag_indices(single.size)] *= 1 + 1e-10
-        # In this basis both the data's curvature and the penalty's are diagonal, and their shares add up to 1.
-        self._penalty_shares, self._basis = eigh(*(part[self._free][:, self._free] for part in (ridge, both)))
-
-    @staticmethod
-    def suits(objective: Objective) -> bool:
-        source, free = objective.source, objective.free.reshape(-1, objective.n_outputs)
-        if objective.n_outputs == 1 or (free != free[:, :1]).any():
-            return False
-        return source.gram_cost + source.n_columns**3 < 20 * objective.pass_cost
-
-    def solve(self, residual: Array, class_curvature: Array) -> Array:
-        """No step moves a column's coefficients together."""
-        shares, by_column = self._penalty_shares.clip(0, 1)[:, None], residual.reshape(self._free.size, -1)
-        scaling = 1 / ((1 - shares) * class_curvature / self._typical + shares + 1e-12)
-        steps = self._basis.T @ by_column[self._free] * scaling
-        steps -= scaling * (steps.sum(axis=1) / scaling.sum(axis=1))[:, None]
-        result = np.zeros_like(by_column)
-        result[self._free] = self._basis @ steps
-        return result.ravel()
