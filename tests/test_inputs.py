@@ -106,7 +106,7 @@ def test_a_term_means_what_it_says(term, expected):
     ("formula", "cause"),
     [
         ("y ~ poly(x, z, degree=2)", "takes one column"),
-        ("y ~ hash(x, z, bits=4)", "takes one column"),
+        ("y ~ hash(x, 3, bits=4)", "takes one column"),
         ("y ~ z + x * x", r"Write I\(x\*\*2\)"),
         ("y ~ I(x & 4)", "not bits"),
         ("y ~ log(x", "not closed"),

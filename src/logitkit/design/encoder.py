@@ -14,6 +14,7 @@ from logitkit.data.tables.categories import Categories, Level, positions_of
 
 from .expression import Expression
 from .frame import Frame
+from .hashing import buckets_of, places_among
 
 INTERCEPT = "Intercept"
 MISSING_LEVEL = "(missing)"
@@ -63,6 +64,19 @@ class Factor(Struct, frozen=True, omit_defaults=True, dict=True):
     #: The summed weight of each level's training rows.
     counts: list[float] = []
     width: int | None = None
+    #: The buckets of a hash that the training rows used. One more column is for all others. `None` is every bucket.
+    buckets: list[int] | None = None
+
+    @cached_property
+    def _used(self) -> Array:
+        return np.array(self.buckets, np.int32)
+
+    def buckets_in(self, frame: Frame) -> Array:
+        return buckets_of([*map(frame.numbers, self.expression.arguments)], self.n_buckets)
+
+    def hashed_codes(self, frame: Frame) -> Array:
+        buckets = self.buckets_in(frame)
+        return buckets if self.buckets is None else places_among(self._used, buckets, self.n_buckets)
 
     @cached_property
     def positions(self) -> dict[Level, int]:
@@ -90,7 +104,8 @@ class Factor(Struct, frozen=True, omit_defaults=True, dict=True):
 
     def labels(self, name: str, reduced: bool) -> list[str]:
         if self.n_buckets:
-            return [f"{name}[{bucket}]" for bucket in range(self.n_buckets)]
+            buckets = range(self.n_buckets) if self.buckets is None else [*self.buckets, "other"][: self.n_buckets]
+            return [f"{name}[{bucket}]" for bucket in buckets]
         if self.levels is None:
             return [name] if self.width is None else [f"{name}[{index + 1}]" for index in range(self.size(reduced))]
         if reduced:
@@ -98,6 +113,8 @@ class Factor(Struct, frozen=True, omit_defaults=True, dict=True):
         return [f"{name}[{level}]" for level in self.levels]
 
     def size(self, reduced: bool) -> int:
+        if self.buckets is not None:
+            return min(len(self.buckets) + 1, self.n_buckets)
         return ((self.width or self.n_buckets or 1) if self.levels is None else len(self.levels)) - reduced
 
 
@@ -170,8 +187,7 @@ class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_fie
             if only is not None and name not in only:
                 continue
             if factor.n_buckets:
-                hashes = frame.numbers(factor.expression.arguments[0])
-                values[name] = np.where(np.isnan(hashes), -1, np.nan_to_num(hashes).astype(np.int64) % factor.n_buckets)
+                values[name] = factor.hashed_codes(frame)
             elif factor.levels is None:
                 values[name] = frame.numbers(factor.expression)
             else:
@@ -239,6 +255,8 @@ def check_encoder(encoder: TableEncoder) -> None:
         for factor in encoder.factors.values():
             if factor.levels is not None and not 0 <= factor.reference < len(set(factor.levels)) == len(factor.counts):
                 raise ValueError("a category's levels, counts and reference do not match")
+            if factor.buckets is not None and not (np.diff([-1, *factor.buckets, factor.n_buckets]) > 0).all():
+                raise ValueError("a hash's buckets are out of order")
         with np.errstate(all="ignore"):
             columns = encoder.encode(encoder.factor_values(frame), 1)
     except (LookupError, TypeError, AttributeError, ArithmeticError) as error:

@@ -139,16 +139,20 @@ def _convert_call(call: ast.Call) -> Expression:
         raise _Unsupported(_FROM_R[name])
     if name not in SETTINGS:
         raise _Unsupported(f"there is no function {name!r}. {suggestion(name, [*SETTINGS, *FUNCTIONS])}")
+    crossed = []
+    while name == "hash" and call.args[1:] and not isinstance(call.args[1], ast.Constant | ast.UnaryOp):
+        crossed.append(_convert(call.args.pop(1)))
     given = dict(zip(SETTINGS[name], call.args[1:])) | {keyword.arg: keyword.value for keyword in call.keywords}
     if len(call.args) > len(SETTINGS[name]) + 1 or not given.keys() <= SETTINGS[name].keys():
         raise _Unsupported(f"{name}() takes a column and the settings {listing(SETTINGS[name]) or 'none'}")
     if len(given) < len(call.args) - 1 + len(call.keywords):
         raise _Unsupported(f"{name}() takes one column, and each of the settings {listing(SETTINGS[name])} once")
     settings = SETTINGS[name] | {str(key): _setting(value) for key, value in given.items()}
-    argument = _convert(call.args[0])
-    if name == "hash" and (argument.operation != "column" or settings["bits"] not in range(1, MAX_BITS + 1)):
-        raise _Unsupported(f"hash() takes a column, and from 1 to {MAX_BITS} bits")
-    return Expression(name, [argument], settings=settings)
+    arguments = [_convert(call.args[0]), *crossed]
+    is_plain = all(own.operation == "column" for own in arguments)
+    if name == "hash" and not (is_plain and settings["bits"] in range(1, MAX_BITS + 1)):
+        raise _Unsupported(f"hash() takes one or more columns, and from 1 to {MAX_BITS} bits")
+    return Expression(name, arguments, settings=settings)
 
 
 def _setting(node: ast.expr) -> Any:

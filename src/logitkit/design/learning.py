@@ -28,10 +28,10 @@ from .encoder import MISSING_LEVEL, Factor, TableEncoder, Variable
 from .event import same_value
 from .expression import Expression
 from .frame import Frame, learnt
+from .hashing import hash_of, used_buckets
 from .rows import Rows
 from .suspect_categories import check_labels
 from .table_reading import Schema
-from .variables import hash_of
 
 Reference = Mapping[str, Any] | str | None
 _ROW_NUMBER = re.compile(r"(?i)id|.*[_ .]id|row_?names?|index|unnamed: \d+")
@@ -151,6 +151,10 @@ def learn_factors(
     known = frames.first(lambda part: _levels(part[0])) or {}
     factors = {}
     for name, expression in expressions.items():
+        if expression.operation == "hash":
+            used = frames.fold(partial(_used_buckets, factor=Factor(expression)), np.union1d)
+            factors[name] = Factor(expression, buckets=used.tolist())
+            continue
         if expression.operation != "C" and not _is_bare_category(expression, schema):
             width = int(found[name].low) if name in found else None
             factors[name] = Factor(
@@ -181,6 +185,10 @@ def learn_factors(
             size = np.inf if name in categorical else n_observations
             check_labels(name, factor.levels, name in schema.declared, size, partial(_locate, parts, name))
     return factors
+
+
+def _used_buckets(part: tuple[Frame, Array | None], factor: Factor) -> Array:
+    return used_buckets(factor.buckets_in(part[0]), factor.n_buckets)
 
 
 def _first_sorted(levels: list[Any]) -> int:

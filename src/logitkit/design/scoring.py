@@ -12,7 +12,7 @@ from logitkit.errors import DataError, counted, warn
 
 from .encoder import TableEncoder, Variable
 from .frame import Frame
-from .variables import hashes
+from .hashing import hashes
 
 if TYPE_CHECKING:
     from logitkit.data.tables.table import Table

@@ -1,25 +1,19 @@
 """Read a formula's variables and target from a table, each in the form that the formula and the column call for."""
 
-import re
-import zlib
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
-from logitkit.arrays import Array
-from logitkit.data.tables.categories import as_level_of
 from logitkit.errors import DataError
 
 from .expression import Expression
 from .frame import Frame, text_comparison
+from .hashing import hashes
 
 if TYPE_CHECKING:
     from logitkit.data.tables.table import Table
 
 #: A "plain number" is one because its column is, and a "number" because the formula computes with it.
 Kind = Literal["plain number", "number", "category", "hashed"]
-_WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 def variable_kinds(
@@ -66,16 +60,3 @@ def read_variables(table: "Table", kinds: Mapping[str, Kind], as_written: bool =
         "hashed": lambda name: hashes(table, name),
     }
     return Frame(table.n_rows, {name: read[kind](name) for name, kind in kinds.items()})
-
-
-def hashes(table: "Table", name: str) -> Array:
-    """Each cell's CRC-32, or NaN where it is missing. The number 7, `7` and `7.0` are the same cell."""
-    cells = table.categories(name, known=[""])
-    return np.array([*map(hash_of, cells.levels), np.nan])[cells.codes]
-
-
-def hash_of(level: Any) -> float:
-    text = level if isinstance(level, str) else as_level_of(level, "")
-    if text.endswith("0") and (whole := _WHOLE.fullmatch(text)):
-        text = whole[1]
-    return float(zlib.crc32(text.encode()))

@@ -48,6 +48,7 @@ class Factor(_Record):
     reference: int = 0
     counts: list[float] = []
     width: int | None = None
+    buckets: list[int] | None = None
 
 
 class Term(_Record):
