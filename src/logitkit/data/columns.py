@@ -40,13 +40,17 @@ def compressed(entries: list[tuple[Array, Array | None]], n_columns: int) -> Any
     """A CSR matrix. Each entry has a column for every row, negative for none, and its numbers, or `None` for ones."""
     from scipy.sparse import csr_array
 
-    codes = np.stack([codes for codes, _ in entries], axis=1)
-    present = codes >= 0
-    row_starts = np.zeros(len(codes) + 1, np.int32 if codes.size < 2**31 else np.int64)
-    np.cumsum(sum(present.T.view(np.uint8), np.int32(0)), out=row_starts[1:])
-    if all(numbers is None for _, numbers in entries):
-        values = np.ones(row_starts[-1], np.float32)
-    else:
-        filled = [np.ones(len(codes)) if numbers is None else numbers for _, numbers in entries]
-        values = np.stack(filled, axis=1)[present]
-    return csr_array((values, codes.ravel().compress(present.ravel()), row_starts), shape=(len(codes), n_columns))
+    n_rows, has_numbers = len(entries[0][0]), any(numbers is not None for _, numbers in entries)
+    row_starts = np.zeros(n_rows + 1, np.int32 if n_rows * len(entries) < 2**31 else np.int64)
+    np.cumsum(sum((codes >= 0 for codes, _ in entries), np.zeros(n_rows, np.int32)), out=row_starts[1:])
+    indices = np.empty(row_starts[-1], np.int32)
+    values = np.empty(indices.size) if has_numbers else np.ones(indices.size, np.float32)
+    for start in range(0, n_rows, step := max((1 << 17) // len(entries), 256)):  # So many rows stay in the cache.
+        rows, own = np.s_[start : start + step], np.s_[row_starts[start] : row_starts[min(start + step, n_rows)]]
+        codes = np.stack([codes[rows] for codes, _ in entries]).T.ravel()
+        kept = ... if own.stop - own.start == codes.size else np.flatnonzero(codes >= 0)
+        indices[own] = codes[kept]
+        if has_numbers:
+            filled = [np.ones(len(other[rows])) if numbers is None else numbers[rows] for other, numbers in entries]
+            values[own] = np.stack(filled).T.ravel()[kept]
+    return csr_array((values, indices, row_starts), shape=(n_rows, n_columns))

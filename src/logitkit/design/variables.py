@@ -59,4 +59,8 @@ def read_variables(table: "Table", kinds: Mapping[str, Kind], as_written: bool =
         "category": table.cells if as_written else table.categories,
         "hashed": lambda name: hashes(table, name),
     }
-    return Frame(table.n_rows, {name: read[kind](name) for name, kind in kinds.items()})
+    hashed = [name for name, kind in kinds.items() if kind == "hashed"]
+    found = dict(zip(hashed, table.map(read["hashed"], hashed)))
+    return Frame(
+        table.n_rows, {name: found[name] if name in found else read[kind](name) for name, kind in kinds.items()}
+    )

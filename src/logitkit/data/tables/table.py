@@ -231,6 +231,10 @@ class Table:
         """What to say if a fit takes the column for numbers, though the source says otherwise of some."""
         return None
 
+    def map(self, function: Callable[[str], Any], names: Sequence[str]) -> list[Any]:
+        """A function of each of these columns, in threads if that is safe and quicker."""
+        return list(map(function, names))
+
     def prepare(self, names: Sequence[str]) -> None:
         """Say which columns are about to be used, in case they are quicker to convert together."""
 

@@ -42,10 +42,15 @@ class TextTable(Table):
         self._plain: dict[str, PlainNumbers | None] = {name: own for name, own in cells.plain.items() if self.has(name)}
         self._evidence: dict[str, Evidence] = {}
 
+    def map(self, function: Callable[[str], Any], names: Sequence[str]) -> list[Any]:
+        if self.n_rows * len(names) <= 1 << 18:
+            return super().map(function, names)
+        with Workers(self._threads) as workers:
+            return workers.map(function, names)
+
     def prepare(self, names: Sequence[str]) -> None:
         if self.n_rows * len(names) > 1 << 18:
-            with Workers(self._threads) as workers:
-                workers.map(self._type_of, names)
+            self.map(self._type_of, names)
 
     def resolve(self, name: str) -> str | None:
         """A column may also be given by its position, from 1, or as `last`."""

@@ -10,7 +10,6 @@ from logitkit.arrays import EMPTY, LEAST_CURVATURE, LEAST_ODDS, UNMOVED, Array, 
 from logitkit.engine.kernels.dense import evaluate, gram_times
 from logitkit.engine.kernels.link import link
 from logitkit.engine.kernels.sampling import choose_rows
-from logitkit.engine.matrix.base import Matrix
 from logitkit.engine.matrix.dense import PLAIN_TILE_ENTRIES, LargeDenseMatrix
 from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
@@ -103,7 +102,7 @@ class Binomial(Family):
     def add_hessian(self, block: Block, total: Array, at: Position, sampling: Sampling | None, float32: bool) -> None:
         rows, weights = self._hessian_rows(block, at, sampling)
         for own, part in [(..., block.matrix)] if rows is None else block.matrix.taken_in_parts(rows):
-            add_gram(part, weights[own], total, float32)
+            part.add_to_hessian(weights[own], total, float32)
 
     def hessian_times(self, block: Block, at: Position, vector: Array) -> Array:
         if isinstance(block.matrix, LargeDenseMatrix):
@@ -118,7 +117,8 @@ class Binomial(Family):
         moves = matrix.times(matrix.placed(vector[1:]))
         moves += float(vector[0])
         moves *= self.curvature(block, at)
-        return np.append(float(namespace_of(moves).sum(moves)), matrix.transposed_times(moves)).astype(vector.dtype)
+        total = [float(namespace_of(moves).sum(moves))]
+        return np.concatenate([total, matrix.transposed_times(moves)], dtype=vector.dtype)
 
     def hessian_in_basis(self, block: Block, at: Position, vectors: Array) -> Array:
         weights = on_host(self.curvature(block, at))
@@ -182,12 +182,6 @@ class Binomial(Family):
 
 
 BINOMIAL = Binomial()
-
-
-def add_gram(matrix: Matrix, weights: Any, total: Array, float32: bool) -> None:
-    """Add [1, X]'W[1, X], in the form that `Family.add_hessian` describes."""
-    total[0, -1] += float(namespace_of(weights).sum(weights))
-    matrix.add_gram(weights, total[1:, 0], total[1:, 1:-1], total[1:, -1], float32)
 
 
 def dual_sums(change: Any, current: Any, earlier: Any) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from logitkit.engine.source.block import Block
 from logitkit.threads import stop_if_cancelled
 
 from .base import FAR, Derivatives, Family, Position, Sampling, refusing
-from .binomial import add_gram, dual_sums
+from .binomial import dual_sums
 
 #: Each tile gives a whole gradient, so it must have many rows.
 _PRODUCT_ENTRIES = 1 << 18
@@ -148,7 +148,7 @@ class Multinomial(Family):
             placed = matrix.placed(weights)
             for total, (first, second) in zip(totals, combinations(range(self.n_classes), 2)):
                 stop_if_cancelled()
-                add_gram(matrix, placed * by_class[first, :] * by_class[second, :], total, float32)
+                matrix.add_to_hessian(placed * by_class[first, :] * by_class[second, :], total, float32)
 
         start = partial(_pair_totals, (source.n_columns, source.n_exclusive), self.n_classes)
         whole = _joined_pairs(source.accumulate(add, start), self.n_classes).reshape(at.theta.size, -1)
@@ -363,7 +363,7 @@ class ClassPairs(Matrix):
             rows = np.flatnonzero(self._rows.labels == own)
             part = matrix.take(rows)
             for rival in set(range(n_outputs)) - {own}:
-                add_gram(part, by_class[rows, rival], by_pair[min(own, rival), max(own, rival)], float32)
+                part.add_to_hessian(by_class[rows, rival], by_pair[min(own, rival), max(own, rival)], float32)
         gram = _joined_pairs(totals, n_outputs).reshape(self.n_columns + 1, -1)[1:, 1:]
         sums += self.transposed_times(weights)
         lower += gram

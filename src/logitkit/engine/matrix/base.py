@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from logitkit.arrays import Array
+from logitkit.arrays import Array, namespace_of
 
 _NOT_STORED = "This matrix offers products only: it has no stored columns."
 
@@ -71,6 +71,11 @@ class Matrix(ABC):
 
         `lower` lacks the exclusive columns, and its other entries are undefined. `float32` allows single precision.
         """
+
+    def add_to_hessian(self, weights: Any, total: Array, float32: bool = False) -> None:
+        """Add [1, X]'W[1, X] to `total`, whose last column is the diagonal and whose others hold what lies under it."""
+        total[0, -1] += float(namespace_of(weights).sum(weights))
+        self.add_gram(weights, total[1:, 0], total[1:, 1:-1], total[1:, -1], float32)
 
     def column_summary(self, weights: Array, zeros: Array) -> Array:
         """Shape (5, columns): the two `moments`, the weight of the non-zeros, and the least and greatest values.

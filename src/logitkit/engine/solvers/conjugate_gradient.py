@@ -8,6 +8,7 @@ from logitkit.engine.objective.objective import Certificate, Objective, Point
 
 from . import cholesky, many_classes
 from .centering import Centering
+from .frequent_columns import FrequentColumns, affordable_columns
 from .newton import Quadratic, Step, hides_gain
 
 _MAX_PRODUCTS = 2000
@@ -26,6 +27,9 @@ class ConjugateGradient:
         self._objective = objective
         self._least_stiffness, self._trust = objective.ridge + 1e-300, np.where(objective.ridge, 1e-11, 1e-4)
         self._by_class = many_classes.ManyClasses(objective) if many_classes.suits(objective) else None
+        #: Their block, and the loss at which it was taken.
+        self._frequent: FrequentColumns | None = None
+        self._frequent_loss = np.inf
         self._first_gap: float | None = None
         self._products, self._last_loss, self._float32 = 0, np.inf, False
         #: Whether a step in single precision has led nowhere.
@@ -63,16 +67,17 @@ class ConjugateGradient:
             settled = not hides_gain(objective, point, centering.step(moves))
         self._certificate = Certificate(gap if settled else np.inf, 0)
         self._first_gap = self._first_gap or gap
-        direction = np.zeros(objective.size)
-        if self._by_class and (gap > goal or not settled):
 
-            def is_enough(gradient: Array) -> bool:
-                left = centering.gradient(gradient) * objective.free
-                return float(left @ (left / stiffness) / 2) < min(goal, gap) / 2
+        def is_enough(gradient: Array) -> bool:
+            left = centering.gradient(gradient) * objective.free
+            return float(left @ (left / stiffness) / 2) < min(goal, gap) / 2
 
+        if settled and gap <= goal:
+            direction = np.zeros(objective.size)
+        elif self._by_class:
             direction = self._by_class.step(point, self._diagonal[:n_outputs], self._dtype, is_enough)
             self._products = self._by_class.n_passes
-        elif gap > goal or not settled:
+        else:
             # Solve loosely while the quadratic model is poor, and never far beyond what the goal needs.
             reduction = max(min(0.05, (gap / self._first_gap) ** 0.35), 0.1 * min(goal / gap, 1))
             direction = self._solve(point, centering, reduction)
@@ -111,8 +116,18 @@ class ConjugateGradient:
         scratch = np.empty_like(residual)
         size = first_size = np.inf
         add_multiple = blas.saxpy if self._float32 else blas.daxpy
+        # The first steps are too short to repay the block, and change the curvature too much.
+        is_due = self._products >= 6 and point.loss < 0.7 * self._frequent_loss
+        if is_due and (n_frequent := affordable_columns(objective, centering.spread)):
+            self._frequent = FrequentColumns.of(objective, point.at, centering.spread, n_frequent)
+            self._frequent_loss = point.loss
         for count in range(_MAX_PRODUCTS):
-            centering.step(np.multiply(centering.gradient(residual, scratch), scaling, out=scratch))
+            centered = centering.gradient(residual, scratch)
+            exact_part = self._frequent and self._frequent.solve(centered)
+            scratch *= scaling
+            if self._frequent:
+                scratch[self._frequent.positions] = exact_part
+            centering.step(scratch)
             size, earlier_size = float(residual @ scratch), size
             first_size = first_size if count else size
             if size <= reduction * first_size:
