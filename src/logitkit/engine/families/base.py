@@ -139,6 +139,11 @@ class Family(ABC):
         block.cache["curvature"] = at.key, curvature
         return np.concatenate([[loss], block.transposed_times(residuals)])
 
+    def evaluate_several(self, block: Block, thetas: Array) -> Array:
+        """A line for each line of `thetas`: the loss, the gradient, and `largest_log_odds` away from the last line."""
+        lines = [self.loss_and_gradient(block, position(theta)) for theta in thetas]
+        return np.column_stack([lines, [self.largest_log_odds(block, block.times(own - thetas[-1])) for own in thetas]])
+
     def curvature(self, block: Block, at: Position) -> Any:
         """Valid until the block is evaluated at another position."""
         if not block.holds("curvature", at.key):

@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import EMPTY, LEAST_CURVATURE, LEAST_ODDS, UNMOVED, Array, namespace_of, on_host, or_empty
 from logitkit.engine.kernels.dense import evaluate, gram_times
-from logitkit.engine.kernels.link import link
+from logitkit.engine.kernels.link import link, links
 from logitkit.engine.kernels.sampling import choose_rows
 from logitkit.engine.matrix.dense import PLAIN_TILE_ENTRIES, LargeDenseMatrix
 from logitkit.engine.source.base import Source
@@ -84,6 +84,23 @@ class Binomial(Family):
             block.cache["norms"] = key, norms[: matrix.n_rows]
         block.cache["curvature"] = at.key, curvature
         return result
+
+    def evaluate_several(self, block: Block, thetas: Array) -> Array:
+        """All in one read of the matrix."""
+        losses, moves, gradients = np.zeros(len(thetas)), np.zeros(len(thetas)), np.zeros(thetas.shape)
+        for rows, tile in block.matrix.tiles(n_entries=PLAIN_TILE_ENTRIES):
+            part = block.with_rows(tile, rows)
+            etas = np.ascontiguousarray(tile.times(thetas[:, 1:].T).T)
+            etas += thetas[:, :1] if part.offset is None else thetas[:, :1] + part.offset
+            np.maximum(moves, np.abs(etas - etas[-1]).max(axis=1, initial=0), out=moves)
+            if call := links.ready(etas, part.labels, or_empty(part.weights), losses):
+                call()
+            for line in () if call else range(len(etas)):
+                loss, etas[line], _ = plain_derivatives(etas[line], part.labels, part.weights)
+                losses[line] += loss
+            gradients[:, 0] += etas.sum(axis=1)
+            gradients[:, 1:] += tile.transposed_times(etas.T).T
+        return np.column_stack([losses, gradients, moves])
 
     def _hessian_rows(self, block: Block, at: Position, sampling: Sampling | None) -> tuple[Array | None, Any]:
         """The rows that a Hessian is taken from (`None` for all), and their weights in it."""

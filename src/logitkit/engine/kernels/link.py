@@ -100,6 +100,14 @@ def link(etas: Array, labels: Array, weights: Array, curvature: Array) -> float:
     return loss
 
 
+@kernel(gain=5)
+def links(etas: Array, labels: Array, weights: Array, losses: Array) -> None:
+    """As `link` for each line of `etas`, whose losses it adds to."""
+    curvature = np.empty(labels.size)
+    for line in range(len(etas)):
+        losses[line] += link(etas[line], labels, weights, curvature)
+
+
 @kernel(gain=8)
 def class_link(etas: Array, labels: Array, weights: Array, shares: Array) -> float:
     """Turn `etas`, rows by classes, into residuals, fill `shares` with probabilities, and return the loss."""

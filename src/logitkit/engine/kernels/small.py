@@ -10,7 +10,7 @@ from numpy import uint64
 
 from logitkit.arrays import Array, Layout
 
-from .dense import evaluate, moments, times
+from .dense import copy_rows, evaluate, moments, times
 from .gram import add_gram
 from .kernel import helper, kernel, summing_helper
 
@@ -41,23 +41,34 @@ def _set(target: Array, factor: float, source: Array) -> None:
 
 
 @summing_helper
-def _gathered(matrix: Layout, centered: bool) -> Layout:
-    """A copy by columns. One that lies far from zero is centred, which is exact, since its values are all alike."""
-    n_rows, width, stride = matrix.n_rows, matrix.n_columns, (matrix.n_rows | 15) + 9
-    values, center = np.empty(width * stride), np.zeros(width)
+def _copied(matrix: Layout) -> Layout:
+    """In float64: by columns, unless its rows are long enough to fill the processor's vectors."""
+    n_rows, width, by_rows = matrix.n_rows, matrix.n_columns, matrix.by_rows and matrix.n_columns >= 64
+    if by_rows:
+        values = np.empty(n_rows * width)
+        copy_rows(matrix, np.arange(n_rows), np.empty(0), values)
+        return Layout(values, np.zeros(width), n_rows, width, width, True)
+    stride = (n_rows | 15) + 9  # Columns an odd number of cache lines apart do not evict each other.
+    values = np.empty(width * stride)
     row_step, column_step = (uint64(matrix.stride), uint64(1)) if matrix.by_rows else (uint64(1), uint64(matrix.stride))
     for start in range(0, n_rows, 64):
         for column in range(width):
             source, target, shift = uint64(column) * column_step, uint64(column * stride), matrix.center[column]
             for row in range(uint64(start), uint64(min(start + 64, n_rows))):
                 values[target + row] = matrix.values[source + row * row_step] - shift
-    for column in range(width):
-        own, n_unlike = values[column * stride :], 0.0
-        for count in min(n_rows, 8), n_rows:
-            for row in range(uint64(0 if n_unlike else count)):
-                n_unlike += 2 * abs(own[row] - own[0]) > abs(own[0])
-        center[column] = own[0] if centered and not n_unlike else 0.0
-    return Layout(values, center, n_rows, width, stride, False)
+    return Layout(values, np.zeros(width), n_rows, width, stride, False)
+
+
+@helper
+def _center(matrix: Layout) -> None:
+    """Centre each column whose values all lie within half of its first. Subtracting that is exact."""
+    row_step, column_step = (matrix.stride, 1) if matrix.by_rows else (1, matrix.stride)
+    for column in range(matrix.n_columns):
+        first = matrix.center[column] = matrix.values[column * column_step]
+        for row in range(matrix.n_rows):
+            if not 2 * abs(matrix.values[column * column_step + row * row_step] - first) <= abs(first):
+                matrix.center[column] = 0.0
+                break
 
 
 @summing_helper
@@ -208,7 +219,9 @@ def minimize(
 
     `rows` are the labels, the weights and the offset.
     """
-    matrix, size, first = _gathered(given, has_intercept), theta.size, 1 - has_intercept
+    matrix, size, first = _copied(given), theta.size, 1 - has_intercept
+    if has_intercept:
+        _center(matrix)
     theta[0] += _dot(matrix.center, theta[1:], size - 1)
     curvature, earlier, promised = np.empty(matrix.n_rows), np.empty(matrix.n_rows), np.empty(losses.size)
     gradient, step, means, scaling = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)

@@ -18,6 +18,8 @@ _TILE_ENTRIES, PLAIN_TILE_ENTRIES = 1 << 16, 1 << 17
 _TILE_ROWS = 8000
 #: Up to so many columns, our own Gram matrix is quicker than that of BLAS in double and in single precision.
 _FEW_COLUMNS, _FEW_FLOAT32_COLUMNS = 256, 40
+#: OpenBLAS has kernels for products of up to a million multiplications, which with few vectors are twice as quick.
+_SMALL_PRODUCT, _FEW_VECTORS = 500_000, 32
 
 
 def layout_of(values: Array, center: Array) -> Layout:
@@ -44,11 +46,26 @@ class DenseMatrix(Matrix):
 
     def times(self, vector: Array, squared: bool = False) -> Array:
         values = self.values**2 if squared else self.values
+        if runs := self._short_runs(vector):
+            (n_runs, length), vector = runs, np.ascontiguousarray(vector)
+            whole = values[: n_runs * length].reshape(n_runs, length, -1) @ vector
+            return np.concatenate([whole.reshape(n_runs * length, -1), values[n_runs * length :] @ vector])
         # Products with several vectors come in the order that the values have.
         return (vector.T @ values.T).T if self.values.strides[0] == self.values.itemsize else values @ vector
 
     def transposed_times(self, vector: Array) -> Array:
-        return self.values.T @ vector
+        if not (runs := self._short_runs(vector)):
+            return self.values.T @ vector
+        end = runs[0] * runs[1]
+        whole = vector[:end].reshape(*runs, -1).mT @ self.values[:end].reshape(*runs, -1)
+        return (whole.sum(axis=0) + vector[end:].T @ self.values[end:]).T
+
+    def _short_runs(self, vectors: Array) -> tuple[int, int] | None:
+        """The number and length of runs of rows whose products with a few vectors BLAS does not rearrange first."""
+        if vectors.ndim == 1 or not 1 < vectors.shape[1] <= _FEW_VECTORS or not self.values.flags.c_contiguous:
+            return None
+        length = _SMALL_PRODUCT // max(self.n_columns * vectors.shape[1], 1) // 8 * 8
+        return (self.n_rows // length, length) if 24 <= length < self.n_rows else None
 
     def moments(self, weights: Array) -> Array:
         return np.array([weights @ self.values, weights @ self.values**2])

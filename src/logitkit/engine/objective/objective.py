@@ -163,8 +163,22 @@ class Objective:
     def evaluate(self, theta: Array) -> Point:
         at = position(theta)
         sums = self.source.sum(partial(self.family.loss_and_gradient, at=at, norm_scale=self.norm_scale))
+        return self.point_of(at, sums)
+
+    def point_of(self, at: Position, sums: Array) -> Point:
+        """From the rows' summed loss, followed by its gradient."""
+        theta = at.theta
         loss = float(sums[0]) + self.penalty_of(theta) + 1e-300  # Never zero, so that gaps can be relative to it.
         return Point(at, loss, (sums[1:] + self.ridge * theta) * self.free)
+
+    def evaluate_several(self, thetas: Array, origin: Array) -> tuple[Array, Array]:
+        """For each line of `thetas`: its sums for `point_of`, and a bound on how far it moves a row from `origin`."""
+
+        def combined(one: Array, other: Array) -> Array:
+            return np.column_stack([one[:, :-1] + other[:, :-1], np.maximum(one[:, -1], other[:, -1])])
+
+        lines = self.source.fold(partial(self.family.evaluate_several, thetas=np.vstack([thetas, origin])), combined)
+        return lines[:-1, :-1], lines[:-1, -1]
 
     def penalty_of(self, theta: Array) -> float:
         return float(self.ridge * theta @ theta) / 2 + (

@@ -44,7 +44,7 @@ class ActiveSet:
         objective, step = self._objective, None
         now = point.theta, point.gradient - objective.ridge * point.theta * objective.free
         if self._hessian is not None and self._last and not refresh and objective.gram_cost > 1e6:
-            _update(self._hessian, now[0] - self._last[0], now[1] - self._last[1])
+            update(self._hessian, now[0] - self._last[0], now[1] - self._last[1])
             self.exact, step = False, self._solve(self._hessian, point, goal)
         if step is None or self._refresh_pays(step, goal):
             self._hessian, self._hessian_at = objective.hessian(point.at).whole(), point.at
@@ -71,7 +71,7 @@ class ActiveSet:
         self._is_damped = bool(is_flat.any())
         if self._is_damped:
             ridge = ridge + is_flat * np.abs(violation) * self._largest / 30
-        target, decrease = _minimize(hessian + np.diag(ridge), point, objective.nonsmooth, objective.free, goal)
+        target, decrease = minimize_model(hessian + np.diag(ridge), point, objective.nonsmooth, objective.free, goal)
         return Step(target - point.theta, decrease, decrease * self._fall)
 
     def _refresh_pays(self, step: Step, goal: float) -> bool:
@@ -83,14 +83,14 @@ class ActiveSet:
         return (passes_to_go - 2) * self._objective.pass_cost > self._objective.gram_cost / 2
 
 
-def _update(hessian: Array, moved: Array, change: Array) -> None:
+def update(hessian: Array, moved: Array, change: Array) -> None:
     """BFGS: make the Hessian true to the latest move."""
     expected = hessian @ moved
     if 0 < (assumed := float(moved @ expected)) / 4 < (found := float(moved @ change)) < 4 * assumed:
         hessian += np.outer(change, change / found) - np.outer(expected, expected / assumed)
 
 
-def _minimize(
+def minimize_model(
     hessian: Array, point: Point, nonsmooth: NonsmoothPenalty, free: Array, goal: float
 ) -> tuple[Array, float]:
     """The minimum of the quadratic model with its kinks, and how far it lies under the point.

@@ -26,10 +26,8 @@ _LONGEST_ROW, _LEAST_CONDITION = 70, 300
 def affordable_columns(objective: Objective, spread: Array) -> int:
     """As many as cost a few products, or 0 where a block does not help."""
     source = objective.source
-    if (
-        not (objective.family.has_row_weights and source.is_large)
-        or 5 * source.n_entries > source.n_rows * objective.size
-    ):
+    is_short = source.n_entries < min(_LONGEST_ROW, objective.size / 5) * source.n_rows
+    if not (objective.family.has_row_weights and source.is_large and is_short):
         return 0
     if not (spread[1:] > _LEAST_CONDITION * objective.ridge[1:]).any():
         return 0

@@ -12,6 +12,7 @@ Its KKT ratio is the quotient of the two. Most columns stay at zero, so `_screen
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 
@@ -24,11 +25,14 @@ from .column_descent import ColumnDescent
 from .driver import Accuracy, Iterate
 from .minimize import NotFiniteError, converged, iterate, minimize
 from .proximal_newton import InexactProximalNewton, ProximalGradient
+from .together import Together
 
 #: Up to so many coefficients, leaving some out saves less than it costs.
 _FEW = 300
 #: One check covers the penalties down to this share of the last one checked.
 _REACH = 0.4
+#: On tall data, up to so many penalties share each pass.
+_BATCH = 11
 
 
 def follow(
@@ -46,9 +50,13 @@ def follow(
             yield trail.add(alpha, objective, result)
     elif objective.size <= _FEW or not objective.nonsmooth.lasso.any():
         quadratic = _quadratic(objective)
-        for alpha in alphas:
+        is_tall = isinstance(quadratic, active_set.ActiveSet) and not objective.source.pass_is_cheap
+        in_batches = is_tall and objective.family.has_row_weights and len(alphas) > _BATCH
+        found = _in_batches(at, alphas, trail, accuracy) if in_batches else repeat(None)
+        for alpha, known in zip(alphas, found):
             objective = at(alpha)
-            yield trail.add(alpha, objective, _solve(objective, quadratic, trail.guess(alpha, objective), accuracy))
+            result = known or _solve(objective, quadratic, trail.guess(alpha, objective), accuracy)
+            yield trail.add(alpha, objective, result)
     else:
         yield from _screened(at, alphas, trail, accuracy)
 
@@ -107,6 +115,20 @@ def _solve(
 ) -> Iterate:
     quadratic.retarget(objective)
     return converged(iterate(objective, quadratic, start, accuracy))
+
+
+def _in_batches(
+    at: Callable[[float], Objective], alphas: Sequence[float], trail: _Trail, accuracy: Accuracy
+) -> Iterator[Iterate | None]:
+    """`None` for an alpha that must be solved alone, as the first is. The caller adds each to the trail."""
+    yield None
+    together, done = Together(at(alphas[0]), trail.thetas[-1], accuracy), 1
+    while done < len(alphas):
+        batch = [own for own in alphas[done : done + _BATCH] if own >= _REACH * alphas[done]]
+        results, done = together.solve([*map(at, batch)]), done + len(batch)
+        yield from results
+        if not results[-1]:
+            together = Together(at(batch[-1]), trail.thetas[-1], accuracy)
 
 
 def _screened(
