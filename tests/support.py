@@ -49,11 +49,15 @@ def quiet_fit(*args, **options):
         return lk.fit(*args, **options)
 
 
+def in_mode(mode):
+    return patch.object(tiers, "mode", mode)
+
+
 @contextmanager
 def kernels(block_entries=1 << 12, mode="always"):
     """Send even tiny data down the routes of large data, in several blocks; by default through the kernels."""
     with (
-        patch.object(tiers, "mode", mode),
+        in_mode(mode),
         patch.object(small, "MOST_CELLS", 0),
         patch.object(arrange, "SMALL_CELLS", 0),
         patch.object(memory, "BLOCK_ENTRIES", block_entries),

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from logitkit.design.problem import unpenalized_objective
 from logitkit.engine.families.base import position
-from logitkit.engine.families.binomial import add_gram, plain_derivatives
+from logitkit.engine.families.binomial import plain_derivatives
 from logitkit.engine.kernels.dense import gram_times
 from logitkit.engine.kernels.link import link
 from logitkit.engine.matrix.base import Gram
@@ -101,7 +101,7 @@ def test_dense_kernels_at_the_edges_of_their_tiles(shape, order):
     values, center, weights = random.normal(size=shape), random.normal(size=width), random.random(shape[0])
     matrix, design = LargeDenseMatrix(np.asarray(values, order=order), center), with_ones(values - center)
     expected, total = design.T * weights @ design, np.zeros((width + 1, width + 2))
-    add_gram(matrix, weights, total, float32=False)
+    matrix.add_to_hessian(weights, total, float32=False)
     assert_allclose(Gram(total[:, :-1], total[:, -1]).whole(), expected, atol=1e-10)
     gram_times(matrix.layout, weights, vector := random.normal(size=width + 1), product := np.zeros(width + 1))
     assert_allclose(product, expected @ vector, atol=1e-8)

@@ -1,6 +1,7 @@
 """The routes that only large data takes: samples, compression, many levels and conjugate gradients."""
 
 import tracemalloc
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +10,14 @@ from scipy import sparse
 from scipy.special import expit
 
 import logitkit as lk
+from logitkit.engine.matrix.dense import LargeDenseMatrix
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.solvers import conjugate_gradient
+from logitkit.engine.solvers.many_classes import ManyClasses
+from logitkit.engine.solvers.together import Together
+from logitkit.engine.source.block import Block
+from logitkit.engine.source.memory import MemorySource
+from logitkit.threads import Workers
 
 from .support import newton_fit, quiet_fit, simulate, with_ones
 
@@ -150,3 +159,67 @@ def test_wide_ridge_closes_its_duality_gap(kind, C):
     gradient = X.T @ (residuals - intercept * residuals.mean()) + coef / C
     assert C * gradient @ gradient / 2 < 1e-9 * objective
     assert abs(residuals.sum()) < 1e-4 if intercept else model.intercept_ == 0
+
+
+def gradient_norm(X, y, model, C=1.0, weights=1.0):
+    """Its square bounds the gap, over that of the loss."""
+    shares = model.predict_proba(X.astype(float))
+    residuals = (shares - np.eye(shares.shape[1])[y])[:, -len(model.coef_) :] * np.reshape(weights, (-1, 1))
+    gradient = np.vstack([residuals.sum(axis=0), X.T @ residuals + model.coef_.T / C])
+    return np.sum(gradient**2) * C / 2 / -np.sum(weights * np.log(shares[np.arange(len(y)), y]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "scale", "is_weighted"), [(np.float32, 1, False), (float, 1, True), (float, 300, False)]
+)
+def test_many_dense_classes_reach_the_optimum_around_their_own_blocks(kind, scale, is_weighted):
+    random = np.random.default_rng(0)
+    y, weights = random.integers(0, 25, 6000), random.uniform(0.2, 3, 6000) if is_weighted else np.ones(6000)
+    X = ((0.4 * random.normal(size=(25, 90))[y] + random.normal(size=(6000, 90)) + 2) * scale).astype(kind)
+    with patch.object(ManyClasses, "_take_blocks", autospec=True, side_effect=ManyClasses._take_blocks) as blocks:
+        model = lk.LogisticRegression().fit(X, y, sample_weight=weights)
+    assert blocks.called
+    assert gradient_norm(X.astype(float) - 2 * scale, y, _centred(model, 2 * scale), weights=weights) < 1e-9
+
+
+def _centred(model, center):
+    model.intercept_ = model.intercept_ + center * model.coef_.sum(axis=1)
+    return model
+
+
+def test_one_hot_data_needs_few_products():
+    random = np.random.default_rng(0)
+    codes = np.minimum(random.zipf(1.7, (60_000, 12)), 20_000) - 1 + 20_000 * np.arange(12)
+    X = sparse.csr_array((np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, 12)))
+    y = (X @ random.normal(0, 0.3, X.shape[1]) + random.logistic(size=60_000) > 0).astype(int)
+    counts = []
+    for affordable in (conjugate_gradient.affordable_columns, lambda *_: 0):
+        with (
+            patch.object(conjugate_gradient, "affordable_columns", affordable),
+            patch.object(Objective, "hessian_times", autospec=True, side_effect=Objective.hessian_times) as products,
+        ):
+            assert gradient_norm(X, y, lk.LogisticRegression(C=0.2).fit(X, y), 0.2) < 1e-9
+        counts.append(products.call_count)
+    assert counts[0] < 0.75 * counts[1]
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.5, "bounds": (-0.1, 0.3), "weights": np.arange(120_000) % 3}])
+def test_a_tall_path_in_batches_is_the_path_one_by_one(options):
+    X, y = simulate(120_000, 40)
+    X += X[:, :1]
+    with patch.object(Together, "solve", autospec=True, side_effect=Together.solve) as batches:
+        together = lk.path(X, y, alphas=30, **options)
+    with patch("logitkit.engine.solvers.path._BATCH", 1000):
+        alone = lk.path(X, y, alphas=30, **options)
+    assert batches.called
+    assert_allclose(together.coef, alone.coef, atol=2e-5)
+
+
+def test_many_threads_each_get_work_and_give_the_same_answer():
+    X, y = simulate(200_000, 40)
+    with Workers(32) as workers:
+        assert len(MemorySource.cut(Block(LargeDenseMatrix(X), y), workers).blocks) == 32
+    wide = sparse.random_array((60_000, 100_000), density=4e-4, format="csr", rng=0)
+    for data in X, wide:
+        fits = [lk.fit(data, y[: data.shape[0]], alpha=1e-4, threads=threads).coef for threads in (1, 32)]
+        assert_allclose(*fits, atol=1e-5)

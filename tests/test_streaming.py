@@ -246,3 +246,24 @@ def test_a_column_reads_the_same_whole_and_in_parts(early, late, tmp_path):
 def test_a_text_column_that_starts_empty(tmp_path):
     path = with_column(tmp_path, ["", "NA"], ["north", "south", "west"])
     assert_same_model(*(lk.fit(path, "y", missing="indicator", **options) for options in (SMALL, {})))
+
+
+def test_a_hash_costs_only_the_buckets_in_use(tmp_path):
+    formula = "y ~ hash(town, 23) + hash(town, firm, bits=22)"
+    model, crossed = (
+        lk.fit(DATA, formula, alpha=0.01, standardize=False),
+        DATA.assign(both=DATA.town + "/" + DATA.firm.astype(str)),
+    )
+    dummies = pd.get_dummies(crossed[["town", "both"]], dtype=float).to_numpy()
+    assert len(model.coef) == 1 + dummies.shape[1] + 2
+    expected = lk.fit(dummies, DATA.y.to_numpy(), alpha=0.01, standardize=False).predict_proba(dummies)
+    model.save(tmp_path / "model.json")
+    assert_allclose(lk.load(tmp_path / "model.json").predict_proba(DATA), expected, atol=1e-6)
+    assert (tmp_path / "model.json").stat().st_size < 100 * len(model.coef) + 5000
+    assert model.decision_function({"town": ["new"], "firm": [1]}) == pytest.approx(model.coef["Intercept"])
+
+
+def test_without_a_penalty_an_unused_bucket_has_no_score():
+    model = lk.fit(DATA, "y ~ 0 + hash(town)")
+    with pytest.warns(lk.DataWarning, match="cannot be scored"):
+        assert np.isnan(model.predict_proba({"town": [DATA.town[0], "new"]})).tolist() == [False, True]

@@ -7,9 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from logitkit.design.encoder import ArrayEncoder
+from logitkit.design.target import target_categories
 from logitkit.engine.kernels import tiers
 
 from .fit import fit, path
+from .options import Options
+from .small import small_fit
 
 
 def warm_up() -> None:
@@ -21,22 +25,26 @@ def warm_up() -> None:
     from scipy.sparse import csr_array
 
     tiers.mode, random = "always", np.random.default_rng(0)
-    # Just large enough for the routes of large data.
-    dense, classes = random.standard_normal((24_000, 45)), random.integers(0, 3, 24_000)
-    mostly_zero, events = dense * (dense > 2), classes > 0
+    # These are just large enough for the routes of large data.
+    tall, wide = random.standard_normal((24_000, 45)), random.standard_normal((600, 2000))
+    classes = random.integers(0, 3, len(tall))
     with warnings.catch_warnings(action="ignore"):
-        for kind in float, np.float32:
-            forms = dense.astype(kind), mostly_zero.astype(kind), csr_array(mostly_zero.astype(kind))
-            for X, y in product(forms, (events, classes)):
+        for kind in "float64", "float32":
+            few, many = (np.asarray(own, kind) for own in (tall, wide))
+            unsorted = csr_array(few * (few > 1))[:, ::-1]
+            for X, n_classes in product((few, few * (few > 2), unsorted, few[:200, :5]), (2, 3)):
+                y = classes[: X.shape[0]] % n_classes
                 fit(X, y).predict_proba(X)
+                fit(X, y, solver="sgd", max_iter=1, learning_rate=0.01)
                 fit(X, y, solver="sgd", max_iter=1, alpha=0.1)
-            wide = dense.astype(kind).reshape(900, -1)
-            for X in wide, csr_array(wide * (wide > 2)), wide[:200, :5]:
-                y = events[: X.shape[0]]
-                fit(X, y, alpha=1.0)
-                path(X, y, alphas=3, alpha_min_ratio=0.8)
-        for solver in "gd", "coordinate", "sgd":
-            fit(dense[:50, :2], events[:50], solver=solver, learning_rate=0.01, max_iter=200)
+            for X, n_classes in product((many, csr_array(many * (many > 1))), (2, 3)):
+                fit(X, classes[: len(many)] % n_classes, alpha=1.0)
+            path(many, classes[: len(many)] % 2, alphas=3, alpha_min_ratio=0.3)
+            path(csr_array(many * (many > 1)), classes[: len(many)] % 2, alphas=3, alpha_min_ratio=0.3)
+            small_fit(few[:200], target_categories(classes[:200] % 2), ArrayEncoder(45), True, Options())
+        path(np.tile(tall[:, :10], (18, 1)), np.tile(classes % 2, 18), alphas=12, alpha_min_ratio=0.5)
+        for solver in "gd", "coordinate":
+            fit(tall[:50, :2], classes[:50] % 2, solver=solver, learning_rate=0.01, max_iter=200)
         _read_text()
 
 

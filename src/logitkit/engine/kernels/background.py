@@ -23,6 +23,7 @@ sys.path[:] = sys.argv[1:]
 from logitkit.engine.kernels.compiler import serve
 serve()
 """
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1", "NUMBA_DISABLE_JIT": "0"}
 
 finished: dict[Key, bytes] = {}
 
@@ -46,7 +47,7 @@ class _Compiler:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
-                    env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+                    env=os.environ | _ENVIRONMENT,
                     start_new_session=True,  # Ctrl-C is for the fit.
                 )
                 thread = threading.Thread(target=self._feed, args=[self._process], name="logitkit", daemon=True)

@@ -17,7 +17,7 @@ import numpy as np
 from numba.core import serialize, types
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.types.containers import BaseTuple
 
@@ -27,8 +27,8 @@ from .tiers import Key
 def dispatcher(function: Callable[..., Any], reorders_sums: bool, options: dict[str, bool]) -> Any:
     # Never fastmath=True: it assumes there is no NaN, and a NaN in the sums is how bad input is noticed.
     flags = {"contract", "reassoc", "nsz"} if reorders_sums else {"contract"}
-    shared = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
-    return CPUDispatcher(function, targetoptions=shared | options)  # Unlike `njit`, it ignores NUMBA_DISABLE_JIT.
+    shared = {"nogil": True, "error_model": "numpy", "fastmath": flags, "no_cfunc_wrapper": True}
+    return numba.njit(**shared, **options)(function)
 
 
 def type_of_function(function: Any) -> Any:

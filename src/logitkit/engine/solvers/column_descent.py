@@ -19,6 +19,14 @@ _NEAR = 0.9
 _MOST_SWEEPS = 2000
 
 
+def is_at_hand() -> bool:
+    """Whether it can run without waiting for the compiler. The arguments only show the types."""
+    whole, rows, single, double = (np.empty(0, kind) for kind in (np.int64, np.uint32, np.float32, float))
+    columns = whole, whole, rows, single
+    can_weigh = weigh.ready(*columns, single, single, double[None])
+    return bool(descend.ready(*columns, double[None], 0.0, 0.0, double, single[None], 0) and can_weigh)
+
+
 class ColumnDescent:
     def __init__(self, objective: Objective) -> None:
         self._starts, self._rows, self._values, self._units, largest = by_columns(objective.source)

@@ -20,8 +20,7 @@ from logitkit.arrays import Array
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.source.block import Block
 
-from . import active_set
-from .column_descent import ColumnDescent
+from . import active_set, column_descent
 from .driver import Accuracy, Iterate
 from .minimize import NotFiniteError, converged, iterate, minimize
 from .proximal_newton import InexactProximalNewton, ProximalGradient
@@ -100,12 +99,14 @@ class _Trail:
 
 def _quadratic(objective: Objective) -> active_set.ActiveSet | InexactProximalNewton:
     source, cost = objective.source, active_set.step_cost(objective)
+    may_factorise = objective.size <= 3000 and cost < 100 * objective.pass_cost + 3e7
     if source.in_memory and source.is_large and objective.family.has_row_weights:
-        is_tall = source.n_rows > 20 * objective.size and cost < 30 * objective.pass_cost
-        return (
-            active_set.ActiveSet(objective) if is_tall else InexactProximalNewton(objective, ColumnDescent(objective))
-        )
-    if objective.size <= 3000 and cost < 100 * objective.pass_cost + 3e7:
+        if source.n_rows > 20 * objective.size and cost < 30 * objective.pass_cost:
+            return active_set.ActiveSet(objective)
+        # Only a wide problem is worth waiting for the compiler.
+        if column_descent.is_at_hand() or (source.n_rows < 2 * objective.size and not may_factorise):
+            return InexactProximalNewton(objective, column_descent.ColumnDescent(objective))
+    if may_factorise:
         return active_set.ActiveSet(objective)
     return InexactProximalNewton(objective, ProximalGradient(objective))
 

@@ -74,7 +74,12 @@ class MemorySource(Source):
     def _add_up(self, total_of: Callable[[Sequence[Block]], Array]) -> Array:
         if self._is_serial:
             return total_of(self.blocks)
-        return reduce(iadd, self.workers.map(total_of, self.workers.shares(self.blocks)))
+        totals = self.workers.map(total_of, self.workers.shares(self.blocks))
+        if len(totals) * totals[0].size < THREAD_ENTRIES or totals[0].ndim == 0:
+            return reduce(iadd, totals)
+        runs = [np.s_[own[0] : own[-1] + 1] for own in self.workers.shares(range(len(totals[0])))]
+        self.workers.map(lambda own: reduce(iadd, (total[own] for total in totals)), runs)
+        return totals[0]
 
     def collect(self, function: Callable[[Block], Value]) -> list[Value]:
         return list(map(function, self.blocks)) if self._is_serial else self.workers.map(function, self.blocks)
