@@ -73,11 +73,13 @@ class ConjugateGradient:
             return float(left @ (left / stiffness) / 2) < min(goal, gap) / 2
 
         if settled and gap <= goal:
-            direction = np.zeros(objective.size)
-        elif self._by_class:
+            return Step(np.zeros(objective.size), 0.0, gap)
+        if self._by_class:
             direction = self._by_class.step(point, self._diagonal[:n_outputs], self._dtype, is_enough)
             self._products = self._by_class.n_passes
-        else:
+            if not -point.gradient @ direction > 1e-15 * point.loss:
+                self._by_class = None  # A huge value can make every step of its own overflow.
+        if not self._by_class:
             # Solve loosely while the quadratic model is poor, and never far beyond what the goal needs.
             reduction = max(min(0.05, (gap / self._first_gap) ** 0.35), 0.1 * min(goal / gap, 1))
             direction = self._solve(point, centering, reduction)
