@@ -67,7 +67,7 @@ def one_epoch(name, X, y, C):
 
 def gradient_step(X, y):
     short, long = best_times(*(partial(lk.fit, X, y, solver="gd", learning_rate=0.1, max_iter=n) for n in (5, 45)))
-    return "one gradient step, easy", (long - short) / 40, "one read of the data", read_time(X), "target 0.67x"
+    return "one gradient step, easy", (long - short) / 40, "one read of the data", read_time(X), ""
 
 
 def tiny_steps():
@@ -80,7 +80,7 @@ def tiny_steps():
             w -= 0.001 * (rows.T @ (expit(rows @ w) - y)) / 10
 
     seconds, peer = best_times(partial(lk.fit, X, y, solver="gd", learning_rate=0.001, max_iter=30_000), loop)
-    return "30,000 steps on ten rows", seconds, "a NumPy loop", peer, "target 1x"
+    return "30,000 steps on ten rows", seconds, "a NumPy loop", peer, ""
 
 
 def run(arguments):

@@ -41,13 +41,13 @@ def start_up(draws, folder):
 
     name, script = "a statsmodels script", processes.python("-c", _STATSMODELS, LOANS, rounds=5).seconds
     yield "`logitkit fit` on a small CSV", processes.logitkit("fit", LOANS, "default", rounds=5).seconds, name, script
-    yield "the same, as the first run after installing", first_run(LOANS), name, script
+    yield "the same, with no kernel on disk", first_run(LOANS), name, script
     yield "`logitkit --help`", processes.logitkit("--help", rounds=5).seconds, name, script
     X, path = draws.correlated(200_000, 10), folder / "rows.csv"
     pl.DataFrame(X).with_columns(default=np.where(draws.labels(X), "yes", "no")).write_csv(path)
     script = processes.python("-c", _STATSMODELS, path, rounds=3).seconds
     yield "`logitkit fit` on a 40 MB CSV", processes.logitkit("fit", path, "default", rounds=3).seconds, name, script
-    yield "the same, as the first run, compiling included", first_run(path), name, script
+    yield "the same, with no kernel on disk", first_run(path), name, script
 
 
 def scoring(draws, folder):

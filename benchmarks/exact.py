@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 import logitkit as lk
 from logitkit.threads import Workers, usable_cores
 
-from .peers import TOLERANCES, peers_for
+from .peers import TOLERANCES, in_float64, peers_for
 from .timing import best_times, in_fork, print_header, print_row, time_peer, timed
 from .workloads import CORE, WORKLOADS, Draws
 
@@ -65,13 +65,13 @@ def time_peers(X, y, C, wanted):
     for name, peer in peers_for(X, y).items():
         if not wanted or any(part in name for part in wanted):
             best = min((timing.seconds for timing in timings.values() if timing.reached), default=None)
-            timings[name] = time_peer(partial(peer, X, y, C), TOLERANCES, is_accurate, best)
+            timings[name] = time_peer(partial(peer, in_float64(X), y, C), TOLERANCES, is_accurate, best)
     return timings
 
 
 def race(X, y, C, peer, tolerance):
     warnings.simplefilter("ignore")
-    return best_times(partial(ours, X, y, C), partial(peers_for(X, y)[peer](X, y, C), tolerance))
+    return best_times(partial(ours, X, y, C), partial(peers_for(X, y)[peer](in_float64(X), y, C), tolerance))
 
 
 def serial_share(function):
@@ -94,9 +94,15 @@ def serial_share(function):
         return min(once() for _ in range(3))[1]
 
 
-def fastest_peer(X, y, C, wanted):
-    timings = time_peers(X, y, C, wanted)
-    return min((name for name in timings if timings[name].reached), key=lambda name: timings[name].seconds), timings
+_TIMINGS = {}
+
+
+def ranked_peers(name, workload, wanted):
+    """The peers' timings, the fastest accurate one first. The suites share them."""
+    if name not in _TIMINGS:
+        timings = time_peers(*workload, wanted).items()
+        _TIMINGS[name] = sorted(timings, key=lambda item: (not item[1].reached, item[1].seconds))
+    return _TIMINGS[name]
 
 
 def run(arguments):
@@ -105,8 +111,8 @@ def run(arguments):
     ratios = {}
     for name in filter(WORKLOADS.get, arguments.only or WORKLOADS):
         X, y, C = WORKLOADS[name](Draws(arguments.seed))
-        fastest, timings = fastest_peer(X, y, C, arguments.peers)
-        seconds, peer_seconds = in_fork(partial(race, X, y, C, fastest, timings.pop(fastest).tolerance))
+        (fastest, best), *others = ranked_peers(name, (X, y, C), arguments.peers)
+        seconds, peer_seconds = in_fork(partial(race, X, y, C, fastest, best.tolerance))
         ratios[name] = peer_seconds / seconds
         is_large_dense = not sparse.issparse(X) and X.nbytes > 1e7
         print_row(
@@ -119,7 +125,7 @@ def run(arguments):
             f"{seconds / read_time(X):.1f}" if is_large_dense else "",
             f"{peak_memory(partial(ours, X, y, C)) / X.nbytes:.0%}" if is_large_dense else "",
             f"{serial_share(partial(ours, X, y, C)):.0%}" if seconds > 0.02 else "",
-            ", ".join(f"{name} {timing}" for name, timing in timings.items()),
+            ", ".join(f"{name} {timing}" for name, timing in others),
         )
     if ratios.keys() >= CORE.keys():
         print(f"\nGeometric mean of the core speed-ups: {np.exp(np.mean(np.log([*map(ratios.get, CORE)]))):.1f}x")

@@ -9,8 +9,8 @@ from functools import partial
 from os import environ
 from pathlib import Path
 
-from .exact import fastest_peer
-from .peers import peers_for
+from .exact import ranked_peers
+from .peers import in_float64, peers_for
 from .timing import print_header, print_row, timed
 from .workloads import WORKLOADS, Draws
 
@@ -27,7 +27,7 @@ def first_call(path, who, tolerance):
         from logitkit import fit
 
         return timed(partial(fit, X, y, alpha=1 / (C * len(y)), standardize=False, cov=None))[0]
-    return timed(partial(peers_for(X, y)[who](X, y, C), float(tolerance)))[0]
+    return timed(partial(peers_for(X, y)[who](in_float64(X), y, C), float(tolerance)))[0]
 
 
 def in_new_process(*arguments):
@@ -41,11 +41,15 @@ def run(arguments):
     print_header("workload", "estimator (s)", "function (s)", "fastest peer", "peer (s)", "speed-up")
     for name in filter(WORKLOADS.get, arguments.only or WORKLOADS):
         workload = WORKLOADS[name](Draws(arguments.seed))
-        peer, timings = fastest_peer(*workload, arguments.peers)
+        ranked = [own for own in ranked_peers(name, workload, arguments.peers) if own[1].reached]
+        peers = {peer: own.tolerance for peer, own in ranked if own.seconds < 1.3 * ranked[0][1].seconds + 0.01}
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "workload")).write_bytes(pickle.dumps(tuple(workload)))
-            calls = [
-                partial(in_new_process, path, who, timings[peer].tolerance) for who in ("estimator", "function", peer)
-            ]
-            *ours, theirs = map(min, zip(*([call() for call in calls] for _ in range(2))))
-        print_row(name, *(f"{own:.3g}" for own in ours), peer, f"{theirs:.3g}", f"{theirs / max(ours):.1f}x")
+            (path := Path(folder, "workload")).write_bytes(pickle.dumps(tuple(workload), 5))
+            runs = {"estimator": 0, "function": 0} | dict(list(peers.items())[:3])
+            rounds = [[in_new_process(path, *own) for own in runs.items()] for _ in range(2)]
+        seconds = dict(zip(runs, map(min, zip(*rounds))))
+        ours = seconds.pop("estimator"), seconds.pop("function")
+        peer = min(seconds, key=seconds.get)
+        print_row(
+            name, *(f"{own:.3g}" for own in ours), peer, f"{seconds[peer]:.3g}", f"{seconds[peer] / max(ours):.1f}x"
+        )

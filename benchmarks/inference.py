@@ -31,8 +31,8 @@ def flights(arguments):
 
     np.testing.assert_allclose(np.sort(glum()), np.sort(lk.fit(table, FORMULA).se), rtol=1e-2)
     seconds, separated, peer = best_times(lambda: lk.fit(table, FORMULA).se, lambda: lk.fit(whole, FORMULA).se, glum)
-    yield "flights, from a table and formula to errors", seconds, "glum", peer, "4x"
-    yield "the same with the separating level", separated, "logitkit without it", seconds, "0.33x"
+    yield "flights, from a table and formula to errors", seconds, "glum", peer
+    yield "the same with the separating level", separated, "logitkit without it", seconds
 
 
 def firth(arguments):
@@ -57,7 +57,6 @@ def firth(arguments):
             seconds,
             "firthmodels",
             min([peer_seconds, *again]),
-            "2x",
         )
 
 
@@ -83,19 +82,19 @@ def families(arguments):
 
     table, eta, terms = latent(draws.about(200_000), 20)
     table["y"] = np.digitize(eta + draws.random.logistic(size=eta.size), [-2, -0.5, 0.5, 2])
-    yield f"ordinal, five grades, {len(table):,} rows", *beside_r("clm", table, f"y ~ {terms}", ordinal=True), "25x"
+    yield f"ordinal, five grades, {len(table):,} rows", *beside_r("clm", table, f"y ~ {terms}", ordinal=True)
 
     table, eta, terms = latent(5 * (n_sets := draws.about(40_000)), 10)
     utility = (eta + draws.random.gumbel(size=eta.size)).reshape(-1, 5)
     table["y"] = (utility == utility.max(axis=1, keepdims=True)).ravel().astype(int)
     table["set"] = np.arange(n_sets).repeat(5)
-    yield f"conditional, {n_sets:,} strata of five", *beside_r("clogit", table, f"y ~ {terms} + strata(set)"), "10x"
+    yield f"conditional, {n_sets:,} strata of five", *beside_r("clogit", table, f"y ~ {terms} + strata(set)")
 
 
 def run(arguments):
     warnings.simplefilter("ignore")
-    print_header("job", "logitkit (s)", "peer", "peer (s)", "speed-up", "target")
+    print_header("job", "logitkit (s)", "peer", "peer (s)", "speed-up")
     for jobs in flights, firth, families:
         if not arguments.only or jobs.__name__ in arguments.only:
-            for job, seconds, peer, peer_seconds, target in jobs(arguments):
-                print_row(job, f"{seconds:.3g}", peer, f"{peer_seconds:.3g}", f"{peer_seconds / seconds:.2f}x", target)
+            for job, seconds, peer, peer_seconds in jobs(arguments):
+                print_row(job, f"{seconds:.3g}", peer, f"{peer_seconds:.3g}", f"{peer_seconds / seconds:.2f}x")

@@ -14,6 +14,11 @@ _MANY = 10_000
 _DENSE_HESSIAN_COLUMNS = 10_000
 
 
+def in_float64(X):
+    """In single precision the peers never come near enough to the minimum. The copy is made before the clock starts."""
+    return X.astype(float, copy=False)
+
+
 def _fitted(estimator, X, y):
     estimator.fit(X, y)
     return np.squeeze(estimator.intercept_), np.squeeze(estimator.coef_).T

@@ -69,7 +69,7 @@ def cluster(draws, folder):
             seconds,
             "dask-ml lbfgs",
             theirs,
-            f"target 5x; {ours().model_.run.passes} passes",
+            f"{ours().model_.run.passes} passes",
         )
 
 
@@ -100,13 +100,13 @@ def csv(draws, folder):
     lines.write_csv(folder / "rows.vw", include_header=False)
     peers |= vowpal_wabbit(folder / "rows.vw", X, y, least, min(peers.values()))
     for name, seconds in peers.items():
-        yield f"{path.stat().st_size / 1e9:.1f} GB of CSV to a saved model", whole.seconds, name, seconds, "target 2x"
+        yield f"{path.stat().st_size / 1e9:.1f} GB of CSV to a saved model", whole.seconds, name, seconds, ""
     yield (
         "the same with --memory 500MB",
         streamed.seconds,
         "logitkit in memory",
         whole.seconds,
-        f"target 0.5x; peak {streamed.megabytes:.0f} MB",
+        f"peak {streamed.megabytes:.0f} MB",
     )
 
 
@@ -133,7 +133,7 @@ def parquet(draws, folder):
         run = partial(processes.logitkit, "fit", folder / pattern, "y", "--save", folder / "model", "--memory")
         whole, streamed = run("100GB"), run("500MB")
         size, passes = sum(path.stat().st_size for path in folder.glob(pattern)), lk.load(folder / "model").run.passes
-        note = f"target 0.5x; peak {streamed.megabytes:.0f} MB; {passes} passes"
+        note = f"peak {streamed.megabytes:.0f} MB; {passes} passes"
         yield (
             f"{size / 1e9:.1f} GB of Parquet with --memory 500MB",
             streamed.seconds,

@@ -27,7 +27,7 @@ from .reading import completed_roles, require_role_units
 if TYPE_CHECKING:
     from logitkit.data.tables.table import Table
 
-#: Scoring is a single pass, so it repays loading the kernels later than fitting does.
+#: Scoring is a single pass, so it repays threads later than fitting does.
 _LARGE_CELLS = 1 << 22
 #: The scores of so many rows stay in the cache.
 _RUN = 1 << 15
@@ -158,19 +158,28 @@ def _dense_scores(dense: Array, coefficients: Array, intercept: Array) -> Array:
 
         return DeviceMatrix(dense, np.zeros(dense.shape[1])).times(coefficients) + intercept
     if dense.size > _LARGE_CELLS and LargeDenseMatrix.can_read(dense):
-        scores = np.empty((len(dense), *coefficients.shape[1:]))
+        scores, is_full = np.empty((len(dense), *coefficients.shape[1:])), coefficients.all()
 
         def fill(rows: slice) -> None:
-            np.add(LargeDenseMatrix(dense[rows]).times(coefficients), intercept, out=scores[rows])
+            own = dense[rows]
+            np.add(
+                LargeDenseMatrix(own).times(coefficients) if is_full else _times(own, coefficients),
+                intercept,
+                out=scores[rows],
+            )
 
         with Workers() as workers, np.errstate(invalid="ignore", over="ignore"):
             step = min(-(-len(dense) // workers.count), _RUN)
             workers.map(fill, [slice(start, start + step) for start in range(0, len(dense), step)])
         return scores
+    return np.add(_times(dense, coefficients), intercept, dtype=float)
+
+
+def _times(dense: Array, coefficients: Array) -> Array:
     if coefficients.ndim == 1:  # Unlike BLAS, einsum never skips a zero coefficient, which would hide a NaN.
-        return np.add(np.einsum("ij,j->i", dense, coefficients), intercept, dtype=float)
+        return np.einsum("ij,j->i", dense, coefficients)
     with np.errstate(invalid="ignore", over="ignore"):  # Nor does a product of matrices.
-        return np.add(dense @ coefficients, intercept, dtype=float)
+        return dense @ coefficients
 
 
 def _require_table(encoder: TableEncoder, dataset: Dataset) -> "Table":
