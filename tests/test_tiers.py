@@ -50,6 +50,7 @@ for data in X, X * (X > 2), scipy.sparse.csr_array(X * (X > 1)), X[:3000].repeat
     for target in y, y + 1 * (X[:, 2] > 0):
         lk.LogisticRegression().fit(data, target[: data.shape[0]]).predict(data)
     lk.fit(data, y[: data.shape[0]], alpha=0.01, l1_ratio=1)
+assert lk.fit("examples/loans.csv", "default").report()
 print("numba" in sys.modules, psutil.Process().children())
 """
     assert output(code, tmp_path) == ["False", "[]"]

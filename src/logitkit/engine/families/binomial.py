@@ -16,6 +16,11 @@ from logitkit.engine.source.block import Block
 
 from .base import FAR, Derivatives, Family, Position, Sampling
 
+#: Up to this linear predictor, neither the odds nor the curvature need a floor.
+_NEAR = 25.0
+#: NumPy's threads queue for Python's lock after every call, so a pass takes as many entries at once as the cache has.
+_PASS_ENTRIES = 1 << 20
+
 
 def probability(eta: Array) -> Array:
     """The sigmoid, accurate in both tails."""
@@ -33,14 +38,22 @@ def row_losses(eta: Array, labels: Array) -> Array:
 def plain_derivatives(eta: Any, labels: Any, weights: Any) -> Derivatives:
     """It runs on the device that holds `eta`. One exponential gives p and 1 - p without cancellation."""
     xp = namespace_of(eta)
-    odds = xp.exp(-abs(eta))
-    odds[odds < LEAST_ODDS] = 0.0
+    sizes = abs(eta)
+    is_far = bool(eta.size) and not float(xp.max(sizes)) < _NEAR
+    odds = xp.exp(-sizes)
+    if is_far:
+        odds[odds < LEAST_ODDS] = 0.0
     larger_share = 1 / (1 + odds)
     smaller_share = odds * larger_share
-    miss = xp.astype(~xp.signbit(eta), xp.float64) - xp.astype(labels, xp.float64, copy=False)
-    residuals = miss - xp.copysign(smaller_share, eta)
-    curvature = xp.maximum(smaller_share * larger_share, LEAST_CURVATURE * abs(residuals))
-    losses = miss * eta + xp.log1p(odds)
+    residuals = xp.astype(~xp.signbit(eta), xp.float64)
+    residuals -= xp.astype(labels, xp.float64, copy=False)
+    losses = xp.log1p(odds)
+    losses += residuals * eta
+    residuals -= xp.copysign(smaller_share, eta)
+    curvature = smaller_share
+    curvature *= larger_share
+    if is_far:
+        curvature = xp.maximum(curvature, LEAST_CURVATURE * abs(residuals))
     if weights is None:
         return Derivatives(float(xp.sum(losses)), residuals, curvature)
     return Derivatives(float(weights @ losses), residuals * weights, curvature * weights)
@@ -73,7 +86,7 @@ class Binomial(Family):
         ):
             result[0] = call()
         else:
-            for rows, tile in matrix.tiles(n_entries=PLAIN_TILE_ENTRIES):
+            for rows, tile in matrix.tiles(n_entries=_PASS_ENTRIES):
                 part = block if tile is matrix else block.with_rows(tile, rows)
                 loss, residuals, curvature[rows] = self.derivatives(part, part.linear_predictor(at.theta))
                 result[:2] += loss, residuals.sum()

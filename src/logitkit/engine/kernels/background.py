@@ -17,8 +17,10 @@ from . import cache
 from .tiers import Key
 
 _PROGRAM = """
-import os, sys
-getattr(os, "nice", int)(19)
+import contextlib, os, sys
+with contextlib.suppress(AttributeError, OSError):
+    os.nice(19)
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 sys.path[:] = sys.argv[1:]
 from logitkit.engine.kernels.compiler import serve
 serve()
@@ -48,7 +50,7 @@ class _Compiler:
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
                     env=os.environ | _ENVIRONMENT,
-                    start_new_session=True,  # Ctrl-C is for the fit.
+                    process_group=0 if os.name == "posix" else None,  # Ctrl-C is for the fit.
                 )
                 thread = threading.Thread(target=self._feed, args=[self._process], name="logitkit", daemon=True)
                 thread.start()

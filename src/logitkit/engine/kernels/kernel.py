@@ -38,6 +38,16 @@ class Helper(Generic[Arguments, Result]):
         return type_of_function(self.dispatcher)
 
 
+class Intrinsic(Helper[..., Any]):
+    """A function that gives Numba a signature, and a way to write its instructions."""
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        from numba.extending import intrinsic
+
+        return intrinsic(self.function)
+
+
 class Kernel(Helper[Arguments, Result]):
     """A function that Python calls, as machine code for its arguments' types."""
 

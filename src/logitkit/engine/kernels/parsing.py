@@ -7,13 +7,11 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy import uint64
 
 from logitkit.arrays import Array
 
-from .kernel import helper, kernel
+from .kernel import Intrinsic, helper, kernel
 
 #: What a column turned out to hold: whole numbers as Python prints them, other numbers without a point, points that
 #: might group thousands, a point that cannot, or something else.
@@ -26,9 +24,11 @@ _POWERS = np.array([(float(power), float(power - Fraction(float(power)))) for po
 _ONE, _TEN = uint64(1), uint64(10)
 
 
-@intrinsic
+@Intrinsic
 def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""
+    from numba import types
+
     return types.float64(types.float64, types.float64, types.float64), lambda _, builder, __, args: builder.fma(*args)
 
 

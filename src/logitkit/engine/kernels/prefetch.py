@@ -1,20 +1,12 @@
 """A prefetch instruction, which lets a pass compute on one tile while the next arrives from memory."""
 
-from functools import cached_property
 from typing import Any
 
-from .kernel import Helper, helper
+from .kernel import Intrinsic, helper
 
 
-class _Intrinsic(Helper[..., None]):
-    @cached_property
-    def dispatcher(self) -> Any:
-        from numba.extending import intrinsic
-
-        return intrinsic(self.function)
-
-
-def _prefetch_line(_: Any, array: Any, byte: Any) -> Any:
+@Intrinsic
+def prefetch_line(_: Any, array: Any, byte: Any) -> Any:
     from llvmlite import ir
     from numba import types
     from numba.core import cgutils
@@ -29,9 +21,6 @@ def _prefetch_line(_: Any, array: Any, byte: Any) -> Any:
         builder.call(instruction, [address, for_reading, second_level_cache, data_cache])
 
     return types.void(array, types.intp), generate
-
-
-prefetch_line = _Intrinsic(_prefetch_line)
 
 
 @helper

@@ -14,12 +14,16 @@ from .base import Matrix, empty_summary
 
 #: Half a typical second-level cache; and enough to outweigh the many calls that NumPy needs in place of a kernel.
 _TILE_ENTRIES, PLAIN_TILE_ENTRIES = 1 << 16, 1 << 17
-#: Temporary arrays for so many rows are reused by the allocator. Fresh memory costs more than the arithmetic.
-_TILE_ROWS = 8000
+#: Temporary arrays for so many rows stay in the cache.
+_TILE_ROWS = 16_000
 #: Up to so many columns, our own Gram matrix is quicker than that of BLAS in double and in single precision.
 _FEW_COLUMNS, _FEW_FLOAT32_COLUMNS = 256, 40
 #: OpenBLAS has kernels for products of up to a million multiplications, which with few vectors are twice as quick.
 _SMALL_PRODUCT, _FEW_VECTORS = 500_000, 32
+
+# Once glibc has freed one array of this size, it reuses the memory of smaller ones. Until then each temporary array
+# comes fresh from the system, which costs more than the arithmetic on it.
+np.empty(1 << 20)
 
 
 def layout_of(values: Array, center: Array) -> Layout:
@@ -45,6 +49,8 @@ class DenseMatrix(Matrix):
         self.n_entries = values.size
 
     def times(self, vector: Array, squared: bool = False) -> Array:
+        if squared and self.n_rows > (step := max(_TILE_ENTRIES // max(self.n_columns, 1), 64)):
+            return np.concatenate([self.values[at : at + step] ** 2 @ vector for at in range(0, self.n_rows, step)])
         values = self.values**2 if squared else self.values
         if runs := self._short_runs(vector):
             (n_runs, length), vector = runs, np.ascontiguousarray(vector)
@@ -214,10 +220,12 @@ class LargeDenseMatrix(DenseMatrix):
         return self._copy(np.s_[:], None, np.empty(self.n_entries, np.float32))
 
     def tiles(self, float32: bool = False, n_entries: int = _TILE_ENTRIES) -> Iterator[tuple[Any, Matrix]]:
-        dtype, step = np.float32 if float32 else np.float64, min(max(n_entries // self.n_columns, 64), _TILE_ROWS)
-        values, is_ready = self.values, self.values.dtype == dtype and not self.center.any()
+        dtype, values = np.float32 if float32 else np.float64, self.values
+        is_ready = values.dtype == dtype and not self.center.any()
         if float32 and not is_ready and self.may_copy:
             values, is_ready = self._rounded, True
+        n_entries = n_entries if is_ready else min(n_entries, 2 * PLAIN_TILE_ENTRIES)
+        step = min(max(n_entries // self.n_columns, 64), _TILE_ROWS)
         space = np.empty(0 if is_ready else min(step, self.n_rows) * self.n_columns, dtype)
         for start in range(0, max(self.n_rows, 1), step):
             rows = np.s_[start : start + step]
