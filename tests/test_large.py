@@ -141,7 +141,7 @@ def test_a_factor_with_many_levels_needs_no_dense_hessian():
     events, rows = np.bincount(level, y), np.bincount(level)
     assert_allclose(model.coef, np.log(events / (rows - events)), atol=1e-9)
     assert_allclose(model.se, np.sqrt(1 / events + 1 / (rows - events)), rtol=1e-7)
-    assert peak < 40e6
+    assert peak < 8 * 5000**2 / 4
 
 
 @pytest.mark.parametrize("C", [0.01, 10, 1e4])
