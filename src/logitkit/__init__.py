@@ -9,8 +9,12 @@ if TYPE_CHECKING:
     from .estimators.logistic import LogisticRegression
     from .estimators.online import OnlineLogisticRegression
     from .estimators.validated import LogisticRegressionCV
+    from .fitting.by_group import fit_each
     from .fitting.fit import fit, path
+    from .fitting.screening import screen
+    from .fitting.selection import select
     from .fitting.warm_up import warm_up
+    from .model.by_group import GroupFits
     from .model.coefficient_path import Path
     from .model.model import Model
     from .model.storage import load
@@ -21,6 +25,7 @@ __all__ = [
     "ConvergenceError",
     "DataError",
     "DataWarning",
+    "GroupFits",
     "LogisticRegression",
     "LogisticRegressionCV",
     "Model",
@@ -29,9 +34,12 @@ __all__ = [
     "SeparationError",
     "SeparationWarning",
     "fit",
+    "fit_each",
     "load",
     "path",
     "plot_loss",
+    "screen",
+    "select",
     "warm_up",
 ]
 
@@ -45,6 +53,10 @@ _MODULES = {
     "OnlineLogisticRegression": "estimators.online",
     "plot_loss": "report.charts.fitting",
     "fit": "fitting.fit",
+    "fit_each": "fitting.by_group",
+    "GroupFits": "model.by_group",
+    "screen": "fitting.screening",
+    "select": "fitting.selection",
     "warm_up": "fitting.warm_up",
     "load": "model.storage",
 }

@@ -1,10 +1,12 @@
 """What logitkit raises and warns."""
 
+import contextlib
 import difflib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 
 
 class DataError(ValueError):
@@ -35,10 +37,26 @@ class SeparationWarning(UserWarning):
     """The data has no maximum-likelihood estimate."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+@contextlib.contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather our own warnings in place of issuing them, without touching other threads' or libraries'."""
+    token = _collected.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn at the first caller outside this package."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__)):
+    while frame.f_back and frame.f_code.co_filename.startswith((os.path.dirname(__file__), contextlib.__file__)):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

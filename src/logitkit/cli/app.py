@@ -16,6 +16,8 @@ from .export import export
 from .fit import fit
 from .infer import infer
 from .predict import predict
+from .screen import screen
+from .validate import validate
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -24,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate, infer, export):
+for command in (fit, predict, evaluate, validate, screen, infer, export):
     app.command(no_args_is_help=True)(command)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,9 +14,6 @@ from logitkit import progress
 from logitkit.errors import ConvergenceError, DataError, OptionError
 from logitkit.text import printable
 
-#: Work shorter than this many seconds shows no bar.
-_BAR_DELAY = 1.0
-
 
 @contextmanager
 def running() -> Iterator[None]:
@@ -25,7 +21,7 @@ def running() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         try:
-            with _progress_bar():
+            with progress.bar():
                 yield
         except (DataError, ConvergenceError) as error:
             failure, status = str(error), 2 if isinstance(error, OptionError) else 1
@@ -37,33 +33,6 @@ def running() -> Iterator[None]:
     if failure:
         print(f"Error: {printable(failure)}", file=sys.stderr)
         raise typer.Exit(status)
-
-
-@contextmanager
-def _progress_bar() -> Iterator[None]:
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = bar.add_task("Starting", total=None)
-
-    def show(activity: str, done: float | None) -> None:
-        bar.tasks[0].total = None if done is None else 1
-        bar.update(task, description=activity, completed=done or 0)
-
-    timer = threading.Timer(_BAR_DELAY, bar.start)
-    timer.start()
-    try:
-        with progress.listening(show):
-            yield
-    finally:
-        timer.cancel()
-        timer.join()
-        bar.stop()
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:

@@ -27,9 +27,9 @@ def evaluate(
     `logitkit evaluate model.json test.csv`
     """
     with running(), as_file(data) as path:
-        from logitkit.model.storage import load
+        from logitkit.model.storage import load_model
 
-        results = load(model).evaluate(path, threshold=threshold, groups=groups, weights=weights, **reading)
+        results = load_model(model).evaluate(path, threshold=threshold, groups=groups, weights=weights, **reading)
     if json:
         print_json(as_data(results))
     else:

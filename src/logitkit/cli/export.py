@@ -29,12 +29,12 @@ def export(
     """
     units = pairs(per, float, "--per", "COLUMN=UNIT, such as income=1000")
     with running():
-        from logitkit.model.storage import load
+        from logitkit.model.storage import load_model
 
         if to == "sql":
-            text = load(model).to_sql(of=of, offset=offset, booleans=boolean or ())
+            text = load_model(model).to_sql(of=of, offset=offset, booleans=boolean or ())
         else:
-            text = load(model).table(to, level=level, per=units, digits=digits)
+            text = load_model(model).table(to, level=level, per=units, digits=digits)
     if json:
         print_json({to: text})
     elif to == "sql":  # Escapes for another encoding would change what the literals match.

@@ -6,14 +6,12 @@ from typing import Annotated, Any, Literal
 import typer
 
 from . import shared
+from .by_group import fit_by_group
 from .console import print_json, print_text, running
-from .results import as_data, evaluation_as_text, model_as_json
-from .settings import fit_keywords
+from .results import as_data, as_text, evaluation_as_text, model_as_json, steps_as_text
+from .settings import fit_keywords, pairs
+from .shared import option
 from .sources import as_file
-
-
-def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
 
 
 @shared.reading_files
@@ -31,84 +29,92 @@ def fit(
         float | None,
         typer.Option(help="Leave this share of the rows out of the fit, such as 0.25, and evaluate on them."),
     ] = None,
+    validate: Annotated[
+        int | None, typer.Option(min=1, help="Correct the performance for optimism, with so many resamples.")
+    ] = None,
     json: shared.Json = False,
+    by: Annotated[
+        list[str] | None, option("By group", "Fit a model for each value of this column, or of these.")
+    ] = None,
+    table: Annotated[
+        Path | None, option("By group", "Write each group's coefficients and note to a .csv or .parquet file.")
+    ] = None,
+    plot_coefficient: Annotated[
+        list[str] | None, option("By group", "NAME=FILE: draw a coefficient across the groups.")
+    ] = None,
+    select: Annotated[
+        Literal["aic", "bic", "p"] | None, option("Selection", "Choose among the terms step by step, by this.")
+    ] = None,
+    direction: Annotated[
+        Literal["both", "backward", "forward"] | None, option("Selection", "By default both, from the largest model.")
+    ] = None,
+    keep: Annotated[list[str] | None, option("Selection", "A term that stays in; as often as needed.")] = None,
+    p_value: Annotated[float | None, option("Selection", "The level for `--select p`; by default 0.05.")] = None,
+    refit: Annotated[bool, option("Selection", "Fit a lasso's terms again without the penalty.", "--refit")] = False,
     plot_loss: Annotated[
-        Path | None, _option("Plots", "Draw the loss by iteration to this PNG, SVG or PDF file.")
+        Path | None, option("Plots", "Draw the loss by iteration to this PNG, SVG or PDF file.")
     ] = None,
     plot_fit: Annotated[
-        Path | None, _option("Plots", "Draw the sigmoid over the data for one column, or the boundary for two.")
+        Path | None, option("Plots", "Draw the sigmoid over the data for one column, or the boundary for two.")
     ] = None,
-    plot_path: Annotated[Path | None, _option("Plots", "Draw the coefficient path of `--alpha cv`.")] = None,
-    plot_validation: Annotated[Path | None, _option("Plots", "Draw the validation curve of `--alpha cv`.")] = None,
-    event: Annotated[str | None, _option("Data", "The target value to model, unless it is 1, true or yes.")] = None,
-    drop: Annotated[
-        list[str] | None, _option("Data", "Columns to leave out: repeat it, or list them with commas.")
-    ] = None,
-    categorical: Annotated[list[str] | None, _option("Data", "Columns that are categories, likewise.")] = None,
-    fold_case: Annotated[bool, _option("Data", "Merge levels that differ only by case.", "--fold-case")] = False,
-    weights: Annotated[str | None, _option("Data", "The column of weights. Weight 3 is the row three times.")] = None,
-    weight_type: Annotated[
-        Literal["frequency", "sampling"] | None,
-        _option("Data", "Whether weights count rows or come from a survey. Errors need it."),
-    ] = None,
-    trials: Annotated[
-        str | None, _option("Data", "The column of trials, of which the target counts successes.")
-    ] = None,
-    offset: Annotated[str | None, _option("Data", "The column to add to the log odds.")] = None,
-    missing: Annotated[
-        Literal["drop", "indicator", "raise"], _option("Data", "What to do with incomplete rows.")
-    ] = "drop",
-    reference: Annotated[
-        list[str] | None, _option("Data", "COLUMN=LEVEL, as often as needed, or most_frequent.")
-    ] = None,
-    intercept: Annotated[bool, _option("Model", "Whether to fit an intercept.")] = True,
-    multinomial: Annotated[
-        bool | None, _option("Model", "Whether each value of the target is a class. By default, if it has three.")
-    ] = None,
-    ordinal: Annotated[bool, _option("Model", "Fit proportional odds to ordered grades.", "--ordinal")] = False,
+    plot_path: Annotated[Path | None, option("Plots", "Draw the coefficient path of `--alpha cv`.")] = None,
+    plot_validation: Annotated[Path | None, option("Plots", "Draw the validation curve of `--alpha cv`.")] = None,
+    event: shared.Event = None,
+    drop: shared.Drop = None,
+    categorical: shared.Categorical = None,
+    fold_case: shared.FoldCase = False,
+    weights: shared.Weights = None,
+    weight_type: shared.WeightType = None,
+    trials: shared.Trials = None,
+    offset: shared.Offset = None,
+    missing: shared.Missing = "drop",
+    reference: shared.Reference = None,
+    intercept: Annotated[bool, option("Model", "Whether to fit an intercept.")] = True,
+    multinomial: shared.Multinomial = None,
+    ordinal: shared.Ordinal = False,
     alpha: Annotated[
-        str | None, _option("Penalty", "The penalty's strength, or `cv` to choose it.", metavar="NUMBER|cv")
+        str | None, option("Penalty", "The penalty's strength, or `cv` to choose it.", metavar="NUMBER|cv")
     ] = None,
-    l1_ratio: Annotated[float, _option("Penalty", "The share that is a lasso: 0 for a ridge, 1 for a lasso.")] = 0.0,
+    l1_ratio: Annotated[float, option("Penalty", "The share that is a lasso: 0 for a ridge, 1 for a lasso.")] = 0.0,
     penalty_factor: Annotated[
-        list[str] | None, _option("Penalty", "COLUMN=FACTOR, as often as needed. 0 leaves a column free.")
+        list[str] | None, option("Penalty", "COLUMN=FACTOR, as often as needed. 0 leaves a column free.")
     ] = None,
     bound: Annotated[
         list[str] | None,
-        _option("Penalty", "COLUMN=LOWER:UPPER, with either left empty; or COLUMN=positive or negative."),
+        option("Penalty", "COLUMN=LOWER:UPPER, with either left empty; or COLUMN=positive or negative."),
     ] = None,
-    cv: Annotated[int, _option("Penalty", "The number of folds for `--alpha cv`.")] = 10,
+    cv: Annotated[int, option("Penalty", "The number of folds for `--alpha cv`.")] = 10,
     cv_rule: Annotated[
-        Literal["min", "1se"], _option("Penalty", "The least held-out loss, or the simplest within one standard error.")
+        Literal["min", "1se"], option("Penalty", "The least held-out loss, or the simplest within one standard error.")
     ] = "min",
-    groups: Annotated[str | None, _option("Penalty", "The column of groups whose rows stay in one fold.")] = None,
+    groups: Annotated[str | None, option("Penalty", "The column of groups whose rows stay in one fold.")] = None,
     standardize: Annotated[
         bool | None,
-        _option(
+        option(
             "Penalty",
             "Penalise standardised columns. By default, all but mostly zero and two-valued ones.",
             "--standardize/--no-standardize",
         ),
     ] = None,
-    separation: Annotated[Literal["shrink", "raise"], _option("Model", "What to do if no maximum exists.")] = "shrink",
-    firth: Annotated[bool, _option("Model", "Give Firth's bias-reduced estimate.", "--firth")] = False,
+    separation: Annotated[Literal["shrink", "raise"], option("Model", "What to do if no maximum exists.")] = "shrink",
+    firth: shared.Firth = False,
     cov: Annotated[
-        Literal["model", "HC0", "HC1", "HC3", "none"], _option("Model", "The kind of standard errors.")
+        Literal["model", "HC0", "HC1", "HC3", "none"], option("Model", "The kind of standard errors.")
     ] = "model",
-    cluster: Annotated[str | None, _option("Model", "The column of clusters, for cluster-robust errors.")] = None,
+    cluster: shared.Cluster = None,
     solver: Annotated[
         Literal["auto", "gd", "coordinate", "sgd"],
-        _option("Solver", "The exact solver, or gradient, coordinate or stochastic gradient descent."),
+        option("Solver", "The exact solver, or gradient, coordinate or stochastic gradient descent."),
     ] = "auto",
     learning_rate: Annotated[
-        float | None, _option("Solver", "A fixed rate for descent. By default it chooses its steps.")
+        float | None, option("Solver", "A fixed rate for descent. By default it chooses its steps.")
     ] = None,
-    batch_size: Annotated[int | None, _option("Solver", "Rows for each step of sgd; by default 1.")] = None,
-    shuffle: Annotated[bool, _option("Solver", "Whether sgd visits the rows in random order.")] = True,
-    seed: Annotated[int, _option("Solver", "For that order, and for the folds and the holdout.")] = 0,
-    tol: Annotated[float, _option("Solver", "A bound on the loss's relative distance from its minimum.")] = 1e-10,
-    max_iter: Annotated[int | None, _option("Solver", "The most iterations to take; for sgd, epochs.")] = None,
-    threads: Annotated[int | None, _option("Solver", "By default, all cores.")] = None,
+    batch_size: Annotated[int | None, option("Solver", "Rows for each step of sgd; by default 1.")] = None,
+    shuffle: Annotated[bool, option("Solver", "Whether sgd visits the rows in random order.")] = True,
+    seed: Annotated[int, option("Solver", "For that order, the folds, the holdout and the resamples.")] = 0,
+    tol: Annotated[float, option("Solver", "A bound on the loss's relative distance from its minimum.")] = 1e-10,
+    max_iter: Annotated[int | None, option("Solver", "The most iterations to take; for sgd, epochs.")] = None,
+    threads: shared.Threads = None,
 ) -> None:
     """Fit a model and print its summary.
 
@@ -118,12 +124,38 @@ def fit(
     """
     keywords = fit_keywords(locals())
     pictures = {"fit": plot_fit, "loss": plot_loss, "path": plot_path, "validation": plot_validation}
+    search = {"criterion": select, "direction": direction, "keep": keep, "p_value": p_value}
+    needs = {"--by": (by, table or plot_coefficient), "--select": (select, direction or keep or p_value is not None)}
+    for name, (given, is_needed) in needs.items():
+        if is_needed and not given:
+            raise typer.BadParameter("give it too, or leave out the options that go with it", param_hint=name)
+    if by:
+        if any([report, test, holdout, validate, select, refit, *pictures.values()]):
+            raise typer.BadParameter("it writes with --save, --table and --plot-coefficient alone", param_hint="--by")
+        plots = pairs(plot_coefficient, Path, "--plot-coefficient", "NAME=FILE, such as age=age.png")
+        return fit_by_group(data, target, by, keywords | reading, save, table, plots, json)
     with running(), as_file(data) as path:
         from .fit_job import FitJob
 
-        job = FitJob(path, target, keywords, reading, {name: file for name, file in pictures.items() if file})
-        model, results = job.run(save, report, test, holdout)
+        chosen = {name: file for name, file in pictures.items() if file}
+        job = FitJob(
+            path,
+            target,
+            keywords,
+            reading,
+            chosen,
+            {name: own for name, own in search.items() if own is not None},
+            refit,
+            validate,
+        )
+        model, results, optimism = job.run(save, report, test, holdout)
+    steps = model.selection.steps if model.selection else []
     if json:
-        print_json(model_as_json(model) | ({"test": as_data(results)} if results else {}))
-    else:
-        print_text(model.summary() + (f"\n\nOn held-out rows\n\n{evaluation_as_text(results)}" if results else ""))
+        extras = {"steps": steps, "validation": optimism is not None and as_data(optimism), "test": as_data(results)}
+        return print_json(model_as_json(model) | {name: own for name, own in extras.items() if own})
+    sections = {
+        "Steps": steps and steps_as_text(steps),
+        "Corrected for optimism": optimism is not None and as_text(optimism),
+        "On held-out rows": results and evaluation_as_text(results),
+    }
+    return print_text("\n\n".join([model.summary(), *(f"{name}\n\n{own}" for name, own in sections.items() if own)]))

@@ -26,15 +26,22 @@ class FitJob(NamedTuple):
     reading: dict[str, Any]
     #: The files to draw to, by the kind of plot.
     pictures: dict[str, Path]
+    #: The options of `select`, if it is wanted.
+    search: dict[str, Any]
+    refit: bool
+    resamples: int | None
 
     def run(
         self, save: Path | None, report: Path | None, test: str | None, holdout: float | None
-    ) -> tuple[Model, dict[str, Any] | None]:
-        """The model, and its evaluation on any held-out rows."""
+    ) -> tuple[Model, dict[str, Any] | None, Any]:
+        """The model, its evaluation on any held-out rows, and its validation."""
         self._check(save, report, test, holdout)
-        is_used_again, reading = report or holdout or "fit" in self.pictures, self.reading
+        is_used_again, reading = (
+            report or holdout or self.refit or self.resamples or "fit" in self.pictures,
+            self.reading,
+        )
         draws = self.keywords["alpha"] == "cv" or self.keywords["solver"] == "sgd"
-        keywords = self.keywords | {"seed": 0} if holdout and not draws else self.keywords
+        keywords = self.keywords | {"seed": 0} if (holdout or self.resamples) and not draws else self.keywords
         rows = read_once(self.path, sort_keywords(self.target, keywords | reading)[0]) if is_used_again else self.path
         held_out, test_reading = None, reading
         if holdout:
@@ -44,27 +51,42 @@ class FitJob(NamedTuple):
                 Holdout(rows, holdout, self.keywords["seed"], side, partial(target_of, self.target or ""))
                 for side in (False, True)
             )
-        model = fit(rows, self.target, **keywords, **reading)
+        if self.search:
+            from logitkit.fitting.selection import select
+
+            model = select(rows, self.target, **self.search, **keywords, **reading)
+        else:
+            model = fit(rows, self.target, **keywords, **reading)
+        again = reading | {"threads": keywords["threads"]}
+        penalized, model = model, model.refit(rows, **again) if self.refit else model
         for name, file in self.pictures.items():  # The fit is first, since it refuses most models.
             if name != "fit":
-                getattr(model, f"plot_{name}")(file)
+                getattr(model if name == "loss" else penalized, f"plot_{name}")(file)
             else:
                 has_one = len(model.encoder.variable_names()) == 1
                 (model.plot_sigmoid if has_one else model.plot_boundary)(rows, path=file, **reading)
         if save:  # Before the held-out rows are looked at, so that a fault in them does not cost the fit.
             model.save(save)
+        optimism = (
+            model.validate(rows, resamples=self.resamples, seed=self.keywords["seed"], **again)
+            if self.resamples
+            else None
+        )
         if test:
             is_alike = Path(test).suffix.lower() == Path(self.path).suffix.lower()
             test_reading = reading if is_alike else reading | {"sheet": None}
             held_out = read_once(test, request_for(model, FileOptions(**test_reading), Roles(), MEASURED))
         results = None if held_out is None else model.evaluate(held_out, **test_reading)
         if report:
-            model.report(report, rows if held_out is None else held_out, held_out=held_out is not None, **test_reading)
-        return model, results
+            shown = rows if held_out is None else held_out
+            model.report(report, shown, held_out=held_out is not None, validation=optimism, **test_reading)
+        return model, results, optimism
 
     def _check(self, save: Path | None, report: Path | None, test: str | None, holdout: float | None) -> None:
         if holdout is not None and (test or not 0 < holdout < 1):
             raise OptionError("--holdout takes a share between 0 and 1, such as 0.25, and replaces --test.")
+        if self.refit and not self.keywords["alpha"]:
+            raise OptionError("--refit leaves out a penalty, and there is none. Give --alpha and --l1-ratio too.")
         requested_family(self.target, False).require(*["--holdout"] * bool(holdout))
         if self.pictures.keys() & {"path", "validation"} and self.keywords["alpha"] != "cv":
             raise OptionError("--plot-path and --plot-validation need --alpha cv.")

@@ -47,7 +47,7 @@ def infer(
         from logitkit.data.files.writing import holds_text, write_tables
         from logitkit.data.opening import open_data
         from logitkit.model.reading import request_for
-        from logitkit.model.storage import load
+        from logitkit.model.storage import load_model
 
         if not (profile or lr_tests or against or wald or proportional_odds or margins or vif or influence):
             raise OptionError(
@@ -57,7 +57,7 @@ def infer(
         if data is None and (profile or lr_tests or proportional_odds or margins or influence):
             raise OptionError("This needs the training rows. Name their file after the model's.")
         check_outputs([influence], [model, *filter(None, [against]), *local_files(path or None, reading)])
-        fitted = load(model)
+        fitted = load_model(model)
         request = request_for(fitted, FileOptions(**reading), Roles(), Roles._fields)
         rows = (
             None
@@ -69,7 +69,7 @@ def infer(
         if lr_tests:
             results["lr_tests"] = fitted.lr_tests(rows)
         if against:
-            results["lr_test"] = fitted.lr_test(load(against), rows)
+            results["lr_test"] = fitted.lr_test(load_model(against), rows)
         for hypothesis in wald or []:
             results[f"wald: {hypothesis}"] = fitted.wald_test(hypothesis)
         if proportional_odds:

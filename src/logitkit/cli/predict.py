@@ -14,6 +14,9 @@ from .sources import as_file, local_files
 
 if TYPE_CHECKING:
     from logitkit.data.dataset import Dataset
+    from logitkit.design.scoring import Problem
+    from logitkit.design.target import Outcome
+    from logitkit.model.by_group import GroupFits
     from logitkit.model.model import Model
     from logitkit.model.prediction import Scores
 
@@ -61,7 +64,9 @@ def predict(
 
         from logitkit.data.files.options import FileOptions
         from logitkit.data.files.writing import holds_text, write_delimited, write_tables
+        from logitkit.errors import OptionError
         from logitkit.model.batches import scored_parts
+        from logitkit.model.model import Model
         from logitkit.model.storage import load
 
         check_outputs([output], [model, *local_files(path, reading)])
@@ -71,13 +76,15 @@ def predict(
             "n_reasons": (reasons or 3) * explain,
             "as_text": with_input and holds_text(output),
         }
-        finish = partial(_output, model=fitted, with_input=with_input, **settings)
-        tables = map(
-            counted,
-            scored_parts(
-                fitted, path, offset, unseen, FileOptions(**reading), finish, reads_all=with_input, in_strata=True
-            ),
-        )
+        options = FileOptions(**reading)
+        if isinstance(fitted, Model):
+            finish = partial(_output, model=fitted, with_input=with_input, **settings)
+            parts = scored_parts(fitted, path, offset, unseen, options, finish, reads_all=with_input, in_strata=True)
+        elif interval is None and not explain:
+            parts = iter([_output_by_group(fitted, path, offset, unseen, options, with_input, settings["as_text"])])
+        else:
+            raise OptionError("--interval and --explain take one model, and this file has one for each group.")
+        tables = map(counted, parts)
         result: dict[str, Any] = {"output": str(output)}
         if output:
             write_tables(tables, output)
@@ -99,30 +106,48 @@ def _output(
     n_reasons: Any,
     as_text: Any,
 ) -> tuple[Any, dict[str, int]]:
-    import numpy as np
-    import pyarrow as pa
-
     from logitkit.model.prediction import probabilities
     from logitkit.postestimation.explanation import reasons
     from logitkit.postestimation.intervals import with_limits
 
-    shares = probabilities(model, scores)
-    added: dict[str, Any] = {"probability": shares}
-    if model.outcome.has_classes:
-        likeliest = pa.array(model.classes).take(pa.array(shares.argmax(axis=1), mask=np.isnan(shares[:, 0])))
-        added = {"prediction": likeliest, "probability": shares.max(axis=1)}
-        added |= {f"probability_{value}": own for value, own in zip(model.classes, shares.T)}
+    added = _probability_columns(model.outcome, shares := probabilities(model, scores))
     added |= {} if interval is None else with_limits(model, scores, interval)
     added |= reasons(model, scores, n_reasons) if n_reasons else {}
     # A later part may need the column, and the header is written first.
-    added |= {"note": _notes(scores)} if scores.problems or not is_whole else {}
+    added |= {"note": _notes(len(shares), scores.problems)} if scores.problems or not is_whole else {}
     table = with_columns(dataset if with_input else None, added, as_text)
     return table, {"n_rows": len(shares), "n_unscored": scores.unscored.n_affected}
 
 
-def _notes(scores: "Scores") -> list[str | None]:
-    notes: list[str | None] = [None] * len(scores.values)
-    for problem in scores.problems:
+def _output_by_group(
+    fits: "GroupFits", path: str, offset: str | None, unseen: str, options: Any, with_input: bool, as_text: bool
+) -> tuple[Any, dict[str, int]]:
+    from logitkit.data.dataset import Roles
+    from logitkit.data.opening import Request, open_data
+    from logitkit.model.group_scoring import group_probabilities
+
+    dataset = open_data(path, Request(options, Roles(offset=offset), verbatim=True))
+    shares, problems = group_probabilities(fits, dataset, unseen)
+    notes = _notes(len(shares), problems)
+    added = _probability_columns(fits.outcome, shares) | ({"note": notes} if problems else {})
+    counts = {"n_rows": len(shares), "n_unscored": len(notes) - notes.count(None)}
+    return with_columns(dataset if with_input else None, added, as_text), counts
+
+
+def _probability_columns(outcome: "Outcome", shares: Any) -> dict[str, Any]:
+    import numpy as np
+    import pyarrow as pa
+
+    if not outcome.has_classes:
+        return {"probability": shares}
+    likeliest = pa.array(outcome.values).take(pa.array(shares.argmax(axis=1), mask=np.isnan(shares[:, 0])))
+    by_class = {f"probability_{value}": own for value, own in zip(outcome.values, shares.T)}
+    return {"prediction": likeliest, "probability": shares.max(axis=1)} | by_class
+
+
+def _notes(n_rows: int, problems: "list[Problem]") -> list[str | None]:
+    notes: list[str | None] = [None] * n_rows
+    for problem in problems:
         for row, note in zip(problem.rows.tolist(), problem.notes()):
             notes[row] = f"{notes[row]}; {note}" if notes[row] else note
     return notes

@@ -1,5 +1,6 @@
 """Results as text, as JSON, and as columns beside the input's."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from logitkit.errors import warn
@@ -8,6 +9,7 @@ from logitkit.text import aligned, number, spreadsheet_text
 if TYPE_CHECKING:
     from logitkit.data.dataset import Dataset
     from logitkit.model.model import Model
+    from logitkit.model.records import Step
 
 
 def as_text(result: Any) -> str:
@@ -65,9 +67,25 @@ def with_columns(dataset: "Dataset | None", added: dict[str, Any], as_text: bool
 
 def evaluation_as_text(results: dict[str, Any]) -> str:
     tables = {name: value for name, value in results.items() if hasattr(value, "columns")}
-    return "\n\n".join(
-        map(as_text, [{name: results[name] for name in results if name not in tables}, *tables.values()])
-    )
+    shown = [table for name, table in tables.items() if name != "calibration_curve"]
+    return "\n\n".join(map(as_text, [{name: results[name] for name in results if name not in tables}, *shown]))
+
+
+def steps_as_text(steps: "list[Step]") -> str:
+    lines = [
+        [f"{own.action} {own.term}", str(own.df or ""), "" if own.p is None else number(own.p, 2)]
+        + [f"{value:.2f}" for value in (own.deviance, own.aic, own.bic)]
+        for own in steps
+    ]
+    return aligned([["", "df", "p", "deviance", "AIC", "BIC"], *lines])
+
+
+def write_columns(columns: dict[str, Any], path: Path) -> None:
+    from logitkit.data.files.writing import holds_text, write_tables
+
+    is_text = holds_text(path)
+    named = {spreadsheet_text(name) if is_text else name: own for name, own in columns.items()}
+    write_tables(iter([with_columns(None, named, is_text)]), path)
 
 
 def model_as_json(model: "Model") -> dict[str, Any]:

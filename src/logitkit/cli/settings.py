@@ -6,6 +6,7 @@ from typing import Any
 import typer
 
 _COMMANDS_OWN = {"data", "target", "reading", "save", "report", "test", "holdout", "json", "penalty_factor", "bound"}
+_COMMANDS_OWN |= {"validate", "by", "table", "select", "direction", "keep", "p_value", "refit"}
 
 
 def pairs(settings: list[str] | None, convert: Callable[[str], Any], option: str, form: str) -> dict[str, Any]:
@@ -20,14 +21,16 @@ def pairs(settings: list[str] | None, convert: Callable[[str], Any], option: str
     return found
 
 
+def references(given: list[str] | None) -> Any:
+    is_alone = given == ["most_frequent"]
+    return "most_frequent" if is_alone else pairs(given, str, "--reference", "COLUMN=LEVEL, or most_frequent alone")
+
+
 def fit_keywords(given: dict[str, Any]) -> dict[str, Any]:
     try:
         alpha = given["alpha"] if given["alpha"] in ("cv", None) else float(given["alpha"])
     except ValueError:
         raise typer.BadParameter("write a number, or cv", param_hint="--alpha") from None
-    reference = "most_frequent"
-    if given["reference"] != [reference]:
-        reference = pairs(given["reference"], str, "--reference", "COLUMN=LEVEL, or most_frequent alone")  # type: ignore[assignment]
     passed = {
         name: value for name, value in given.items() if name not in _COMMANDS_OWN and not name.startswith("plot_")
     }
@@ -35,7 +38,7 @@ def fit_keywords(given: dict[str, Any]) -> dict[str, Any]:
         "alpha": alpha,
         "drop": given["drop"] or None,
         "categorical": given["categorical"] or None,
-        "reference": reference,
+        "reference": references(given["reference"]),
         "cov": None if given["cov"] == "none" else given["cov"],
         "standardize": "auto" if given["standardize"] is None else given["standardize"],
         "penalty_factors": pairs(given["penalty_factor"], float, "--penalty-factor", "COLUMN=FACTOR") or None,

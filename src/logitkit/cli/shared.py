@@ -13,8 +13,34 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 FILES = "A CSV, xlsx, Parquet, Stata, SPSS, SAS or LIBSVM file; a quoted pattern for several; or - for standard input."
 
 
+def option(panel: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
+
+
+Event = Annotated[str | None, option("Data", "The target value to model, unless it is 1, true or yes.")]
+Drop = Annotated[list[str] | None, option("Data", "Columns to leave out: repeat it, or list them with commas.")]
+Categorical = Annotated[list[str] | None, option("Data", "Columns that are categories, likewise.")]
+FoldCase = Annotated[bool, option("Data", "Merge levels that differ only by case.", "--fold-case")]
+Weights = Annotated[str | None, option("Data", "The column of weights. Weight 3 is the row three times.")]
+WeightType = Annotated[
+    Literal["frequency", "sampling"] | None,
+    option("Data", "Whether weights count rows or come from a survey. Errors need it."),
+]
+Trials = Annotated[str | None, option("Data", "The column of trials, of which the target counts successes.")]
+Offset = Annotated[str | None, option("Data", "The column to add to the log odds.")]
+Missing = Annotated[Literal["drop", "indicator", "raise"], option("Data", "What to do with incomplete rows.")]
+Reference = Annotated[list[str] | None, option("Data", "COLUMN=LEVEL, as often as needed, or most_frequent.")]
+Multinomial = Annotated[
+    bool | None, option("Model", "Whether each value of the target is a class. By default, if it has three.")
+]
+Ordinal = Annotated[bool, option("Model", "Fit proportional odds to ordered grades.", "--ordinal")]
+Firth = Annotated[bool, option("Model", "Give Firth's bias-reduced estimate.", "--firth")]
+Cluster = Annotated[str | None, option("Model", "The column of clusters, for cluster-robust errors.")]
+Threads = Annotated[int | None, option("Solver", "By default, all cores.")]
+
+
 def _option(kind: Any, text: str, *names: str) -> Any:
-    return Annotated[kind | None, typer.Option(*names, help=text, rich_help_panel="Reading files")]
+    return Annotated[kind | None, option("Reading files", text, *names)]
 
 
 _READING = {

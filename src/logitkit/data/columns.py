@@ -26,6 +26,21 @@ class Columns(NamedTuple):
         dense, sparse = (None if part is None else take_rows(part, rows) for part in (self.dense, self.sparse))
         return Columns(dense, sparse, self.positions)
 
+    def by_column(self) -> Array:
+        """One dense array of shape (columns, rows), in the model's order. It may share our memory."""
+        if self.sparse is None:
+            return np.ascontiguousarray(np.transpose(self.dense), float)  # type: ignore[arg-type]
+        result, n_dense = np.zeros(self.shape[::-1]), self.shape[1] - self.sparse.shape[1]
+        places, entries = np.arange(len(result)) if self.positions is None else self.positions, self.sparse.tocoo()
+        if self.dense is not None:
+            result[places[:n_dense]] = self.dense.T
+        np.add.at(result, (places[n_dense + entries.col], entries.row), entries.data)
+        return result
+
+    def subset(self, chosen: list[int]) -> "Columns":
+        """Of a matrix, which is all dense or all sparse."""
+        return Columns(*(None if part is None else on_host(part)[:, chosen] for part in self[:2]))
+
     def means(self) -> Array:
         """In the model's order."""
         means = np.concatenate([part.T @ np.ones(part.shape[0]) for part in self[:2] if part is not None])

@@ -64,6 +64,8 @@ class Request(NamedTuple):
 
 def open_data(data: Any, request: Request) -> Dataset:
     options, roles = request.options, request.roles
+    if isinstance(data, Holdout):
+        return data.side(Whole(open_data(data.data, request))).whole
     if isinstance(data, Dataset):
         return data._replace(roles=roles)
     if options is not NO_OPTIONS and not is_path(data):

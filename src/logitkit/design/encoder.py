@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 from msgspec import Struct
@@ -25,9 +26,17 @@ class ArrayEncoder(Struct, frozen=True, omit_defaults=True, tag="array", tag_fie
     names: list[str] | None = None
     #: For a model of a LIBSVM file, the index of its first column.
     first_index: int | None = None
+    #: If the model has only some of the matrix's columns: how many the matrix has, and which.
+    subset: tuple[int, list[int]] | None = None
+
+    kind: ClassVar[str] = "array"
+
+    @property
+    def n_given(self) -> int:
+        return self.subset[0] if self.subset else self.n_columns
 
     def column_names(self) -> list[str]:
-        return self.names or [f"x{position}" for position in range(self.n_columns)]
+        return self.names or [f"x{position}" for position in (self.subset[1] if self.subset else range(self.n_columns))]
 
     def variable_names(self) -> list[str]:
         return self.column_names()
@@ -138,6 +147,8 @@ class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_fie
     decimals: dict[str, str] = {}
     labels: dict[str, str] = {}
 
+    kind: ClassVar[str] = "table"
+
     @property
     def n_columns(self) -> int:
         return sum(self.size_of(coding) for term in self.terms for coding in term.products)
@@ -167,6 +178,17 @@ class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_fie
             and self.factors[own.name].expression.operation == "column"
             for term, own in zip(self.terms, self.variables)
         )
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether any other rows with the same levels would have given the same columns."""
+        return not any(own.filler is not None or own.spellings or own.hashed for own in self.variables) and not any(
+            node.learnt for factor in self.factors.values() for node in factor.expression.walk()
+        )
+
+    def is_flag(self, term: Term) -> bool:
+        """Whether the term only says that a variable is missing."""
+        return self.factors[term.factors[0]].expression.operation == "missing"
 
     def term_columns(self) -> Iterator[tuple[Term, range]]:
         start = 0

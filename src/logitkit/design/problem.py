@@ -33,7 +33,7 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
     family, weighting = outcome.family, (training.weight_unit, training.class_factors)
     source: Source
     if training.rows.is_whole:
-        rows = training.rows.fold(lambda rows: rows)
+        rows = training.rows.whole
         matrix, order, center = arrange(rows.columns.dense, rows.columns.sparse, rows.weights, centered, workers)
         source = MemorySource.cut(family.prepared(_block(rows, matrix, weighting)), workers)
         positions = rows.columns.positions

@@ -45,6 +45,8 @@ class Rows(NamedTuple):
     #: For a LIBSVM file, the least of its indices.
     first_index: int | None = None
     notations: Notations = Notations()
+    #: Where they stood among the rows that were read, unless they are all of those.
+    positions: Array | None = None
 
     @property
     def n_rows(self) -> int:
@@ -74,17 +76,31 @@ class Rows(NamedTuple):
             frame=frame, classes=changed.get(TARGET, self.classes), clusters=changed.get(CLUSTER, self.clusters)
         )
 
-    def encoded(self, columns: Columns, labels: Array) -> "Rows":
-        """With only what the engine needs."""
+    def encoded(self, columns: Columns, labels: Array, keeps_frame: bool = False) -> "Rows":
+        """With only what the engine needs, unless other terms or rows will be chosen from them."""
+        if keeps_frame:
+            return self._replace(values=self.all_values, columns=columns, labels=labels)
         return Rows(Frame(self.n_rows, {}), None, self.all_values, None, self.where, None, columns, labels)
 
     def take(self, rows: Array) -> "Rows":
-        """Some of a table's rows, in order."""
-        if rows.size == self.n_rows:
-            return self
+        """Some of the rows, in order."""
+        return self if rows.size == self.n_rows else self.picked(rows)
+
+    def picked(self, rows: Array) -> "Rows":
+        """Any rows, any number of times."""
         classes, clusters, strata = (own and own.take(rows) for own in (self.classes, self.clusters, self.strata))
         values, where = {role: own[rows] for role, own in self.values.items()}, self.where
-        return Rows(self.frame.take(rows), classes, values, clusters, lambda row: where(int(rows[row])), strata)
+        return Rows(
+            self.frame.take(rows),
+            classes,
+            values,
+            clusters,
+            lambda row: where(int(rows[row])),
+            strata,
+            self.columns.take(rows),
+            self.labels[rows] if self.labels.size else self.labels,
+            positions=rows if self.positions is None else self.positions[rows],
+        )
 
     def __sizeof__(self) -> int:
         return 8 * self.n_rows * (len(self.frame.values) + len(self.values) + 1) + self.columns.n_bytes

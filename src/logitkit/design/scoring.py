@@ -48,7 +48,9 @@ class UnscoredRows:
         """`cautions` count the rows that have a score, by what must be said of it."""
         self.n_rows, self.cautions = n_rows, Counter(cautions)
         self.n_affected = np.unique(np.concatenate([own.rows for own in problems])).size if problems else 0
-        self._notes = {(own.column, own.cause): Counter(own.notes()) for own in problems}
+        self._notes: dict[tuple[str, str], Counter[str]] = {}
+        for own in problems:
+            self._notes.setdefault((own.column, own.cause), Counter()).update(own.notes())
 
     def __add__(self, other: "UnscoredRows") -> "UnscoredRows":
         total = UnscoredRows(self.n_rows + other.n_rows, [], self.cautions + other.cautions)

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitkit.arrays import Array
 from logitkit.data.dataset import Dataset, Roles, with_settled_types
 from logitkit.data.tables.categories import Categories, comparable
 from logitkit.data.tables.table import Table
-from logitkit.engine.source.parts import Parts
+from logitkit.engine.source.parts import Parts, Whole
 from logitkit.errors import DataError, listing, warn
 
 from .bases import BASES
-from .expression import Expression
+from .expression import Expression, column
 from .formula import Formula, parse_formula
+from .frame import Frame
 from .levels import with_common_levels
 from .rows import CLUSTER, TARGET, Notations, Rows, read_roles
 from .target import merge_spellings
@@ -98,8 +100,37 @@ class Schema(NamedTuple):
         return cls(kinds, declared.union(plan.categorical), orders, codes, labels, cautions, table.type_cells)
 
 
-def read_table(datasets: Parts[Dataset], options: TableOptions) -> tuple[Plan, Schema, Parts[Rows], Notations]:
-    """The rows come with their columns' notations, and every part's categories have the same levels."""
+class ReadTable(NamedTuple):
+    """A table's rows before anything is learnt from them. Every part's categories have the same levels."""
+
+    plan: Plan
+    schema: Schema
+    parts: Parts[Rows]
+    notations: Notations
+
+    @property
+    def role_names(self) -> dict[str, str]:
+        """What a message calls each of the rows' values."""
+        formula, roles = self.plan.formula, self.plan.roles.names()
+        names = {"cluster" if role == "groups" else role: name or role for role, name in roles.items()}
+        return names | dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
+
+    def take(self, rows: Array) -> "ReadTable":
+        """Of a whole table."""
+        return self._replace(parts=self.parts.map(lambda own: own.take(rows)))
+
+    def with_term(self, name: str, values: Array) -> "ReadTable":
+        """A whole table with one more column of numbers, as a last term."""
+        formula, rows = self.plan.formula, self.parts.whole
+        formula = formula._replace(factors=formula.factors | {name: column(name)}, terms=[*formula.terms, (name,)])
+        return self._replace(
+            plan=self.plan._replace(formula=formula),
+            schema=self.schema._replace(kinds=self.schema.kinds | {name: "plain number"}),
+            parts=Whole(rows._replace(frame=Frame(rows.n_rows, rows.frame.values | {name: values}))),
+        )
+
+
+def read_table(datasets: Parts[Dataset], options: TableOptions) -> ReadTable:
     plan = datasets.first(partial(_plan, options=options, is_whole=datasets.is_whole))
     if plan is None:
         raise DataError("The data has no rows.")
@@ -111,7 +142,7 @@ def read_table(datasets: Parts[Dataset], options: TableOptions) -> tuple[Plan, S
         parts = with_common_levels(
             parts, {*schema.kinds, TARGET, CLUSTER}, partial(_named_levels, plan=plan, schema=schema)
         )
-    return plan, schema, parts, notations
+    return ReadTable(plan, schema, parts, notations)
 
 
 def _plan(dataset: Dataset, options: TableOptions, is_whole: bool) -> Plan | None:

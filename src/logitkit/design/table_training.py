@@ -7,19 +7,18 @@ from functools import partial
 from msgspec import structs
 
 from logitkit.arrays import Array
-from logitkit.data.dataset import Dataset
 from logitkit.data.tables.categories import usable_codes
 from logitkit.engine.source.parts import Parts
 from logitkit.errors import DataError, listing, warn
 
-from .encoder import TableEncoder, Term
+from .encoder import Factor, TableEncoder, Term
 from .expression import Expression
 from .formula import Formula, code_terms
 from .frame import Frame
 from .learning import checked_factor_values, learn_factors, learn_variables
 from .missing import Gaps, check_gaps, count_gaps, usable_rows
 from .rows import TARGET, Rows
-from .table_reading import read_table
+from .table_reading import ReadTable
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
 from .training import Dropped, Strata, TableOptions, Training, require_size
@@ -28,20 +27,21 @@ MAX_COLUMNS = 10_000_000
 
 
 def table_training(
-    datasets: Parts[Dataset],
+    read: ReadTable,
     target: TargetOptions,
     options: TableOptions,
-    within_memory: Callable[[Parts[Rows], TableEncoder], Parts[Rows]],
+    within_memory: Callable[[Parts[Rows], TableEncoder], Parts[Rows]] | None = None,
 ) -> Training:
-    """`within_memory` cuts the rows into parts whose columns, as the encoder makes them, fit in memory."""
-    plan, schema, parts, notations = read_table(datasets, options)
+    """`within_memory` cuts the rows into parts whose columns, as the encoder makes them, fit in memory.
+
+    Without it they stay whole and keep their variables, for a job of many fits.
+    """
+    (plan, schema, parts, notations), names = read, read.role_names
     formula, roles = plan.formula, plan.roles.names()
     target, reference = target.with_reference(formula.target_name, options.reference)
     target = target._replace(
         order=formula.target_order or schema.orders.get(TARGET, target.order), codes=schema.codes.get(TARGET, {})
     )
-    names = {"cluster" if role == "groups" else role: name or role for role, name in roles.items()}
-    names |= dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
     gaps = parts.fold(partial(count_gaps, names=names, missing=options.missing))
     check_gaps(gaps, options.missing)
     parts = parts.map(partial(usable_rows, names=names, missing=options.missing if gaps.by_column else None))
@@ -57,20 +57,14 @@ def table_training(
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     outcome.family.require(*["intercept=False"] * (not intercept))
     intercept = intercept or outcome.family.needs_intercept is not None  # Thresholds or strata stand in for it.
-    codings = code_terms(terms, {name for name, factor in factors.items() if factor.spans_constant}, intercept)
-    encoder = TableEncoder(
-        variables,
-        factors,
-        [Term(list(term), coding) for term, coding in zip(terms, codings)],
-        *notations,
-        schema.labels,
-    )
+    encoder = TableEncoder(variables, factors, coded(terms, factors, intercept), *notations, schema.labels)
     require_size(encoder, outcome)
     _check_columns(encoder, intercept)
     is_plain = all(len(term) == 1 for term in terms) and all(
         each.operation == "column" for each in formula.factors.values()
     )
-    rows = within_memory(parts, encoder).map(partial(_encoded, encoder=encoder, outcome=outcome))
+    encode = partial(_encoded, encoder=encoder, outcome=outcome, keeps_frame=not within_memory)
+    rows = (within_memory(parts, encoder) if within_memory else parts).map(encode)
     is_cheap = is_plain and not flags and tally.n_rows == gaps.n_rows
     training = Training(
         rows,
@@ -87,8 +81,12 @@ def table_training(
         training = training._replace(
             strata=parts.first(lambda own: own.strata and Strata.of(own.strata, labels_of(outcome, own), own.clusters))
         )
-    crossed = {name for term in terms if len(term) > 1 for name in term if not factors[name].is_coded}
-    return training._replace(crossed=(frames, sorted(crossed))) if crossed else training
+    return training.with_frames(frames)
+
+
+def coded(terms: list[tuple[str, ...]], factors: dict[str, Factor], intercept: bool) -> list[Term]:
+    codings = code_terms(terms, {name for name, factor in factors.items() if factor.spans_constant}, intercept)
+    return [Term(list(term), coding) for term, coding in zip(terms, codings)]
 
 
 def _weighted_frame(rows: Rows, row_weight: float) -> tuple[Frame, Array | None]:
@@ -132,6 +130,6 @@ def _check_columns(encoder: TableEncoder, intercept: bool) -> None:
             raise DataError(f"Two of the model's columns would be named {name!r}. Rename the table's column.")
 
 
-def _encoded(rows: Rows, encoder: TableEncoder, outcome: Outcome) -> Rows:
+def _encoded(rows: Rows, encoder: TableEncoder, outcome: Outcome, keeps_frame: bool) -> Rows:
     columns = encoder.encode(checked_factor_values(encoder, rows.frame, rows.where), rows.frame.n_rows)
-    return rows.encoded(columns, labels_of(outcome, rows))
+    return rows.encoded(columns, labels_of(outcome, rows), keeps_frame)

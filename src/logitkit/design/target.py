@@ -1,7 +1,7 @@
 """The target: which value is the event, and each row's share of events."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -196,8 +196,10 @@ def counted_outcome(counts: dict[Any, float], name: str) -> Outcome:
     return Outcome(name, None, ["failure", "success"], [others, events])
 
 
-def grouped_constants(values: dict[str, Array]) -> tuple[float, float]:
-    """For rows of several trials: the saturated model's loss, and the summed log binomial coefficients."""
+def grouped_constants(
+    values: dict[str, Array], total: Callable[[Array], Any] = lambda own: float(own.sum())
+) -> tuple[Any, Any]:
+    """For rows of several trials: the `total` of the saturated model's loss, and of the log binomial coefficients."""
     if "trials" not in values:
         return 0.0, 0.0
     from scipy.special import gammaln, xlogy
@@ -206,4 +208,4 @@ def grouped_constants(values: dict[str, Array]) -> tuple[float, float]:
     failures, size = np.maximum(trials - successes, 0), np.maximum(trials, 1)
     saturated = -xlogy(successes, successes / size) - xlogy(failures, failures / size)
     choices = gammaln(trials + 1) - gammaln(successes + 1) - gammaln(failures + 1)
-    return float(np.sum(saturated * weights)), float(np.sum(choices * weights))
+    return total(saturated * weights), total(choices * weights)

@@ -128,6 +128,11 @@ class Training(NamedTuple):
     is_cheap: bool = True
 
     @property
+    def table_encoder(self) -> TableEncoder:
+        assert isinstance(self.encoder, TableEncoder)
+        return self.encoder
+
+    @property
     def shows_intercept(self) -> bool:
         return self.intercept and self.outcome.family.needs_intercept is None
 
@@ -158,6 +163,14 @@ class Training(NamedTuple):
     def n_clusters(self) -> int:
         """Those with any weight."""
         return int(np.count_nonzero(self.tally.clusters.totals)) if self.tally.clusters else 0
+
+    def with_frames(self, frames: Parts[tuple[Frame, Array | None]]) -> "Training":
+        """The variables are held on to only if a number is in a product."""
+        if not isinstance(encoder := self.encoder, TableEncoder):
+            return self
+        products = (term.factors for term in encoder.terms if len(term.factors) > 1)
+        numbers = sorted({name for factors in products for name in factors if not encoder.factors[name].is_coded})
+        return self._replace(crossed=(frames, numbers) if numbers else None)
 
     def not_finite_error(self) -> DataError | None:
         names = self.encoder.column_names()

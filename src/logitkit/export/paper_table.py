@@ -45,9 +45,10 @@ def paper_table(model: Fitted, form: str, level: float, per: Mapping[str, float]
         for prefix, view in views.items()
         for row in table_rows(view, level, per or {})
     ]
+    is_marked = model.selection and not isinstance(model.errors, str)
     if form == "csv":
-        return _csv(rows)
-    header = ["Variable", "Level", "Odds ratio", f"{100 * level:g}% CI", "p"]
+        return _csv([row._replace(note=row.note or "optimistic") for row in rows] if is_marked else rows)
+    header = ["Variable", "Level", "Odds ratio", f"{100 * level:g}% CI", "p (optimistic)" if is_marked else "p"]
     cells = [
         [row.variable * (not index or row.variable != rows[index - 1].variable), row.level, *shown_cells(row, digits)]
         for index, row in enumerate(rows)

@@ -1,6 +1,5 @@
 """From the engine's estimate to the model, in the user's columns."""
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -86,20 +85,4 @@ def _goodness(found: Estimate, objective: Objective, fits: "Fits", rank: int) ->
     )
     has_criteria = not options.is_penalized and (options.weight_type or "weights" not in training.roles)
     null, n_observations = null_loss(objective, "offset" in training.roles), training.n_observations
-    return goodness_of(loss, null, rank, n_observations if has_criteria else None, *training.grouped_constants)
-
-
-def goodness_of(
-    loss: float, null: float, rank: int, n_observations: float | None, saturated: float = 0.0, constant: float = 0.0
-) -> Goodness:
-    """The criteria need `n_observations`. The last two are as `grouped_constants` gives them."""
-    loglik = constant - loss
-    return Goodness(
-        loglik=loglik,
-        deviance=max(2 * (loss - saturated), 0.0),
-        null_deviance=max(2 * (null - saturated), 0.0),
-        aic=None if n_observations is None else 2 * rank - 2 * loglik,
-        bic=None if n_observations is None else math.log(n_observations) * rank - 2 * loglik,
-        rank=rank,
-        null_loss=null,
-    )
+    return Goodness.of(loss, null, rank, n_observations if has_criteria else None, *training.grouped_constants)

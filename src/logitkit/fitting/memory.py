@@ -20,7 +20,7 @@ def within_memory(parts: Parts[Rows], encoder: TableEncoder, request: Request, h
     from logitkit.engine.source.spill import Cache, LocalParts
 
     if parts.is_whole:
-        rows = parts.fold(lambda rows: rows)
+        rows = parts.whole
         if not (budget := exceeded_budget(3 * rows.n_rows * row_bytes, memory)):
             return parts
         request.check()

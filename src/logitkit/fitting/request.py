@@ -147,9 +147,11 @@ def _training(
     held: ExitStack,
 ) -> Training:
     if is_table:
+        from logitkit.design.table_reading import read_table
         from logitkit.design.table_training import table_training
 
-        return table_training(datasets, target, shaping, partial(within_memory, request=request, held=held))
+        read = read_table(datasets, shaping)
+        return table_training(read, target, shaping, partial(within_memory, request=request, held=held))
     target, reference = target.with_reference("y", shaping.reference)
     if reference or shaping.dropped or shaping.declared or shaping.fold_case or shaping.missing == "indicator":
         raise DataError(

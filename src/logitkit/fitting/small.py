@@ -12,9 +12,8 @@ from logitkit.engine.matrix.dense import LargeDenseMatrix, layout_of
 from logitkit.engine.solvers.small import minimize_small
 from logitkit.inference.estimate import intercept_only_loss
 from logitkit.model.model import Model
-from logitkit.model.records import Estimability, Findings, Penalty, Run
+from logitkit.model.records import Estimability, Findings, Goodness, Penalty, Run
 
-from .assembly import goodness_of
 from .options import Options
 
 _NO_FINDINGS, _ALL_DETERMINED = Findings(), Estimability()
@@ -49,7 +48,7 @@ def small_fit(X: Array, y: Categories, encoder: ArrayEncoder, intercept: bool, o
         method="penalized" if alpha else "mle",
         penalty=Penalty(alpha, False) if alpha else None,
         n_rows=n_rows,
-        goodness=goodness_of(loss, null, n_columns + intercept, None if alpha else n_rows),
+        goodness=Goodness.of(loss, null, n_columns + intercept, None if alpha else n_rows),
         findings=_NO_FINDINGS,
         estimability=_ALL_DETERMINED,
         run=Run("auto", True, np.divide(result.losses, n_rows)),

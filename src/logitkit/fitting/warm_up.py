@@ -11,6 +11,7 @@ from logitkit.design.encoder import ArrayEncoder
 from logitkit.design.target import target_categories
 from logitkit.engine.kernels import tiers
 
+from .by_group import fit_each
 from .fit import fit, path
 from .options import Options
 from .small import small_fit
@@ -45,6 +46,9 @@ def warm_up() -> None:
         path(np.tile(tall[:, :10], (18, 1)), np.tile(classes % 2, 18), alphas=12, alpha_min_ratio=0.5)
         for solver in "gd", "coordinate":
             fit(tall[:50, :2], classes[:50] % 2, solver=solver, learning_rate=0.01, max_iter=200)
+        table = {"x": tall[:90, 0], "y": classes[:90] % 2, "n": np.ones(90), "group": classes[:90] // 2}
+        for trials in None, "n":
+            fit_each(table, "y ~ x", "group", trials=trials)
         _read_text()
 
 

@@ -20,6 +20,7 @@ from .estimate import estimate
 
 #: Data in parts is summed up by so many scores at most.
 _MOST_GROUPS = 1 << 18
+_FINE_GROUPS, _CURVE_POINTS = 200, 40
 
 
 class ScoreGroups:
@@ -92,6 +93,39 @@ class Ranking(NamedTuple):
             "ks": float(np.abs(recall - false_alarms).max()),
         }
 
+    def auc_variance(self) -> float:
+        """DeLong's: that of the mean of the events' placements among the others, plus the others' among the events."""
+        sides, variance = ((self.events, self.others), (self.others, self.events)), 0.0
+        for own, other in sides if min(self.events[-1], self.others[-1]) > 1 else ():
+            counts, placements = np.diff(own), (other[1:] + other[:-1]) / (2 * other[-1])
+            placements -= counts @ placements / own[-1]
+            variance += float(counts @ placements**2) / (own[-1] - 1) / own[-1]
+        return variance if min(self.events[-1], self.others[-1]) > 1 else np.nan
+
+    def calibration_curve(self) -> dict[str, Array]:
+        """The event rate by predicted probability, as loess of degree 1 and span 0.75 on fine groups of the rows."""
+        rows = self.events + self.others
+        cuts = np.unique(rows.searchsorted(np.linspace(0, 1, _FINE_GROUPS + 1) * rows[-1]))
+        sizes, events, expected = (np.diff(own[cuts])[::-1] for own in (rows, self.events, self.expected))
+        x, reach = expected / sizes, np.cumsum(sizes) / rows[-1]
+        low, high = x[reach.searchsorted([0.01, 0.99]).clip(max=x.size - 1)]
+        predicted = np.unique(np.linspace(low, high, _CURVE_POINTS))
+        gaps = x - predicted[:, None]
+        order = np.argsort(distances := np.abs(gaps), axis=1)
+        furthest = np.take_along_axis(
+            order, (sizes[order].cumsum(axis=1) >= 0.75 * rows[-1]).argmax(axis=1)[:, None], 1
+        )
+        nearness = (
+            1 - (distances / (1.001 * np.take_along_axis(distances, furthest, 1) + 1e-300)).clip(max=1) ** 3
+        ) ** 3
+        weights = nearness * sizes / (nearness @ sizes)[:, None]
+        middle, rates = np.vecdot(weights, gaps), events / sizes
+        centered = gaps - middle[:, None]
+        slopes = (
+            (weights * centered) @ rates / (np.vecdot(weights * centered, centered) + 1e-12 * np.ptp(x) ** 2 + 1e-300)
+        )
+        return {"predicted": predicted, "observed": np.clip(weights @ rates - slopes * middle, 0, 1)}
+
     def gains(self, n_groups: int) -> dict[str, Array]:
         """Groups of equal weight. A tie across a cut is shared in proportion."""
         rows = self.events + self.others
@@ -108,6 +142,27 @@ class Ranking(NamedTuple):
                 "lift": np.diff(events) / events[-1] * n_groups,
                 "cumulative_gain": events[1:] / events[-1],
             }
+
+
+def areas_under_curves(scores: Array, labels: Array, sides: list[Array]) -> Array:
+    """The AUC by line of `scores` and by side. Each side has weights: one line, or one for each."""
+    order, is_first = np.argsort(scores, axis=1), np.ones(scores.shape, bool)
+    ordered, is_event = np.take_along_axis(scores, order, 1), labels[order]
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts, areas = np.flatnonzero(is_first), []
+    lines = firsts.searchsorted(np.arange(len(scores)) * labels.size)
+    for weights in sides:
+        weights = np.take_along_axis(weights, order, 1)
+        events = (weights * is_event).ravel()
+        others = weights.ravel() - events
+        if firsts.size < scores.size:
+            events, others = np.add.reduceat(events, firsts), np.add.reduceat(others, firsts)
+        below = np.cumsum(others)
+        n_events, n_others, wins = (
+            np.add.reduceat(own, lines) for own in (events, others, events * (below - others / 2))
+        )
+        areas.append((wins - n_events * (below - others)[lines]) / (n_events * n_others))
+    return np.transpose(areas)
 
 
 def calibration(scores: Array, labels: Array, weights: Array, workers: Workers) -> dict[str, float]:

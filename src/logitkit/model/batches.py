@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Result = TypeVar("Result")
-_UNSCORED = "{} cannot be scored: {}. They get NaN."
+UNSCORED = "{} cannot be scored: {}. They get NaN."
 
 
 def scored_parts(
@@ -53,7 +53,7 @@ def scored_parts(
                 break
         if not total.n_rows and not datasets.is_whole:
             yield work(open_data(data, request._replace(options=options.unlimited())))[0]
-    total.warn(_UNSCORED)
+    total.warn(UNSCORED)
 
 
 def _request(model: Fitted, options: FileOptions, offset: Any, in_strata: bool) -> Request:
@@ -99,7 +99,7 @@ def by_row(
         model, open_data(data, Request(options, NO_ROLES if offset is None else Roles(offset=offset))), unseen
     )
     if scores.problems or scores.cautions:
-        scores.unscored.warn(_UNSCORED)
+        scores.unscored.warn(UNSCORED)
     return convert(scores)
 
 

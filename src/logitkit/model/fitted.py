@@ -24,6 +24,7 @@ from .records import (
     Method,
     Penalty,
     Run,
+    Selection,
     StandardErrors,
     Validation,
 )
@@ -58,6 +59,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     #: The weighted training mean of each of the encoder's columns, where it was measured.
     means: Array | None = None
     estimability: Estimability = Estimability()
+    selection: Selection | None = None
 
     @property
     def family(self) -> Family:
@@ -288,6 +290,16 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         validation = self.require_validation()
         columns = {"loss": validation.losses, "se": validation.se, "n_nonzero": validation.trace.n_nonzero}
         return pd.DataFrame(columns, pd.Index(validation.trace.alphas, name="alpha"))
+
+    @property
+    def steps(self) -> "pd.DataFrame":
+        """For a model from `select`, each move: its `action`, `term`, `df` and `p`, and the fit after it."""
+        import pandas as pd
+
+        if not (self.selection and self.selection.search):
+            raise DataError("This model's terms were not chosen step by step. Use lk.select (--select).")
+        table = pd.DataFrame([*map(structs.asdict, self.selection.steps)])
+        return table.astype({"p": float}).rename_axis("step")
 
     @property
     def converged(self) -> bool:

@@ -89,12 +89,30 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
     ) -> dict[str, Any]:
         """Performance on any rows with a known target.
 
-        It maps `log_loss`, `auc`, `average_precision`, `ks`, `brier`, `calibration_slope`, `calibration_intercept`
-        and more to numbers, and `confusion` (at the threshold) and `gains` (in so many groups) to tables.
+        It maps `log_loss`, `auc`, DeLong's `auc_lower` and `auc_upper`, `gini`, `ks`, `brier`, `calibration_slope` and
+        more to numbers; and `confusion` (at the threshold), `gains` (in so many groups) and a smooth
+        `calibration_curve` to tables.
         """
         from logitkit.postestimation.evaluation import evaluate
 
         return evaluate(self, data, y, threshold, groups, given)
+
+    def validate(
+        self, data: Any, y: Any = None, *, resamples: int = 200, seed: int = 0, **given: Any
+    ) -> "pd.DataFrame":
+        """The `auc`, `brier` and `calibration_slope` of the training rows: `apparent`, `optimism` and `corrected`.
+
+        Each bootstrap resample, of clusters or strata where there are any, repeats any selection and tuning.
+        """
+        from logitkit.fitting.optimism import validate
+
+        return validate(self, data, y, resamples, seed, given)
+
+    def refit(self, data: Any, y: Any = None, **given: Any) -> "Model":
+        """Fit the terms that a lasso kept to the training rows again, without the penalty."""
+        from logitkit.fitting.selection import refit
+
+        return refit(self, data, y, given)
 
     def profile_intervals(
         self, data: Any, y: Any = None, *, level: float = 0.95, columns: Sequence[str] | None = None, **given: Any
@@ -186,16 +204,17 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         *,
         held_out: bool | None = None,
         per: Mapping[str, float] | None = None,
+        validation: "pd.DataFrame | None" = None,
         **given: Any,
     ) -> str:
         """One HTML page that needs no network. It is returned, and written atomically to `path` if there is one.
 
         Effects and performance need `data`, with its target. The page recognises the fitted rows, and calls others
-        held out only with `held_out=True`. `per` is as in `odds_ratios`.
+        held out only with `held_out=True`. `per` is as in `odds_ratios`, and `validation` is what `validate` gave.
         """
         from logitkit.report.page import report
 
-        return report(self, path, data, y, held_out, per, given)
+        return report(self, path, data, y, held_out, per, validation, given)
 
     def plot_loss(self, path: Path | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the loss by iteration on a log scale, with its minimum marked. With `path`, save the picture."""

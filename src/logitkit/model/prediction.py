@@ -1,6 +1,6 @@
 """Score new rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -68,13 +68,17 @@ def score(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores:
         for problem in scores.problems:
             scores.values[problem.rows] = np.nan
         if unseen == "raise":
-            first = min(int(problem.rows[0]) for problem in scores.problems)
-            unscored, where = scores.unscored, dataset.where(first)
-            raise DataError(
-                f"{unscored.share} cannot be scored: {unscored.causes}. The first is {where}. Correct them, or pass "
-                "unseen='nan'."
-            )
+            require_scored(len(scores.values), scores.problems, dataset.where)
     return scores
+
+
+def require_scored(n_rows: int, problems: list[Problem], where: Callable[[int], str]) -> None:
+    if problems:
+        unscored, first = UnscoredRows(n_rows, problems), min(int(problem.rows[0]) for problem in problems)
+        raise DataError(
+            f"{unscored.share} cannot be scored: {unscored.causes}. The first is {where(first)}. Correct them, or pass "
+            "unseen='nan'."
+        )
 
 
 def _with_strata(model: Fitted, dataset: Dataset, scores: Scores) -> Scores:
@@ -191,22 +195,22 @@ def _require_table(encoder: TableEncoder, dataset: Dataset) -> "Table":
 
 def _matrix_columns(encoder: ArrayEncoder, dataset: Dataset) -> Columns:
     """The rows of any kind of data as the matrix that the model expects."""
-    columns, width = dataset.columns, encoder.n_columns
+    columns, width = dataset.columns, encoder.n_given
     if (table := dataset.table) is not None:
         names = encoder.column_names()
         if encoder.names is None and len(table.names) == width and set(table.names).isdisjoint(names):
-            names = table.names
-        matrix = table.matrix(names)
+            names = [table.names[at] for at in encoder.subset[1]] if encoder.subset else table.names
+        matrix = table.matrix(names) if names else np.empty((table.n_rows, 0))
         scoring.require_units(table, {}, names)
         return Columns(matrix, None)
     if dataset.labels is not None:
-        return _libsvm_matrix(encoder, columns.sparse)
-    if columns.shape[1] != width:
+        columns = _libsvm_matrix(encoder, columns.sparse)
+    elif columns.shape[1] != width:
         raise DataError(
-            f"The model has {counted(width, 'column')}, but the data has {columns.shape[1]:,}. Give a matrix of "
-            f"shape (rows, {width}); for a single row x, pass [x]."
+            f"The model {'chose among' if encoder.subset else 'has'} {counted(width, 'column')}, but the data has "
+            f"{columns.shape[1]:,}. Give a matrix of shape (rows, {width}); for a single row x, pass [x]."
         )
-    return columns
+    return columns.subset(encoder.subset[1]) if encoder.subset else columns
 
 
 def _libsvm_matrix(encoder: ArrayEncoder, matrix: Any) -> Columns:
@@ -215,10 +219,10 @@ def _libsvm_matrix(encoder: ArrayEncoder, matrix: Any) -> Columns:
         raise DataError("This model was not fitted on a LIBSVM file, so it cannot tell where the file's indices start.")
     if matrix.indices.min(initial=first) < first:
         raise DataError("The file uses index 0, but the model's indices start at 1. Number both files the same way.")
-    if beyond := int((matrix.indices >= first + encoder.n_columns).sum()):
-        last = first + encoder.n_columns - 1
+    if beyond := int((matrix.indices >= first + encoder.n_given).sum()):
+        last = first + encoder.n_given - 1
         warn(f"{counted(beyond, 'value')} with an index above the model's last, {last}, count for nothing.")
-    return libsvm_columns(matrix, first, encoder.n_columns)
+    return libsvm_columns(matrix, first, encoder.n_given)
 
 
 def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> list[Problem]:

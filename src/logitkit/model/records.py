@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from logitkit.arrays import Array
+from logitkit.design.encoder import ArrayEncoder, TableEncoder
 from logitkit.design.training import Dropped, Strata
 
 from .separation import Separation
@@ -44,6 +45,10 @@ NO_ERRORS = {
     "not converged": "Standard errors hold only at the optimum, which this descent did not reach. Use solver='auto'.",
     "dependent": "Some columns depend on others, so their coefficients are not unique. Use solver='auto'.",
 }
+OPTIMISTIC = (
+    "The terms were chosen on the same rows, so the p-values and intervals are optimistic: the p-values are too small, "
+    "and the odds ratios too far from 1."
+)
 UNSTATED_WEIGHTS = NO_ERRORS["unstated weights"]
 
 
@@ -131,6 +136,40 @@ class Validation(Struct, frozen=True, eq=False):
         return float(self.trace.alphas[self.simplest if self.rule == "1se" else self.best])
 
 
+class Search(Struct, frozen=True):
+    """The rules of a stepwise search."""
+
+    criterion: Literal["aic", "bic", "p"]
+    direction: Literal["both", "backward", "forward"]
+    #: The forced terms, by their places in the scope.
+    keep: list[int]
+    p_value: float
+
+
+class Step(Struct, frozen=True):
+    """A move of the search, with its likelihood-ratio test and the model after it."""
+
+    action: Literal["start", "drop", "add"]
+    term: str
+    df: int
+    p: float | None
+    deviance: float
+    aic: float
+    bic: float
+
+
+class Selection(Struct, frozen=True, eq=False, omit_defaults=True):
+    """How a model's terms were chosen by the target: by a search, or by the penalty of an earlier fit."""
+
+    #: All the terms that there were to choose from. The fit had only the rows that are complete for all of them.
+    scope: ArrayEncoder | TableEncoder
+    search: Search | None = None
+    steps: list[Step] = []
+    penalty: Penalty | None = None
+    validation: Validation | None = None
+    bounds: dict[str, tuple[float | None, float | None]] = {}
+
+
 class Goodness(Struct, frozen=True):
     loglik: float
     deviance: float
@@ -142,6 +181,28 @@ class Goodness(Struct, frozen=True):
     rank: int
     #: The null model's summed log loss over single trials.
     null_loss: float
+
+    @classmethod
+    def of(
+        cls,
+        loss: float,
+        null: float,
+        rank: int,
+        n_observations: float | None,
+        saturated: float = 0,
+        constant: float = 0,
+    ) -> "Goodness":
+        """The criteria need `n_observations`. The last two are as `grouped_constants` gives them."""
+        loglik = constant - loss
+        return cls(
+            loglik=loglik,
+            deviance=max(2 * (loss - saturated), 0.0),
+            null_deviance=max(2 * (null - saturated), 0.0),
+            aic=None if n_observations is None else 2 * rank - 2 * loglik,
+            bic=None if n_observations is None else math.log(n_observations) * rank - 2 * loglik,
+            rank=rank,
+            null_loss=null,
+        )
 
     def pseudo_r2(self, n_trials: float) -> dict[str, float]:
         """Of single trials, so that grouping the rows changes nothing."""

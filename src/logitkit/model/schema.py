@@ -4,7 +4,7 @@ They are apart from the model's, so that the code can change without changing th
 version and a migration, unless it adds a field whose default keeps the meaning of earlier files.
 """
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, field
 
@@ -30,6 +30,9 @@ class ArrayEncoder(_Record, tag="array", tag_field="kind"):
     n_columns: int
     names: list[str] | None = None
     first_index: int | None = None
+    subset: tuple[int, list[int]] | None = None
+
+    kind: ClassVar[str] = "array"
 
 
 class Variable(_Record):
@@ -63,6 +66,8 @@ class TableEncoder(_Record, tag="table", tag_field="kind"):
     units: dict[str, str] = {}
     decimals: dict[str, str] = {}
     labels: dict[str, str] = {}
+
+    kind: ClassVar[str] = "table"
 
 
 class Outcome(_Record):
@@ -127,6 +132,32 @@ class Validation(_Record):
     best: int
     simplest: int
     trace: Trace
+
+
+class Search(_Record):
+    criterion: str
+    direction: str
+    keep: list[int]
+    p_value: float
+
+
+class Step(_Record):
+    action: str
+    term: str
+    df: int
+    p: float | None
+    deviance: float
+    aic: float
+    bic: float
+
+
+class Selection(_Record):
+    scope: ArrayEncoder | TableEncoder
+    search: Search | None = None
+    steps: list[Step] = []
+    penalty: Penalty | None = None
+    validation: Validation | None = None
+    bounds: dict[str, tuple[float | None, float | None]] = {}
 
 
 class Goodness(_Record):
@@ -210,3 +241,36 @@ class Model(_Record):
     bounds: dict[str, tuple[float | None, float | None]] = {}
     validation: Validation | None = None
     means: Array | None = None
+    selection: Selection | None = None
+
+
+class Stack(_Record):
+    groups: list[int]
+    encoder: TableEncoder
+    estimates: Array
+    covariances: Array
+    means: Array
+    losses: Array
+    null_losses: Array
+    constants: Array
+    n_rows: Array
+    n_observations: Array
+    class_counts: Array
+    level_counts: dict[str, Array]
+    gaps: dict[str, Array]
+    dropped: Array
+
+
+class GroupFits(_Record):
+    by: list[Variable]
+    levels: list[list[Level]]
+    encoder: TableEncoder
+    outcome: Outcome
+    roles: dict[str, str | None]
+    weight_type: str | None
+    intercept: bool
+    is_penalized: bool
+    why_no_errors: str
+    stacks: list[Stack]
+    models: dict[int, Model]
+    troubles: dict[int, dict[str, str]]

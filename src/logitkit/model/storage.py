@@ -3,23 +3,22 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import structs
 
 from logitkit.data.files.atomic import replacing
 from logitkit.design.encoder import TableEncoder, check_encoder
 from logitkit.errors import DataError
 
 from . import schema
+from .by_group import GroupFits
 from .migrations import migrated
 from .model import Model
 from .schema import VERSION
 
-FORMAT = "logitkit model"
-Struct = TypeVar("Struct", bound=msgspec.Struct)
+FORMAT, GROUPS_FORMAT = "logitkit model", "logitkit models by group"
 
 
 class _File(msgspec.Struct):
@@ -30,25 +29,37 @@ class _File(msgspec.Struct):
     checksum: str | None = None
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    body = msgspec.Raw(msgspec.json.encode(_converted(model, schema.Model), enc_hook=lambda value: value.tolist()))
-    text = msgspec.json.encode({"format": FORMAT, "version": VERSION, "checksum": _checksum(body), "model": body})
+def save(model: Model | GroupFits, path: str | os.PathLike[str]) -> None:
+    form, kind = (GROUPS_FORMAT, schema.GroupFits) if isinstance(model, GroupFits) else (FORMAT, schema.Model)
+    stored = msgspec.convert(model, kind, from_attributes=True)  # The file's types have the same fields.
+    body = msgspec.Raw(msgspec.json.encode(stored, enc_hook=lambda value: value.tolist()))
+    text = msgspec.json.encode({"format": form, "version": VERSION, "checksum": _checksum(body), "model": body})
     with replacing(path) as file:
         file.write(msgspec.json.format(text, indent=1) + b"\n")
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model that `Model.save` wrote. No code is run."""
+def load_model(path: str | os.PathLike[str]) -> Model:
+    if isinstance(found := load(path), GroupFits):
+        raise DataError(f"{os.fspath(path)!r} has a model for each group, and this takes one. Fit without --by.")
+    return found
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read the `Model`, or the `GroupFits`, that `save` wrote. No code is run."""
     name = repr(os.fspath(path))
     try:
         file = msgspec.json.decode(Path(path).expanduser().read_bytes().removeprefix(b"\xef\xbb\xbf"), type=_File)
-        if file.format != FORMAT:
+        if file.format not in (FORMAT, GROUPS_FORMAT):
             raise ValueError(f"its format is {file.format!r}")
         if file.version <= VERSION:
             content = migrated(msgspec.json.decode(file.model), file.version)
-            stored = msgspec.convert(content, schema.Model, dec_hook=lambda _, values: np.array(values, float))
-            model = _converted(stored, Model)
-            _check(model)
+            kinds: Any = (schema.Model, Model) if file.format == FORMAT else (schema.GroupFits, GroupFits)
+            stored = msgspec.convert(
+                content, kinds[0], dec_hook=lambda _, values: np.array(values, float), str_keys=True
+            )
+            model = msgspec.convert(stored, kinds[1], from_attributes=True)
+            for own in model.examples() if isinstance(model, GroupFits) else [model]:
+                _check(own)
             if (file.version != 1 or file.checksum) and file.checksum != _checksum(file.model):
                 raise ValueError("it was edited, since its checksum does not match")
             return model
@@ -58,7 +69,7 @@ def load(path: str | os.PathLike[str]) -> Model:
         msgspec.DecodeError,
         ValueError,
         TypeError,
-        KeyError,
+        LookupError,
         AttributeError,
         ArithmeticError,
         RecursionError,
@@ -67,21 +78,20 @@ def load(path: str | os.PathLike[str]) -> Model:
     raise DataError(f"{name} has format version {file.version}, from a newer logitkit. Upgrade logitkit to open it.")
 
 
-def _converted(model: Any, kind: type[Struct]) -> Struct:
-    """Between the model's types and the file's, whose fields have the same names."""
-    encoders = get_args(get_type_hints(kind)["encoder"])
-    encoder = next(own for own in encoders if own.__name__ == type(model.encoder).__name__)
-    fields = structs.asdict(model) | {"encoder": msgspec.convert(model.encoder, encoder, from_attributes=True)}
-    return msgspec.convert(fields, kind, from_attributes=True)
-
-
 def _checksum(body: msgspec.Raw) -> str:
     return hashlib.sha256(msgspec.json.encode(msgspec.json.decode(body), order="sorted")).hexdigest()
 
 
 def _check(model: Model) -> None:
-    if isinstance(model.encoder, TableEncoder):
-        check_encoder(model.encoder)
+    for encoder in model.encoder, model.selection and model.selection.scope:
+        if isinstance(encoder, TableEncoder):
+            check_encoder(encoder)
+        elif (
+            encoder
+            and encoder.subset
+            and np.unique(np.arange(encoder.n_given)[encoder.subset[1]]).size != encoder.n_columns
+        ):
+            raise ValueError("its chosen columns do not match its coefficients")
     size = (model.encoder.n_columns + 1, len(model.outcome.values))[: 1 + model.outcome.is_multinomial]
     if model.estimates.shape != size or (not isinstance(model.errors, str) and model.errors.se.shape != size):
         raise ValueError("the number of coefficients does not match the number of columns")

@@ -11,7 +11,7 @@ from logitkit.text import aligned, number, paragraph
 from .cautions import describe_inflation, describe_order
 from .estimability import dependences
 from .fitted import Fitted
-from .records import OUTDATED, SOLVER_NAMES
+from .records import OPTIMISTIC, OUTDATED, SOLVER_NAMES, Selection
 
 METHODS = {
     "mle": "maximum likelihood",
@@ -41,6 +41,8 @@ def summarize(model: Fitted, max_rows: int | None) -> str:
         parts.append(_coefficients(model, max_rows))
     if model.outcome.family_name == "ordinal":
         parts.append(_thresholds(model))
+    if model.selection and not isinstance(model.errors, str):
+        parts.append(paragraph(OPTIMISTIC))
     if isinstance(model.errors, str):
         parts.append(paragraph(model.why_no_errors))
     elif model.errors.profiled:
@@ -79,6 +81,8 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
     if isinstance(model.encoder, TableEncoder):
         yield from _column_facts(model.encoder)
     yield from _penalty_facts(model)
+    if model.selection:
+        yield "Selected", _describe_selection(model, model.selection)
     if findings.separated_rows:
         perfect, rest, partly = (counted(count, "row") for count in findings.separated_rows)
         ruled_out = f", of which {partly} rule out some class" * (partly != "0 rows")
@@ -161,6 +165,19 @@ def _penalty_facts(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "Selected", f"{kept:,} of {counted(model.encoder.n_columns, 'column')}"
     if model.bounds:
         yield "Bounds", f"on {listing(model.bounds)}; reached by {listing(model.findings.at_bound) or 'none'}"
+
+
+def _describe_selection(model: Fitted, selection: Selection) -> str:
+    scope, kept = selection.scope, {":".join(factors) for factors, _ in model.terms}
+    names = [term.name for term in scope.terms] if isinstance(scope, TableEncoder) else scope.column_names()
+    if search := selection.search:
+        rule = f"p <= {search.p_value:g}" if search.criterion == "p" else search.criterion.upper()
+        means = f"{rule}, in {counted(len(selection.steps) - 1, 'step')}"
+    else:
+        assert selection.penalty is not None
+        means = f"a {selection.penalty.kind} at alpha = {selection.penalty.alpha:g}, and refitted without it"
+    left_out = listing(name for name in names if name not in kept)
+    return f"{len(kept):,} of {counted(len(names), 'term')}, by {means}" + f". Left out: {left_out}" * bool(left_out)
 
 
 def _column_facts(encoder: TableEncoder) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from logitkit.errors import OptionError
 
 def two_sided_p(z: Array) -> Array:
     # SciPy's special functions take longer to import than a small fit takes to run.
-    return np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z.tolist()])
+    return np.reshape([*map(math.erfc, (np.abs(z) / math.sqrt(2)).ravel().tolist())], z.shape)
 
 
 def critical_value(level: float) -> float:

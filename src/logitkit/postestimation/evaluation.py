@@ -12,6 +12,7 @@ from logitkit.engine.families.binomial import probability
 from logitkit.errors import DataError, OptionError, warn
 from logitkit.inference.metrics import Ranking, ScoreGroups, calibration
 from logitkit.model.fitted import Fitted
+from logitkit.model.wald import critical_value
 from logitkit.threads import Workers
 
 from .evaluation_data import EvaluationData, no_rows, on_evaluation_parts, required
@@ -26,6 +27,8 @@ class _Sums(NamedTuple):
     #: Of the event, or of each class against the rest.
     groups: tuple[ScoreGroups, ...]
     unscored: UnscoredRows
+    #: In how many parts `are_independent` failed.
+    n_dependent: int
 
 
 def evaluate(
@@ -50,7 +53,7 @@ def evaluate(
         data,
         y,
         given,
-        lambda parts: parts.fold(partial(_sums, family=model.family, threshold=threshold, is_whole=parts.is_whole)),
+        lambda parts: parts.fold(partial(_sums, model=model, threshold=threshold, is_whole=parts.is_whole)),
     )
     if not sums.n_rows:
         raise no_rows(sums.unscored)
@@ -80,13 +83,17 @@ def evaluate(
     if event_rate in (0, 1):
         warn(f"{'Every' if event_rate else 'No'} row has the event, so ranking and calibration cannot be measured.")
     ranking = Ranking.of(pooled.scores, pooled.labels, pooled.weights, probability)
+    measures = ranking.measures()
     with Workers() as workers, np.errstate(invalid="ignore", over="ignore"):
         calibrated = calibration(pooled.scores, pooled.labels, pooled.weights, workers)
     return {
         "n_rows": sums.n_rows,
         "event_rate": event_rate,
         "log_loss": shared["log_loss"],
-        **ranking.measures(),
+        "auc": measures["auc"],
+        **auc_interval(ranking, measures["auc"], not sums.n_dependent),
+        "gini": 2 * measures["auc"] - 1,
+        **measures,
         "brier": shared["brier"],
         **calibrated,
         "threshold": threshold,
@@ -96,42 +103,62 @@ def evaluate(
         "specificity": float(recall[0]),
         "confusion": confusion,
         "gains": pd.DataFrame(ranking.gains(n_groups), pd.RangeIndex(1, n_groups + 1, name="group")),
+        "calibration_curve": pd.DataFrame(ranking.calibration_curve()),
     }
 
 
-def within_strata(model: Fitted, rows: EvaluationData) -> dict[str, Any]:
-    """Over the strata that have both classes. Ties share the credit."""
+def are_independent(model: Fitted, rows: EvaluationData) -> bool:
+    """Whether the rows stand for so many independent observations as their weights say, as intervals need."""
+    return model.roles.keys().isdisjoint(["cluster", "groups"]) and (
+        "weights" not in rows.row_values or model.weight_type == "frequency"
+    )
+
+
+def auc_interval(ranking: Ranking, auc: float, is_valid: bool) -> dict[str, float]:
+    margin = critical_value(0.95) * ranking.auc_variance() ** 0.5 if is_valid else np.nan
+    return {"auc_lower": float(np.maximum(auc - margin, 0)), "auc_upper": float(np.minimum(auc + margin, 1))}
+
+
+def strata_sums(strata: Array, scores: Array, labels: Array) -> Any:
+    """A row for each stratum that has both classes. Ties share the credit."""
     import pandas as pd
 
-    table = pd.DataFrame({"stratum": rows.strata, "score": rows.scores, "case": rows.labels})
+    table = pd.DataFrame({"stratum": strata, "score": scores, "case": labels * 1.0})
     by_stratum = table.groupby("stratum").score
     is_top = table.score == by_stratum.transform("max")
     parts = {"rows": 1, "ranks": by_stratum.rank() * table.case, "tops": is_top, "top_cases": is_top * table.case}
     sums = table.assign(**parts).groupby("stratum").sum().query("0 < case < rows")
     if not len(sums):
         raise DataError("No stratum has both a row with the event and one without. Check the column in strata().")
+    return sums.assign(wins=sums.ranks - sums.case * (sums.case + 1) / 2, pairs=sums.case * (sums.rows - sums.case))
+
+
+def within_strata(model: Fitted, rows: EvaluationData) -> dict[str, Any]:
+    assert rows.strata is not None
+    sums = strata_sums(rows.strata, rows.scores, rows.labels)
     return {
         "n_rows": rows.labels.size,
         "n_strata": len(sums),
         "log_loss": -model.family.log_likelihood(rows.scores, rows.labels, rows.weights, rows.strata) / len(sums),
-        "auc": float(
-            (sums.ranks - sums.case * (sums.case + 1) / 2).sum() / (sums.case * (sums.rows - sums.case)).sum()
-        ),
+        "auc": float(sums.wins.sum() / sums.pairs.sum()),
         "accuracy": float((sums.top_cases / sums.tops).mean()),
     }
+
+
+def squared_errors(labels: Array, shares: Array) -> Array:
+    if shares.ndim == 1:
+        return labels * (1 - 2 * shares) + shares**2
+    return np.asarray(np.vecdot(shares, shares) - 2 * shares[np.arange(labels.size), labels] + 1)
 
 
 def summed_errors(rows: EvaluationData, shares: Array, family: Family) -> tuple[float, float]:
     """The log loss and the Brier score, given the rows' probabilities."""
     labels, weights = rows.labels, rows.weights
-    if shares.ndim == 1:
-        squares = labels * (1 - 2 * shares) + shares**2
-    else:
-        squares = np.vecdot(shares, shares) - 2 * shares[np.arange(labels.size), labels] + 1
-    return -family.log_likelihood(rows.scores, labels, weights), float(weights @ squares)
+    return -family.log_likelihood(rows.scores, labels, weights), float(weights @ squared_errors(labels, shares))
 
 
-def _sums(rows: EvaluationData, family: Family, threshold: float, is_whole: bool) -> _Sums:
+def _sums(rows: EvaluationData, model: Fitted, threshold: float, is_whole: bool) -> _Sums:
+    family = model.family
     weights, labels, scores, shares = rows.weights, rows.labels, rows.scores, family.probabilities(rows.scores)
     if scores.ndim == 1:
         events, is_flagged = weights * labels, (shares > threshold).view(np.uint8)
@@ -142,6 +169,5 @@ def _sums(rows: EvaluationData, family: Family, threshold: float, is_whole: bool
         confusion = np.bincount(labels * width + shares.argmax(axis=1), weights, width**2).reshape(width, width)
         groups = [ScoreGroups(own, labels == index, weights) for index, own in enumerate(shares.T)]
     loss, brier = summed_errors(rows, shares, family)
-    return _Sums(
-        labels.size, loss, brier, confusion, tuple(own if is_whole else own.merged() for own in groups), rows.unscored
-    )
+    kept = tuple(own if is_whole else own.merged() for own in groups)
+    return _Sums(labels.size, loss, brier, confusion, kept, rows.unscored, int(not are_independent(model, rows)))

@@ -186,7 +186,7 @@ def rows_or_sample(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> E
 
 def _rows_or_sample(parts: Parts[EvaluationData]) -> EvaluationData:
     if parts.is_whole:
-        return required(parts.fold(lambda rows: rows)).on_host()
+        return required(parts.whole).on_host()
     rows = parts.fold(lambda rows: _thinned(rows, _draws(rows)), _merged)[0]
     return replace(required(rows), is_sample=rows.labels.size < rows.unscored.n_rows - rows.unscored.n_affected)
 

@@ -22,7 +22,7 @@ from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import linear_scores
 from logitkit.model.wald import chi_squared_test, critical_value
 
-from .training_rows import Refit, refitting, require_likelihood
+from .training_rows import Refit, RefitWithRows, refitting, require_likelihood
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +66,7 @@ def profile_intervals(
 _FEW_COLUMNS = 50
 
 
-class _Submodels:
+class Submodels:
     """The least loss, and the rank, of the model without some of its columns."""
 
     def __init__(self, refit: Refit) -> None:
@@ -115,7 +115,7 @@ def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Dat
     require_likelihood(model)
     terms, tests = model.terms, {}
     with refitting(model, data, y, given) as refit:
-        submodels = _Submodels(refit)
+        submodels = Submodels(refit)
         for done, (factors, columns) in enumerate(terms):
             progress.report("Testing terms", done / len(terms))
             containing = frozenset(
@@ -164,12 +164,12 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
             if not by_name:
                 raise DataError("For Firth's test, the smaller model must have some of the larger one's own columns.")
             tested = frozenset(larger.positions([name for name in larger.names if name not in set(smaller.names)]))
-            return pd.Series(_Submodels(refit).test(frozenset(), tested))
+            return pd.Series(Submodels(refit).test(frozenset(), tested))
         losses = [each.estimate(each.objective()).result.loss for each in (small, refit)]
     return pd.Series(chi_squared_test(2 * (losses[0] - losses[1]), df))
 
 
-def _require_nested(objective: Objective, small: Refit, large: Refit) -> None:
+def _require_nested(objective: Objective, small: RefitWithRows, large: RefitWithRows) -> None:
     """A random score of the smaller model must be one that the larger can give."""
     coefficients = small.model.estimates * np.random.default_rng(0).uniform(1, 2, small.model.estimates.shape)
     coefficients, objective = coefficients.reshape(len(coefficients), -1).sum(axis=1), objective.on_columns()

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from logitkit.data.tables.categories import Categories
 from logitkit.design.frame import Frame
@@ -24,7 +24,7 @@ from logitkit.errors import DataError, row_number, warn
 from logitkit.inference.estimate import Estimate, estimate
 from logitkit.inference.firth import firth_estimate
 from logitkit.model.fitted import Fitted
-from logitkit.model.records import OUTDATED, UNSTATED_WEIGHTS
+from logitkit.model.records import OUTDATED, UNSTATED_WEIGHTS, Estimability, Findings
 from logitkit.threads import Workers
 
 from .evaluation_data import EvaluationData, evaluation_data
@@ -34,11 +34,28 @@ from .limits import training_limits
 def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> EvaluationData:
     """The rows, in any order, if they give the model's own counts and log-likelihood."""
     rows = evaluation_data(model, data, y, given)
+    if model.selection and difference_from_training(model, rows):
+        complete = evaluation_data(with_scope(model), data, y, given).positions
+        rows = rows.take(np.flatnonzero(np.isin(rows.positions, complete)))
     if difference := difference_from_training(model, rows):
         raise DataError(f"These are not the rows that the model was fitted on: {difference}. Pass the training data.")
     if model.is_outdated:
         warn(OUTDATED)
     return _as_weighted_in_training(model, rows)
+
+
+def with_scope(model: Fitted) -> Fitted:
+    """A blank model of all the terms that selection had, which reads the rows as that did."""
+    assert model.selection is not None
+    scope = model.selection.scope
+    blank = np.zeros((scope.n_columns + 1, *model.estimates.shape[1:]))
+    return structs.replace(
+        model,
+        encoder=scope,
+        estimates=blank,
+        estimability=Estimability(),
+        findings=Findings(dropped=model.findings.dropped, strata=model.findings.strata),
+    )
 
 
 def difference_from_training(model: Fitted, rows: EvaluationData) -> str:
@@ -72,25 +89,44 @@ def _row_weight(model: Fitted, rows: EvaluationData) -> float:
     return float(rows.row_values["weights"].mean())
 
 
+def training_of(model: Fitted, rows: EvaluationData) -> Training:
+    """From the rows as `training_rows` gives them. They keep their variables."""
+    values, outcome, n_rows = rows.row_values, model.outcome, rows.labels.size
+    labels = rows.labels if "trials" in values or outcome.has_classes else rows.labels.astype(np.uint8)
+    classes = None if "trials" in values else Categories(labels, [*range(model.family.n_classes)])
+    clusters = (
+        Categories(values["cluster"].astype(np.intp), [*range(int(values["cluster"].max()) + 1)])
+        if "cluster" in values
+        else None
+    )
+    part = Rows(rows.frame or Frame(n_rows, {}), classes, values, clusters, row_number, None, rows.columns, labels)
+    return Training(
+        Whole(part),
+        model.encoder,
+        outcome,
+        Tally.of(part),
+        model.n_rows,
+        model.roles,
+        model.intercept or bool(model.family.needs_intercept),
+        model.findings.dropped,
+        weight_unit=1.0 if model.weight_type == "sampling" and "weights" in values else None,
+        weights_are_counts=model.weight_type == "frequency",
+        strata=model.findings.strata,
+    ).with_frames(Whole((part.frame, part.weights)))
+
+
+def require_clusters(model: Fitted, rows: EvaluationData) -> None:
+    for role in model.roles.keys() & {"cluster", "groups"} if "cluster" not in rows.row_values else ():
+        raise DataError(f"This needs to know which rows belong together, as the fit did. Give {role}= here too.")
+
+
 @dataclass(frozen=True)
 class Refit:
-    """The training rows in the engine again."""
+    """A model's training rows in the engine again."""
 
     model: Fitted
-    rows: EvaluationData
+    training: Training
     workers: Workers
-
-    @cached_property
-    def training(self) -> Training:
-        rows, model = self.rows, self.model
-        is_shares = "trials" in rows.row_values or model.outcome.has_classes
-        one_class = Categories(np.zeros(rows.labels.size, np.int8), [0])
-        plain = Rows(Frame(rows.labels.size, {}), one_class, {"weights": rows.weights}, None, row_number)
-        labels = rows.labels if is_shares else rows.labels.astype(np.uint8)
-        part = plain._replace(values=rows.row_values).encoded(rows.columns, labels)
-        intercept = model.intercept or bool(model.family.needs_intercept)
-        described = model.encoder, model.outcome, Tally.of(plain), model.n_rows, model.roles, intercept
-        return Training(Whole(part), *described, weights_are_counts=True)
 
     def objective(self, centered: bool = True) -> Objective:
         return unpenalized_objective(self.training, self.workers, centered).with_reference()
@@ -111,14 +147,20 @@ class Refit:
         return found
 
 
+@dataclass(frozen=True)
+class RefitWithRows(Refit):
+    rows: EvaluationData
+
+
 @contextmanager
-def refitting(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[Refit]:
+def refitting(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[RefitWithRows]:
     if model.method == "penalized" or model.findings.at_bound or not model.run.converged:
         raise DataError("This needs an optimum that no penalty or bound holds. Fit with alpha=0 and solver='auto'.")
     threads = given.pop("threads", None)
     rows = training_rows(model, data, y, given)
     with Workers(threads) as workers, np.errstate(invalid="ignore", over="ignore"):
-        yield Refit(model, rows, workers)
+        training = training_of(model, rows)._replace(weight_unit=None, weights_are_counts=True)
+        yield RefitWithRows(model, training, workers, rows)
 
 
 def require_likelihood(model: Fitted) -> None:

@@ -35,7 +35,10 @@ def measures(
             yield Measure("Mean AUC", f"{auc:.3f}", "Of each class against the rest. 0.5 is chance, 1 is perfect.")
     elif curves:
         found = curves[0].measures
-        yield Measure("AUC", f"{found['auc']:.3f}", "How often an event outranks a non-event. 0.5 is chance.")
+        interval = f" Its 95% interval is {found['auc_lower']:.3f} to {found['auc_upper']:.3f}."
+        meaning = "How often an event outranks a non-event. 0.5 is chance."
+        yield Measure("AUC", f"{found['auc']:.3f}", meaning + interval * math.isfinite(found["auc_lower"]))
+        yield Measure("Gini", f"{2 * found['auc'] - 1:.3f}", "Twice the AUC, less 1. 0 is chance, 1 is perfect.")
         yield Measure("KS", f"{found['ks']:.3f}", "The widest gap between events and non-events. 0 is chance.")
         chance = f"Events among flagged rows, over all thresholds. {curves[0].rate:.2g} is chance."
         yield Measure("Average precision", f"{found['average_precision']:.3f}", chance)

@@ -42,6 +42,7 @@ def report(
     y: Any,
     held_out: bool | None,
     per: Mapping[str, float] | None,
+    validation: Any,
     given: dict[str, Any],
 ) -> str:
     if path is not None:
@@ -64,6 +65,7 @@ def report(
         concerns=concerns,
         figures=figures,
         within_strata=within,
+        optimism=_optimism(validation),
         loss=loss_chart([("loss", model)], most_points=300) if model.run.losses.size else None,
         path=model.validation and path_chart(model.validation.trace, model.alpha),
         validation=model.validation and validation_chart(model.validation),
@@ -73,6 +75,15 @@ def report(
         with replacing(path) as file:
             file.write(html.encode())
     return html
+
+
+def _optimism(validation: Any) -> list[tuple[str, list[float]]]:
+    names = {"auc": "AUC", "brier": "Brier score", "calibration_slope": "Calibration slope"}
+    if validation is None:
+        return []
+    if not hasattr(validation, "loc") or list(validation.index) != list(names):
+        raise OptionError("validation must be the table that the model's validate gives.")
+    return [(label, validation.loc[name].tolist()) for name, label in names.items()]
 
 
 def _within_strata(model: Fitted, rows: EvaluationData, held_out: bool | None) -> str:

@@ -7,6 +7,7 @@ from logitkit.design.encoder import TableEncoder
 from logitkit.errors import counted, listing
 from logitkit.model.cautions import describe_inflation
 from logitkit.model.fitted import Fitted
+from logitkit.model.records import OPTIMISTIC
 from logitkit.model.summary import METHODS, describe_dependence
 
 from .charts.chart import shortened
@@ -54,6 +55,8 @@ def concerns(model: Fitted) -> Iterator[tuple[str, str]]:
         )
     if inflation := describe_inflation(model):
         yield "The odds ratios are inflated", inflation
+    if model.selection and not isinstance(model.errors, str):
+        yield "The terms were chosen by the data", OPTIMISTIC
     rarest, n_slopes = _rarest_count(model), model.goodness.rank - model.intercept
     if model.outcome.is_multinomial:
         n_slopes = model.encoder.n_columns - len(findings.redundant)

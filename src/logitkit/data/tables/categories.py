@@ -66,6 +66,28 @@ class Categories(NamedTuple):
         """The summed weight of each level's rows."""
         return np.bincount(self.codes + 1, weights, minlength=len(self.levels) + 1)[1:]
 
+    def sorted_rows(self) -> tuple[Array, Array]:
+        """The rows by level, and each level's start and stop among them. None may be missing."""
+        from scipy.sparse import csr_array
+
+        count = self.codes.size  # Transposing a sparse matrix is a counting sort.
+        entries = np.ones(count, bool), self.codes.astype(np.int32, copy=False), np.arange(count + 1, dtype=np.int32)
+        by_level = csr_array(entries, (count, len(self.levels))).tocsc()
+        return by_level.indices, np.column_stack([by_level.indptr[:-1], by_level.indptr[1:]]).astype(np.intp)
+
+
+def crossed(columns: Sequence[Categories]) -> Categories:
+    """One column as it is, or several as one whose levels are tuples."""
+    if len(columns) == 1:
+        return columns[0]
+    codes, levels = np.zeros(columns[0].codes.size, np.intp), list[Any]([()])
+    for column in columns:
+        size, is_known = max(len(column.levels), 1), (codes >= 0) & (column.codes >= 0)
+        distinct, found = np.unique((codes * size + column.codes)[is_known], return_inverse=True)
+        codes[is_known], codes[~is_known] = found, -1
+        levels = [(*levels[key // size], column.levels[key % size]) for key in distinct.tolist()]
+    return Categories(codes, levels)
+
 
 def positions_of(levels: Sequence[Any]) -> dict[Any, int]:
     return dict(zip(levels, range(len(levels))))

@@ -1,7 +1,8 @@
 """Some rows of a table. The columns' types are those of the whole."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 from logitkit.arrays import Array
 
@@ -9,9 +10,13 @@ from .categories import Categories
 from .column_type import Evidence, Survey
 from .table import Table
 
+Column = TypeVar("Column")
+
 
 class Subset(Table):
-    def __init__(self, whole: Table, rows: Array) -> None:
+    def __init__(self, whole: Table, rows: Array, converted: dict[Any, Any] | None = None) -> None:
+        """Many subsets of one table share what they have `converted` of it."""
+        self._converted = converted
         super().__init__(whole.names, rows.size, lambda position: whole.column_at(position).take(rows))
         self._whole, self._rows, where = whole, rows, whole.where
         self.row_labels, self.labels, self.units = whole.row_labels, whole.labels, whole.units
@@ -47,10 +52,17 @@ class Subset(Table):
         return self._whole.caution_on_numbers(name)
 
     def numbers(self, name: str) -> Array:
-        return self._whole.numbers(name)[self._rows]
+        return self._once(name, partial(self._whole.numbers, name))[self._rows]
 
     def categories(self, name: str, known: Sequence[Any] | None = None) -> Categories:
-        return self._whole.categories(name, known).take(self._rows)
+        return self._once((name, *(known or ())), partial(self._whole.categories, name, known)).take(self._rows)
+
+    def _once(self, key: Any, convert: Callable[[], Column]) -> Column:
+        if self._converted is None:
+            return convert()
+        if key not in self._converted:
+            self._converted[key] = convert()
+        return self._converted[key]
 
     def cells(self, name: str) -> Categories:
         return self._whole.cells(name).take(self._rows)

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from logitkit.arrays import EMPTY, LEAST_CURVATURE, LEAST_ODDS, UNMOVED, Array, namespace_of, on_host, or_empty
+from logitkit.arrays import EMPTY, UNMOVED, Array, namespace_of, on_host, or_empty
 from logitkit.engine.kernels.dense import evaluate, gram_times
-from logitkit.engine.kernels.link import link, links
+from logitkit.engine.kernels.link import link, links, plain_terms
 from logitkit.engine.kernels.sampling import choose_rows
 from logitkit.engine.matrix.dense import PLAIN_TILE_ENTRIES, LargeDenseMatrix
 from logitkit.engine.source.base import Source
@@ -16,8 +16,6 @@ from logitkit.engine.source.block import Block
 
 from .base import FAR, Derivatives, Family, Position, Sampling
 
-#: Up to this linear predictor, neither the odds nor the curvature need a floor.
-_NEAR = 25.0
 #: NumPy's threads queue for Python's lock after every call, so a pass takes as many entries at once as the cache has.
 _PASS_ENTRIES = 1 << 20
 
@@ -36,26 +34,9 @@ def row_losses(eta: Array, labels: Array) -> Array:
 
 
 def plain_derivatives(eta: Any, labels: Any, weights: Any) -> Derivatives:
-    """It runs on the device that holds `eta`. One exponential gives p and 1 - p without cancellation."""
-    xp = namespace_of(eta)
-    sizes = abs(eta)
-    is_far = bool(eta.size) and not float(xp.max(sizes)) < _NEAR
-    odds = xp.exp(-sizes)
-    if is_far:
-        odds[odds < LEAST_ODDS] = 0.0
-    larger_share = 1 / (1 + odds)
-    smaller_share = odds * larger_share
-    residuals = xp.astype(~xp.signbit(eta), xp.float64)
-    residuals -= xp.astype(labels, xp.float64, copy=False)
-    losses = xp.log1p(odds)
-    losses += residuals * eta
-    residuals -= xp.copysign(smaller_share, eta)
-    curvature = smaller_share
-    curvature *= larger_share
-    if is_far:
-        curvature = xp.maximum(curvature, LEAST_CURVATURE * abs(residuals))
+    losses, residuals, curvature = plain_terms(eta, labels)
     if weights is None:
-        return Derivatives(float(xp.sum(losses)), residuals, curvature)
+        return Derivatives(float(namespace_of(eta).sum(losses)), residuals, curvature)
     return Derivatives(float(weights @ losses), residuals * weights, curvature * weights)
 
 

@@ -1,11 +1,12 @@
 """The loss, residual and curvature, in loops that vectorise."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import uint64
 
-from logitkit.arrays import LARGEST_SCORE, LEAST_CURVATURE, Array
+from logitkit.arrays import LARGEST_SCORE, LEAST_CURVATURE, LEAST_ODDS, Array, namespace_of
 
 from .kernel import helper, kernel, summing_helper
 
@@ -14,6 +15,8 @@ _EXP_SERIES = np.array([1 / math.factorial(power) for power in range(16)])
 _ATANH_SERIES = np.array([2 / (2 * power + 1) for power in range(16)])
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _TILE = 512
+#: Up to this linear predictor, neither the odds nor the curvature need a floor.
+_NEAR = 25.0
 
 
 @helper
@@ -59,6 +62,28 @@ def row_terms(eta: float, label: float) -> tuple[float, float, float]:
     miss = 1.0 - label if eta > 0 else 0.0 - label
     residual = miss - smaller_share if eta > 0 else miss + smaller_share
     return miss * eta + ratio * series, residual, max(smaller_share * larger_share, LEAST_CURVATURE * abs(residual))
+
+
+def plain_terms(eta: Any, labels: Any) -> tuple[Any, Any, Any]:
+    """As `row_terms`, for whole arrays on any device. One exponential gives p and 1 - p without cancellation."""
+    xp = namespace_of(eta)
+    sizes = abs(eta)
+    is_far = bool(eta.size) and not float(xp.max(sizes)) < _NEAR
+    odds = xp.exp(-sizes)
+    if is_far:
+        odds[odds < LEAST_ODDS] = 0.0
+    larger_share = 1 / (1 + odds)
+    smaller_share = odds * larger_share
+    residuals = xp.astype(~xp.signbit(eta), xp.float64)
+    residuals -= xp.astype(labels, xp.float64, copy=False)
+    losses = xp.log1p(odds)
+    losses += residuals * eta
+    residuals -= xp.copysign(smaller_share, eta)
+    curvature = smaller_share
+    curvature *= larger_share
+    if is_far:
+        curvature = xp.maximum(curvature, LEAST_CURVATURE * abs(residuals))
+    return losses, residuals, curvature
 
 
 @summing_helper

@@ -17,11 +17,11 @@ from .kernel import helper, kernel, summing_helper
 _MEMORY = 16
 #: More Hessians than this are a sign of separation, or of outliers.
 _MOST_HESSIANS = 12
-_MOST_INFLATION = 1e7
+MOST_INFLATION = 1e7
 
 
 @summing_helper
-def _dot(one: Array, other: Array, count: int) -> float:
+def dot(one: Array, other: Array, count: int) -> float:
     total = 0.0
     for at in range(uint64(count)):
         total += one[at] * other[at]
@@ -29,7 +29,7 @@ def _dot(one: Array, other: Array, count: int) -> float:
 
 
 @helper
-def _add(target: Array, factor: float, source: Array, count: int) -> None:
+def add_scaled(target: Array, factor: float, source: Array, count: int) -> None:
     for at in range(uint64(count)):
         target[at] += factor * source[at]
 
@@ -72,37 +72,37 @@ def _center(matrix: Layout) -> None:
 
 
 @summing_helper
-def _invert(hessian: Array, first: int, size: int, root: Array) -> bool:
+def invert(hessian: Array, first: int, size: int, root: Array) -> bool:
     """Set the lower triangle `root` so that its square is the inverse from `first` on; false if that is inexact."""
     for row in range(first, size):
         own, inverse, diagonal = hessian[row, first:], root[row, first:], hessian[row, row]
         for at in range(row - first):
-            own[at] = (own[at] - _dot(own, hessian[first + at, first:], at)) * root[first + at, first + at]
-        pivot = diagonal - _dot(own, own, row - first)
+            own[at] = (own[at] - dot(own, hessian[first + at, first:], at)) * root[first + at, first + at]
+        pivot = diagonal - dot(own, own, row - first)
         if not 1e-280 < pivot < 1e280:
             return False
         scale, inflation = 1 / np.sqrt(pivot), 0.0
         for at in range(row - first):
-            _add(inverse, -own[at] * scale, root[first + at, first:], at + 1)
+            add_scaled(inverse, -own[at] * scale, root[first + at, first:], at + 1)
         inverse[row - first] = scale
         for at in range(first, row + 1):
             inflation += root[row, at] ** 2 * hessian[at, at]
-        if inflation > _MOST_INFLATION:
+        if inflation > MOST_INFLATION:
             return False
     return True
 
 
 @summing_helper
-def _solve(vector: Array, root: Array, means: Array, scaling: Array, out: Array) -> None:
+def solve(vector: Array, root: Array, means: Array, scaling: Array, out: Array) -> None:
     """By the `root`, or if that is empty by the diagonal of the centred columns."""
     out[:] = 0.0
     if root.size:
         for row in range(vector.size):
-            _add(out, _dot(root[row], vector, row + 1), root[row], row + 1)
+            add_scaled(out, dot(root[row], vector, row + 1), root[row], row + 1)
         return
     for at in range(uint64(vector.size)):
         out[at] = (vector[at] - means[at] * vector[0]) * scaling[at]
-    out[0] -= _dot(means, out, out.size)
+    out[0] -= dot(means, out, out.size)
 
 
 @summing_helper
@@ -149,7 +149,7 @@ def _take_hessian(matrix: Layout, curvature: Array, ridge: Array, first: int) ->
     add_gram(matrix, curvature, hessian)
     for at in range(size):
         hessian[at, at] += ridge[at]
-    return root if _invert(hessian, first, size, root) else np.empty((0, 0))
+    return root if invert(hessian, first, size, root) else np.empty((0, 0))
 
 
 @summing_helper
@@ -165,18 +165,18 @@ def _direction(
     _set(vector, -1.0, gradient)
     for back in range(count):
         moved, change = updates[(n_updates - 1 - back) % _MEMORY, 0], updates[(n_updates - 1 - back) % _MEMORY, 1]
-        bends[back] = _dot(moved, change, size)
-        shares[back] = _dot(moved, vector, size) / bends[back]
-        _add(vector, -shares[back], change, size)
+        bends[back] = dot(moved, change, size)
+        shares[back] = dot(moved, vector, size) / bends[back]
+        add_scaled(vector, -shares[back], change, size)
         if not back:
-            _solve(change, root, means, scaling, step)
-            stretch = bends[0] / _dot(change, step, size)
+            solve(change, root, means, scaling, step)
+            stretch = bends[0] / dot(change, step, size)
     _set(vector, stretch, vector)
-    _solve(vector, root, means, scaling, step)
+    solve(vector, root, means, scaling, step)
     for back in range(count - 1, -1, -1):
         moved, change = updates[(n_updates - 1 - back) % _MEMORY, 0], updates[(n_updates - 1 - back) % _MEMORY, 1]
-        _add(step, shares[back] - _dot(change, step, size) / bends[back], moved, size)
-    return -_dot(gradient, step, size) / 2
+        add_scaled(step, shares[back] - dot(change, step, size) / bends[back], moved, size)
+    return -dot(gradient, step, size) / 2
 
 
 @summing_helper
@@ -189,12 +189,12 @@ def _line_search(
     for _ in range(20):
         following[:] = 0.0
         _set(trial, 1.0, theta)
-        _add(trial, length, step, size)
+        add_scaled(trial, length, step, size)
         value = evaluate(matrix, trial, rows[0], rows[1], rows[2], none, following, curvature, none)
         for at in range(size):
             value += ridge[at] * trial[at] ** 2 / 2
             following[at] = (following[at] + ridge[at] * trial[at]) * (at >= first)
-        if value <= loss * (1 + 1e-14) + 1e-4 * length * _dot(gradient, step, size):
+        if value <= loss * (1 + 1e-14) + 1e-4 * length * dot(gradient, step, size):
             for at in range(size):
                 theta[at], trial[at] = trial[at], trial[at] - theta[at]
                 gradient[at], following[at] = following[at], following[at] - gradient[at]
@@ -210,22 +210,15 @@ def _hessian_pays(promised: Array, goal: float, loss: float, cost: float) -> boo
     return np.log(goal / promised[-1]) / rate > cost * np.sqrt(1 + 300 * promised[-1] / loss) + 2
 
 
-@kernel(gain=10)
-def minimize(
-    given: Layout, rows: tuple[Array, Array, Array], ridge: Array, has_intercept: bool, tol: float, polish: float,
-    theta: Array, losses: Array,
-) -> tuple[int, float]:  # fmt: skip
-    """Move `theta` to the minimum. Returns the iterations, whose `losses` it writes, and the gap; or 0 iterations.
-
-    `rows` are the labels, the weights and the offset.
-    """
-    matrix, size, first = _copied(given), theta.size, 1 - has_intercept
-    if has_intercept:
-        _center(matrix)
-    theta[0] += _dot(matrix.center, theta[1:], size - 1)
-    curvature, earlier, promised = np.empty(matrix.n_rows), np.empty(matrix.n_rows), np.empty(losses.size)
+@summing_helper
+def descend(
+    matrix: Layout, rows: tuple[Array, Array, Array], ridge: Array, first: int, tol: float, polish: float,
+    root: Array, earlier: Array, ends_with_hessian: bool, theta: Array, losses: Array,
+) -> tuple[int, float, Array]:  # fmt: skip
+    """As `minimize`, and also returns the last root. A first `root` may be given, for the `earlier` curvature."""
+    size, curvature, promised = theta.size, np.empty(matrix.n_rows), np.empty(losses.size)
     gradient, step, means, scaling = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
-    updates, root = np.empty((_MEMORY, 2, size)), np.empty((0, 0))
+    updates = np.empty((_MEMORY, 2, size))
     hessian_cost = size * size * (1 + 3 * size / matrix.n_rows) / (5 * size + 100) + 0.5  # In passes.
     may_wait, n_hessians, since = hessian_cost > 6 and ridge[1:].min() > 0, 0, 0
     loss = _line_search(matrix, rows, ridge, first, np.inf, step, theta, gradient, curvature, updates[0])
@@ -237,8 +230,9 @@ def minimize(
             if not root.size and count % 8 == 0:
                 _take_diagonal(matrix, curvature, ridge, first, means, scaling)
             promised[count] = _direction(gradient, updates, count - since, root, means, scaling, step)
-            is_due = span >= (1 if root.size else 4) and _hessian_pays(
-                promised[count - span : count + 1], goal, loss, hessian_cost
+            is_due = (ends_with_hessian and promised[count] <= goal) or (
+                span >= (1 if root.size else 4)
+                and _hessian_pays(promised[count - span : count + 1], goal, loss, hessian_cost)
             )
         if is_due:
             root, n_hessians, since = _take_hessian(matrix, curvature, ridge, first), n_hessians + 1, count
@@ -248,17 +242,35 @@ def minimize(
             promised[count] = _direction(gradient, updates, count - since, root, means, scaling, step)
         gap = np.inf
         if root.size and promised[count] <= goal:
-            _solve(gradient, root, means, scaling, scaling)
+            solve(gradient, root, means, scaling, scaling)
             gap = _dual_gap(matrix, scaling, earlier, curvature, ridge)
         elif not root.size and promised[count] <= tol * loss:
             gap = _ridge_gap(gradient, means, curvature.sum(), ridge)
         if gap <= tol * loss:
-            _add(theta, 1.0, step, size)
-            theta[0] -= _dot(matrix.center, theta[1:], size - 1)
+            add_scaled(theta, 1.0, step, size)
             losses[count] = loss - promised[count]
-            return count + 1, gap
+            return count + 1, gap, root
         if not promised[count] > 1e-22 * loss:
             break
         update = updates[(count - since) % _MEMORY]
         losses[count] = loss = _line_search(matrix, rows, ridge, first, loss, step, theta, gradient, curvature, update)
-    return 0, 0.0
+    return 0, 0.0, root
+
+
+@kernel(gain=10)
+def minimize(
+    given: Layout, rows: tuple[Array, Array, Array], ridge: Array, has_intercept: bool, tol: float, polish: float,
+    theta: Array, losses: Array,
+) -> tuple[int, float]:  # fmt: skip
+    """Move `theta` to the minimum. Returns the iterations, whose `losses` it writes, and the gap; or 0 iterations.
+
+    `rows` are the labels, the weights and the offset.
+    """
+    matrix, width = _copied(given), theta.size - 1
+    if has_intercept:
+        _center(matrix)
+    theta[0] += dot(matrix.center, theta[1:], width)
+    root, earlier = np.empty((0, 0)), np.empty(matrix.n_rows)
+    count, gap, _ = descend(matrix, rows, ridge, 1 - has_intercept, tol, polish, root, earlier, False, theta, losses)
+    theta[0] -= dot(matrix.center, theta[1:], width)
+    return count, gap

@@ -55,6 +55,12 @@ class Parts(ABC, Generic[Item]):
         """The first value that is not `None`."""
         return next((value for value in self.each(function) if value is not None), None)
 
+    @property
+    def whole(self) -> Item:
+        """The one part of data that `is_whole`."""
+        (item,) = self.each(lambda own: own)
+        return item
+
     def kept(self, is_cheap: bool = False) -> "Parts[Item]":
         """The same parts, computed once. Those that are cheap to compute again are not worth a place on disk."""
         return self

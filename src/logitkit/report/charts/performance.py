@@ -11,6 +11,7 @@ from logitkit.errors import DataError
 from logitkit.inference.metrics import Ranking
 from logitkit.model import wald
 from logitkit.model.fitted import Fitted
+from logitkit.postestimation.evaluation import are_independent, auc_interval
 from logitkit.postestimation.evaluation_data import EvaluationData
 
 from .canvas import COLORS, FilePath
@@ -30,6 +31,7 @@ class Curve(NamedTuple):
     of: ShownClass
     measures: dict[str, float]
     deciles: dict[str, Array]
+    smooth: dict[str, Array]
     #: Groups of like probability, never splitting a tie, as running totals.
     groups: Ranking
     recall: Array
@@ -50,9 +52,7 @@ class Curve(NamedTuple):
 def curves(model: Fitted, rows: EvaluationData) -> list[Curve]:
     """A curve for each class that some of the rows have, and some do not."""
     weights, found = rows.weights, []
-    counts_rows = model.roles.keys().isdisjoint(["cluster", "groups"]) and (
-        "weights" not in rows.row_values or model.weight_type == "frequency"
-    )
+    counts_rows = are_independent(model, rows)
     for shown, scores, labels in _against_rest(model, rows):
         ranking = Ranking.of(scores, labels, weights, probability if rows.scores.ndim == 1 else np.asarray)
         events, others = ranking.events[-1], ranking.others[-1]
@@ -61,7 +61,10 @@ def curves(model: Fitted, rows: EvaluationData) -> list[Curve]:
             false_alarms = ranking.others / others
             totals = np.add(*ranking[:2])
             kept, cuts = _telling_points(recall, false_alarms), _first_to_reach(totals, np.linspace(0, 1, 11))
-            summaries = ranking.measures(), ranking.gains(10), Ranking(*(part[cuts] for part in ranking))
+            measures = ranking.measures()
+            measures |= auc_interval(ranking, measures["auc"], counts_rows)
+            groups = Ranking(*(part[cuts] for part in ranking))
+            summaries = measures, ranking.gains(10), ranking.calibration_curve(), groups
             found.append(Curve(shown, *summaries, recall[kept], false_alarms[kept], events / totals[-1], counts_rows))
     return found
 
@@ -107,6 +110,8 @@ def calibration(found: list[Curve]) -> Chart:
             lower, upper = _wilson_interval(events, size)
             dots = dots._replace(name=f"{name}, with 95% intervals", lower=lower, upper=upper)
         series.append(dots)
+    if len(found) == 1 and (smooth := found[0].smooth)["predicted"].size > 1:
+        series.append(Series("smoothed", smooth["predicted"], smooth["observed"], COLORS[1]))
     top = max(max(dots.x.max(), dots.y.max()) for dots in series)
     perfect = guide("perfect", [0, top], [0, top])
     return Chart("Calibration", "predicted probability", "observed event rate", [*series, perfect])
