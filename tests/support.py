@@ -74,6 +74,27 @@ def simulate(rows, columns, seed=0, shift=-0.3, spread=1.0):
     return X, (random.random(rows) < expit(scores)).astype(int)
 
 
+def stores(n=1500, n_groups=12, seed=0):
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {
+            "store": random.integers(0, n_groups, n) * 3,
+            "x": random.normal(size=n),
+            "year": random.integers(2015, 2025, n) * 1.0,
+            "kind": random.choice(list("abc"), n),
+            "w": random.integers(0, 4, n),
+            "o": random.normal(0, 0.5, n),
+            "firm": random.integers(0, 25, n),
+            "n": random.integers(1, 6, n),
+        }
+    )
+    scores = data.x * (1 + data.store / 30) + (data.kind == "b") - 0.5
+    grade = np.digitize(scores + random.logistic(size=n), [-1, 0.5])
+    data = data.assign(y=random.binomial(1, expit(scores)), k=random.binomial(data.n, expit(scores)), grade=grade)
+    data.loc[(data.store < 7) & (data.kind == "c"), "kind"] = "b"
+    return data.assign(gappy=data.o.mask(random.random(n) < 0.1))
+
+
 def with_ones(X):
     return np.column_stack([np.ones(len(X)), X])
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import logitkit as lk
 from logitkit.cli.app import app
 
-from .support import T_COEF, T_SE, T, dataset, quiet_fit
+from .support import T_COEF, T_SE, T, dataset, quiet_fit, stores
 
 
 @pytest.fixture(autouse=True)
@@ -97,7 +97,7 @@ def test_help_loads_no_engine():
 
 def test_progress_bar_goes_to_a_terminal():
     reader, terminal = pty.openpty()
-    code = "from logitkit.cli import app, console; console._BAR_DELAY = 0; app.main()"
+    code = "from logitkit import progress; from logitkit.cli import app; progress._BAR_DELAY = 0; app.main()"
     command = [sys.executable, "-c", code, "fit", "t.csv", "y", "--json"]
     output = subprocess.check_output(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
     assert json.loads(output)["converged"]
@@ -139,3 +139,44 @@ def test_inference_from_the_command_line():
     assert_allclose(limits["lower"], model.predict_interval(births, 0.9).lower)
     clustered = json.loads(run("fit", "births.csv", "low ~ lwt", "--cluster", "age", "--json").stdout)
     assert clustered["se"] == pytest.approx(lk.fit(births, "low ~ lwt", cluster="age").se.to_dict())
+
+
+def test_fit_by_group_then_predict():
+    data = stores().assign(store=lambda own: own.store.map("=s{}".format))
+    data.loc[data.store == "=s9", "y"] = 1
+    data.to_csv("s.csv", index=False)
+    arguments = "fit", "s.csv", "y ~ x", "--by", "store"
+    fitted = run(*arguments, "--save", "fits.json", "--table", "c.csv", "--plot-coefficient", "x=x.png")
+    assert fitted.stderr.count("Warning") == 1
+    assert "=s9: The target has only one class" in fitted.stdout
+    table, alone = pd.read_csv("c.csv").set_index("store"), lk.fit(rows := data[data.store == "=s3"], "y ~ x")
+    assert_allclose(table.loc["'=s3", ["coef x", "se x"]].tolist(), [alone.coef.x, alone.se.x], rtol=1e-6)
+    assert json.loads(run(*arguments, "--json").stdout)["groups"][1]["coef"] == pytest.approx(alone.coef.to_dict())
+    run("predict", "fits.json", "s.csv", "-o", "scores.csv")
+    scores = pd.read_csv("scores.csv")
+    assert_allclose(scores.probability[rows.index], alone.predict_proba(rows))
+    assert (scores.note.notna() == (data.store == "=s9")).all()
+    assert "a model for each group" in run("evaluate", "fits.json", "s.csv", status=1).stderr
+    run(*arguments, "--holdout", "0.2", status=2)
+    run(*arguments[:3], "--table", "c.csv", status=2)
+
+
+def test_screen_select_refit_and_validate(folder):
+    (data := stores()[["y", "x", "o", "kind", "year"]]).to_csv("s.csv", index=False)
+    np.save("m.npy", data[["o", "year"]].to_numpy())
+    assert "kind[T.b]" in run("screen", "s.csv", "y", "-o", "crude.csv").stdout
+    assert_allclose(pd.read_csv("crude.csv").odds_ratio, lk.screen(data, "y").odds_ratio)
+    found = json.loads(run("screen", "s.csv", "y ~ x", "--matrix", "m.npy", "--json").stdout)["candidates"]
+    assert_allclose([own["p"] for own in found], lk.screen(data, "y ~ x", ["o", "year"]).p)
+    assert "numpy.save" in run("screen", "s.csv", "y", "--matrix", "s.csv", status=1).stderr
+    model = lk.select(data, "y", "bic", keep="o")
+    arguments = "fit", "s.csv", "y", "--select", "bic", "--keep", "o", "--validate", "3", "--seed", "2"
+    result = json.loads(run(*arguments, "--save", "model.json", "--json").stdout)
+    assert [own["term"] for own in result["steps"]] == model.steps.term.tolist()
+    assert_allclose(pd.DataFrame(result["validation"]).T, model.validate(data, resamples=3, seed=2), atol=1e-9)
+    again = run("validate", "model.json", "s.csv", "--resamples", "3", "--seed", "2", "--json")
+    assert json.loads(again.stdout) == result["validation"]
+    assert "drop year" in run(*arguments, "--holdout", "0.3", "--report", "page.html").stdout
+    assert "What to expect on new rows" in (folder / "page.html").read_text()
+    refitted = json.loads(run("fit", "s.csv", "y", "--alpha", "0.1", "--l1-ratio", "1", "--refit", "--json").stdout)
+    assert refitted["se"] == pytest.approx(lk.fit(data, "y ~ x").se.to_dict(), rel=1e-6)

@@ -30,6 +30,8 @@ class Case:
     units: dict[str, float] = field(default_factory=dict)
     #: For each of the data's rows, the original one.
     origins: np.ndarray | None = None
+    #: Whether the features that fit many times are tried, which takes long.
+    has_many_fits: bool = False
 
     @property
     def has_strata(self):
@@ -52,7 +54,7 @@ def draw(seed):
         options = _without(options, "multinomial") | {"ordinal": True}
     elif "multinomial" not in options and "cv" not in options and random.random() < 0.2:
         terms, options = [*terms, "strata(firm)"], _without(options, "weights", "weight_type", "firth")
-    return Case(data, terms, options, pd.concat([data[:15], new], ignore_index=True))
+    return Case(data, terms, options, pd.concat([data[:15], new], ignore_index=True), has_many_fits=seed % 4 == 0)
 
 
 def _without(options, *names):

@@ -11,6 +11,8 @@ from .forms import FILES, TABLES
 THRESHOLDS = {
     "engine.kernels.tiers.mode": "always",
     "engine.solvers.small.MOST_CELLS": 0,
+    "engine.solvers.many.CHUNK_CELLS": 1,
+    "fitting.job.MOST_CELLS": -1,
     "engine.matrix.arrange.SMALL_CELLS": 0,
     "engine.matrix.arrange._FEW_LEVELS": 0,
     "engine.matrix.arrange._SPARSE_BELOW": 0.9,

@@ -74,6 +74,11 @@ def _outputs(model, case, rows):
         "evaluation": lambda: pd.Series(model.evaluate(rows)).filter(["log_loss", "brier"]).astype(float),
         "contributions": lambda: _contributions(model, new),
         "sql": lambda: _check_sql(model, new, model.decision_function if case.has_strata else model.predict_proba),
+        "validation": lambda: _validation(model, rows, case),
+        "refit": lambda: _by_class(model, model.refit(rows).predict_proba(new)),
+        "by group": lambda: _by_group(model, rows, case),
+        "screen": lambda: _screen(rows, case),
+        "selection": lambda: _selection(rows, case),
         "effect": lambda: _effect(model, rows, case),
     }
 
@@ -148,3 +153,26 @@ def _effect(model, rows, case):
         return None
     axes = model.plot_effect(rows, "x", ax=Figure().subplots())
     return _flat(pd.Series(axes.lines[0].get_ydata()))
+
+
+def _validation(model, rows, case):
+    """Ranks are left out, since rounding decides the ties among different rows."""
+    return _flat(model.validate(rows, resamples=2).loc[["brier"]]) if case.has_many_fits else None
+
+
+def _by_group(model, rows, case):
+    if not case.has_many_fits:
+        return None
+    shares = lk.fit_each(rows, case.formula.replace("x * b", "x"), "b", **case.options).predict_proba(case.new)
+    return _by_class(model, shares)
+
+
+def _screen(rows, case):
+    if not case.has_many_fits:
+        return None
+    found = lk.screen(rows, case.formula, ["u", "gappy", "h"], **case.options)
+    return _flat(found.groupby("term")[["df", "lr_p", "fdr"]].first())
+
+
+def _selection(rows, case):
+    return pd.Series([lk.select(rows, case.formula, **case.options).aic]) if case.has_many_fits else None

@@ -1,8 +1,9 @@
 """`fit_each`: plain groups are solved side by side, and any other as `fit` would solve it alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -74,14 +75,16 @@ class _Groups:
         self.groups = crossed(columns)
         if self.groups.codes.min() < 0:
             self._leave_out_ungrouped(job, names)
-        self.order, self.spans = self.groups.sorted_rows()
+        with Workers(job.options.threads) as workers, collected_warnings() as self.said:
+            tasks: list[Callable[[], Any]] = [partial(job.training, self.read), self.groups.sorted_rows]
+            found = workers.map(call, tasks)
+        self.whole: Training = found[0]
+        self.order, self.spans = found[1]
         self.sizes = np.diff(self.spans).ravel()
         #: The codes of the groups that have rows, in level order; and each code's place among them.
         self.codes = self._in_level_order(np.flatnonzero(self.sizes).tolist())
         self.numbers = np.zeros(self.sizes.size, np.intp)
         self.numbers[self.codes] = np.arange(len(self.codes))
-        with collected_warnings() as self.said:
-            self.whole = job.training(self.read)
         for message in self.said:
             warn(message)
         self.job, self.encoder = job.with_event_of(self.whole), self.whole.table_encoder
@@ -118,7 +121,7 @@ class _Groups:
         keys = map(self.groups.levels.__getitem__, self.codes)
         return GroupFits(
             by=self.by,
-            levels=[list(key) if self.by[1:] else [key] for key in keys],
+            levels=list(keys if self.by[1:] else zip(keys)),
             encoder=self.encoder,
             outcome=whole.outcome,
             roles=whole.roles,
@@ -284,14 +287,16 @@ class _Groups:
         members = members[sizes[members] > training.encoder.n_columns + 1]
         members, batch = members[np.argsort(sizes[members], kind="stable")], batch_of(training)
         batch = batch._replace(chosen=np.tile(batch.chosen, (members.size, 1)), rows=order, spans=spans[members])
-        has_errors = not why_no_errors(training, options)
+        has_errors, accuracy = not why_no_errors(training, options), options.accuracy
         with Workers(options.threads) as workers:
-            found = minimize_many(batch, options.accuracy, workers, with_errors=has_errors)
+            found = minimize_many(
+                batch, accuracy if has_errors else accuracy.polished(), workers, with_errors=has_errors
+            )
             with np.errstate(divide="ignore", invalid="ignore"):
                 null = np.vecdot(found.totals, np.log1p(found.totals[:, ::-1] / found.totals))
             if batch.offset.size:
                 null = minimize_many(
-                    batch._replace(chosen=batch.chosen[:, :0].copy()), options.accuracy.polished(), workers
+                    batch._replace(chosen=batch.chosen[:, :0].copy()), accuracy.polished(), workers
                 ).loss
         if not (lines := np.flatnonzero(np.isfinite(found.loss + null))).size:
             return

@@ -1,7 +1,7 @@
 """`screen`: add each of many candidates alone to one base model."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,15 +9,15 @@ from logitkit import progress
 from logitkit.arrays import Array
 from logitkit.data.dataset import Roles
 from logitkit.data.opening import is_table, require_paired
-from logitkit.data.tables.table import Table, in_formula
-from logitkit.design.formula import Formula, parse_formula, sides_of
+from logitkit.data.tables.table import in_formula
+from logitkit.design.formula import parse_formula, sides_of
 from logitkit.design.missing import count_gaps, gaps_in
 from logitkit.design.subsets import with_terms
 from logitkit.design.table_reading import ReadTable
 from logitkit.design.training import Training
+from logitkit.engine.kernels.many import Batch, Near
 from logitkit.engine.solvers.many import CHUNK_CELLS, COLD, minimize_many, near
 from logitkit.errors import ConvergenceError, DataError, OptionError, collected_warnings, counted, warn
-from logitkit.model import wald
 from logitkit.model.fitted import Fitted
 from logitkit.model.model import Model
 from logitkit.model.records import NO_ERRORS
@@ -26,8 +26,10 @@ from logitkit.postestimation.training_rows import Refit
 from logitkit.postestimation.wald_tests import wald_test
 from logitkit.threads import Workers
 
+from .candidates import among_terms, in_matrix, variables_of
 from .job import TableJob, batch_of, has_robust_errors, least_loss, on_all_rows, require_plain_fit, suits_batch
 from .routes import fit_training
+from .screen_table import Line, as_table
 from .uncertainty import why_no_errors
 
 if TYPE_CHECKING:
@@ -35,32 +37,6 @@ if TYPE_CHECKING:
 
 #: What the models call a matrix's column, whose own name may be that of a base variable.
 _COLUMN = "(candidate)"
-
-
-class _Line(NamedTuple):
-    """Of the result: one coefficient, and the test of its whole candidate."""
-
-    name: str
-    coef: float = np.nan
-    se: float = np.nan
-    p: float = np.nan
-    lower: float = np.nan
-    upper: float = np.nan
-    n_rows: int = 0
-    df: int = 0
-    chisq: float = np.nan
-    is_ratio: bool = False
-    note: str = ""
-
-
-class _Candidates(NamedTuple):
-    names: list[str]
-    #: Those that are one column of numbers, and the values of some of them, by candidate and row.
-    numeric: Array
-    values: Callable[[Array], Array]
-    #: The formulas that add each of the others, by number.
-    formulas: dict[int, str] = {}
-    is_matrix: bool = False
 
 
 def screen(data: Any, formula: str, candidates: Any = None, **options: Any) -> "pd.DataFrame":
@@ -96,9 +72,10 @@ class _Screen:
         self.job, self.formula, self.options = job, formula, job.options
         self.declared = job.table.columns_named(job.shaping.declared)
         self.reserved = job.dataset.roles._replace(target=None).columns() + job.table.columns_named(job.shaping.dropped)
-        self.base_formula = parse_formula(formula, job.table, self.reserved)
-        is_matrix = hasattr(candidates, "shape") and len(candidates.shape) == 2
-        self.candidates = self._matrix(candidates) if is_matrix or is_table(candidates) else self._terms(candidates)
+        if len(getattr(candidates, "shape", ())) == 2 or is_table(candidates):
+            self.candidates = in_matrix(candidates, job.table.n_rows)
+        else:
+            self.candidates = among_terms(candidates, job.table, formula, self.reserved, self.declared)
         self._require_options_used()
         self.base_job = self._job_for(formula)
         self.read = self.base_job.read()
@@ -108,59 +85,9 @@ class _Screen:
             raise OptionError(f"screen needs standard errors. {NO_ERRORS[reason]}")
         self.is_robust, self._base_fit = has_robust_errors(self.base, self.options), list[tuple[float, int]]()
 
-    def _matrix(self, given: Any) -> _Candidates:
-        from scipy import sparse
-
-        if is_table(given):
-            table = Table.of(given)
-            for name in (name for name in table.names if not table.is_numeric(name)):
-                raise DataError(f"The candidate {name!r} is not a number. Put it in the data, and list it by name.")
-            names, shape = table.names, (table.n_rows, len(table.names))
-        else:
-            given = sparse.csc_array(given) if sparse.issparse(given) else given
-            names, shape = [f"x{at}" for at in range(given.shape[1])], given.shape
-            if given.dtype.kind not in "biuf":
-                raise DataError(f"A matrix of candidates must hold numbers, and this holds {given.dtype}. Convert it.")
-        if shape[0] != self.job.table.n_rows or not names:
-            raise DataError(
-                f"The candidates have shape {shape}, and the data has {counted(self.job.table.n_rows, 'row')}. Give a "
-                "row for each of those, and a column for each candidate."
-            )
-
-        def values(at: Array) -> Array:
-            if is_table(given):
-                return np.stack([table.numbers(names[own]) for own in at])
-            part = given[:, at[0] : at[-1] + 1]
-            part = part.toarray() if sparse.issparse(part) else part
-            return (np.ma.filled(part.astype(float), np.nan) if np.ma.isMaskedArray(part) else np.asarray(part)).T
-
-        return _Candidates(names, np.arange(len(names)), values, is_matrix=True)
-
-    def _terms(self, given: Any) -> _Candidates:
-        table, base = self.job.table, self.base_formula
-        taken = {*_variables(base), *self.reserved, *table.row_labels, base.strata, ""}
-        given = [name for name in table.names if name not in taken] if given is None else given
-        names = [given] if isinstance(given, str) else list(given)
-        if not names or not all(isinstance(name, str) for name in names):
-            raise OptionError("Give the candidates as a list of columns or terms, or as a matrix of two dimensions.")
-        names, numeric, formulas = list(dict.fromkeys(table.resolve(name) or name for name in names)), [], {}
-        taken.update(self.declared)
-        table.prepare([name for name in names if table.has(name)])
-        for at, name in enumerate(names):
-            if table.has(name) and name not in taken and _holds_numbers(table, name):
-                numeric.append(at)
-                continue
-            formulas[at] = f"{self.formula} + {in_formula(name) if table.has(name) else name}"
-            added = parse_formula(formulas[at], table, self.reserved)
-            if not {*map(frozenset, added.terms)} >= {*map(frozenset, base.terms)} or added[4:] != base[4:]:
-                raise DataError(f"The candidate {name!r} would change the base model. Write it as a term to add.")
-        return _Candidates(
-            names, np.array(numeric, np.intp), lambda at: np.stack([table.numbers(names[own]) for own in at]), formulas
-        )
-
     def _names_in(self, formula: str) -> set[str]:
         parsed = parse_formula(formula, self.job.table, self.reserved)
-        return {*_variables(parsed), *parsed.factors, parsed.target_name}
+        return {*variables_of(parsed), *parsed.factors, parsed.target_name}
 
     def _require_options_used(self) -> None:
         reference = self.job.shaping.reference
@@ -191,7 +118,7 @@ class _Screen:
                 lines[at] = self._alone(at)
         if noted := [names[at] for at, own in lines.items() if any(line.note for line in own)]:
             warn(f"{len(noted):,} of {counted(len(names), 'candidate')} had trouble, such as {noted[0]!r}. See note.")
-        return _table(names, figures, lines, self.is_robust)
+        return as_table(names, figures, lines, self.is_robust)
 
     def _side_by_side(self, workers: Workers) -> Iterator[tuple[Array, Array]]:
         """Some numeric candidates, and their coefficients, errors, likelihood ratios and rows. NaN is not proved."""
@@ -207,6 +134,8 @@ class _Screen:
         # On fewer rows, a base that learns from them would have other columns.
         may_skip = base.table_encoder.is_fixed and self.job.shaping.missing == "drop"
 
+        counted_rows = _complete(self.read, self.job.shaping.missing).parts.whole.positions
+
         def solve(at: Array) -> tuple[Array, Array]:
             values, columns = self.candidates.values(at), np.empty((width + at.size, n_rows))
             columns[:width], columns[width:] = (
@@ -214,30 +143,37 @@ class _Screen:
                 values if rows.positions is None else values[:, rows.positions],
             )
             chosen = np.column_stack([np.tile(np.arange(width), (at.size, 1)), width + np.arange(at.size)])
-            has_gaps = np.isnan(columns[width:].max(axis=1)) if values.dtype.kind == "f" else np.zeros(at.size, bool)
-            result, alone = np.full((4, at.size), np.nan), workers.alone()
-            for own, is_skipping in (~has_gaps, False), (has_gaps & may_skip, True):
-                problems, base_loss, n_gaps = on_all_rows(batch._replace(columns=columns), chosen[own]), fitted.loss, 0
-                if is_skipping and own.any():
-                    gaps = np.isnan(columns[chosen[own, -1]])
-                    np.nan_to_num(columns, copy=False, posinf=np.inf, neginf=-np.inf)
-                    problems, n_gaps = problems._replace(weights=~gaps * batch.weights.prod(axis=0)), gaps.sum(axis=1)
-                begin = start._replace(gram=COLD.gram) if is_skipping else start
-                if is_skipping:
-                    base_loss = minimize_many(
-                        on_all_rows(problems, chosen[own, :-1]), accuracy.polished(), alone, begin
-                    ).loss
+            is_float = values.dtype.kind == "f"
+            n_gaps = (
+                np.isnan(values if counted_rows is None else values[:, counted_rows]).sum(axis=1)
+                if is_float
+                else 0 * at
+            )
+            has_gaps, result, alone = n_gaps > 0, np.full((4, at.size), np.nan), workers.alone()
+            result[3] = base.n_rows - n_gaps
+
+            def figures(problems: Batch, begin: Near, base_loss: Array) -> Any:
                 found = minimize_many(problems, accuracy, alone, begin, with_errors=True)
-                errors = np.sqrt(found.covariance[:, -1, -1])
-                result[:, own] = np.broadcast_arrays(
-                    found.theta[:, -1], errors, 2 * (base_loss - found.loss), base.n_rows - n_gaps
+                se = np.sqrt(np.where(np.isnan(found.loss), np.nan, found.covariance[:, -1, -1]))
+                return found.theta[:, -1], se, 2 * (base_loss - found.loss)
+
+            wider = batch._replace(columns=columns)
+            result[:3, ~has_gaps] = figures(on_all_rows(wider, chosen[~has_gaps]), start, fitted.loss)
+            if may_skip and has_gaps.any():  # A missing row gets no weight, in the base model too.
+                gaps, chosen = np.isnan(columns[width:][has_gaps]), chosen[has_gaps]
+                columns[np.isnan(columns)] = 0
+                wider, begin = (
+                    wider._replace(weights=~gaps * batch.weights.prod(axis=0)),
+                    start._replace(gram=COLD.gram),
                 )
+                base_loss = minimize_many(on_all_rows(wider, chosen[:, :-1]), accuracy.polished(), alone, begin).loss
+                result[:3, has_gaps] = figures(on_all_rows(wider, chosen), begin, base_loss)
             return at, result
 
         step = max(CHUNK_CELLS // n_rows, 1)
         yield from workers.stream(solve, [numeric[at : at + step] for at in range(0, numeric.size, step)])
 
-    def _alone(self, at: int) -> list[_Line]:
+    def _alone(self, at: int) -> list[Line]:
         """By the general route."""
         candidates, name, job = self.candidates, self.candidates.names[at], self.base_job
         try:
@@ -252,16 +188,16 @@ class _Screen:
         except (DataError, ConvergenceError) as error:
             if isinstance(error, _Gap):
                 raise DataError(str(error).replace(_COLUMN, name)) from None
-            return [_Line(name, note=str(error).replace(_COLUMN, name))]
+            return [Line(name, note=str(error).replace(_COLUMN, name))]
 
-    def _lines(self, model: Model, training: Training, candidate: str) -> list[_Line]:
+    def _lines(self, model: Model, training: Training, candidate: str) -> list[Line]:
         encoder = training.table_encoder
         in_base = {frozenset(term.factors) for term in self.base.table_encoder.terms}
         base_terms = [at for at, term in enumerate(encoder.terms) if frozenset(term.factors) in in_base]
         added = [own for at, own in enumerate(model.terms) if at not in base_terms]
         if not (places := [place for _, own in added for place in own]):
             note = "It has only one level." if added else "It is in the base model."
-            return [_Line(candidate, n_rows=model.n_rows, note=note)]
+            return [Line(candidate, n_rows=model.n_rows, note=note)]
         curved = {
             place for factors, own in added if any(encoder.factors[name].width for name in factors) for place in own
         }
@@ -280,7 +216,7 @@ class _Screen:
                     place not in curved and note != "redundant",
                 )
                 lines.append(
-                    _Line._make([name, *(own[place] for own in columns), model.n_rows, df, chisq, is_ratio, note])
+                    Line._make([name, *(own[place] for own in columns), model.n_rows, df, chisq, is_ratio, note])
                 )
         return lines
 
@@ -324,56 +260,3 @@ def _complete(read: ReadTable, missing: str) -> ReadTable:
     if not (kept := np.flatnonzero(~np.any(list(gaps.values()), axis=0))).size:
         raise DataError("No row is complete.")
     return read.take(kept)
-
-
-def _variables(formula: Formula) -> list[str]:
-    parts = *formula.factors.values(), formula.target, formula.trials
-    return [name for own in parts if own for name in own.variables]
-
-
-def _holds_numbers(table: Table, name: str) -> bool:
-    try:
-        return table.is_numeric(name) and table.numbers(name) is not None
-    except DataError:  # The general route meets it again, and makes it a note.
-        return False
-
-
-def _table(names: list[str], figures: Array, lines: dict[int, list[_Line]], is_robust: bool) -> "pd.DataFrame":
-    import pandas as pd
-    from scipy.special import chdtrc
-
-    sizes = np.ones(len(names), np.intp)
-    sizes[list(lines)] = [*map(len, lines.values())]
-    (coef, se, chisq, n_rows), firsts = np.repeat(figures, sizes, axis=1), np.cumsum(sizes) - sizes
-    terms, ones = np.repeat(np.array(names, object), sizes), np.ones(coef.size, int)
-    limits, notes = wald.interval(coef, se, 0.95).values(), np.full(coef.size, "", object)
-    columns = terms.copy(), coef, se, wald.two_sided_p(coef / se), *limits, n_rows, ones, chisq, ones > 0, notes
-    places = np.flatnonzero(np.repeat(np.isin(np.arange(len(names)), list(lines)), sizes))
-    for column, values in zip(columns, zip(*(line for own in lines.values() for line in own))):
-        column[places] = values
-    found = dict(zip(_Line._fields, columns))
-    term_p = np.where(found["df"] > 0, chdtrc(found["df"], np.maximum(chisq, 0)), np.nan)
-    with np.errstate(over="ignore"):
-        ratio, lower, upper = (
-            np.where(found["is_ratio"], np.exp(found[own]), np.nan) for own in ("coef", "lower", "upper")
-        )
-    table = {
-        "term": terms,
-        "coef": coef,
-        "se": se,
-        "p": found["p"],
-        "odds_ratio": ratio,
-        "lower": lower,
-        "upper": upper,
-    }
-    table |= {"n_rows": n_rows.astype(int), "df": found["df"], "lr_p": term_p * (np.nan if is_robust else 1)}
-    return pd.DataFrame(
-        table | {"fdr": np.repeat(_false_discovery_rates(term_p[firsts]), sizes), "note": notes}, found["name"]
-    )
-
-
-def _false_discovery_rates(p: Array) -> Array:
-    """Benjamini and Hochberg's, among the candidates that have a test. Importing SciPy's takes longer than a scan."""
-    result, order = np.full(p.size, np.nan), np.argsort(-p)[: np.count_nonzero(~np.isnan(p))]
-    result[order] = np.minimum.accumulate(p[order] * order.size / np.arange(order.size, 0, -1))
-    return result

@@ -35,7 +35,7 @@ class GroupFits(Struct, frozen=True, eq=False, kw_only=True, dict=True):
 
     #: The grouping columns, and each group's level of each.
     by: list[Variable]
-    levels: list[list[Level]]
+    levels: list[tuple[Level, ...]]
     #: Those of all the rows together, whose columns the tables have.
     encoder: TableEncoder
     outcome: Outcome
@@ -53,7 +53,7 @@ class GroupFits(Struct, frozen=True, eq=False, kw_only=True, dict=True):
 
     @cached_property
     def numbers(self) -> dict[Any, int]:
-        return positions_of([own[0] if len(own) == 1 else tuple(own) for own in self.levels])
+        return positions_of([own[0] if len(own) == 1 else own for own in self.levels])
 
     @cached_property
     def _lines(self) -> dict[int, tuple[Stack, int]]:

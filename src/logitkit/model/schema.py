@@ -263,7 +263,7 @@ class Stack(_Record):
 
 class GroupFits(_Record):
     by: list[Variable]
-    levels: list[list[Level]]
+    levels: list[tuple[Level, ...]]
     encoder: TableEncoder
     outcome: Outcome
     roles: dict[str, str | None]

@@ -116,7 +116,7 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
     r2 = goodness.pseudo_r2(sum(outcome.counts))
     yield (
         "Pseudo-R2",
-        f"McFadden {r2['mcfadden']:.3f}, Cox-Snell {r2['cox_snell']:.3f}, Nagelkerke {r2['nagelkerke']:.3f}",
+        f"McFadden {r2['mcfadden']:z.3f}, Cox-Snell {r2['cox_snell']:z.3f}, Nagelkerke {r2['nagelkerke']:z.3f}",
     )
 
 

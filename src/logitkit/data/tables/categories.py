@@ -30,11 +30,16 @@ class Categories(NamedTuple):
 
         if pa.types.is_null(column.type):
             return cls(np.full(len(column), -1, np.int32), [])
+        if pa.types.is_signed_integer(column.type) and len(column) > _MOST_SHOWN and not column.null_count:
+            values = np.asarray(column)
+            if (high := int(values.max())) - (low := int(values.min())) < min(values.size, 1 << 20):
+                return cls._of_close_integers(values, low, high)
         encoded = pc.dictionary_encode(column)
         if isinstance(encoded, pa.ChunkedArray) and encoded.num_chunks > 1:  # Their union may outgrow short codes.
             encoded = encoded.cast(pa.dictionary(pa.int32(), encoded.type.value_type))
         encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-        codes = pc.fill_null(encoded.indices.cast(pa.int32()), -1).to_numpy()
+        indices = encoded.indices.cast(pa.int32())
+        codes = (pc.fill_null(indices, -1) if indices.null_count else indices).to_numpy()
         distinct = encoded.dictionary
         # Through text, a float32 0.2 becomes 0.2 and not 0.20000000298.
         levels = (
@@ -43,6 +48,17 @@ class Categories(NamedTuple):
         if len(levels) > _MOST_SHOWN and not pa.types.is_dictionary(column.type) and _is_tidy(distinct):
             return cls(codes, levels)
         return cls(codes, levels).renamed([tidy(level) for level in levels])
+
+    @classmethod
+    def _of_close_integers(cls, values: Array, low: int, high: int) -> "Categories":
+        """Their distances from the least are codes already, which is three times as quick as hashing them."""
+        codes, is_seen = np.empty(values.size, np.int32), np.full(high - low + 1, high - low < 2)
+        np.subtract(values, np.int64(low), out=codes, casting="unsafe")
+        for start in range(0, codes.size, 1 << 17):
+            if not is_seen.all():
+                is_seen[codes[start : start + (1 << 17)]] = True
+        levels = (np.flatnonzero(is_seen) + low).tolist()
+        return cls(codes if is_seen.all() else (np.cumsum(is_seen, dtype=np.int32) - 1)[codes], levels)
 
     def renamed(self, names: Sequence[Any]) -> "Categories":
         """Give each level a new name. Levels of one name merge, and those named `None` become missing."""

@@ -113,12 +113,14 @@ def _first_step(lines: Array, places: Array, weights: Array, near: Near, earlier
 
 
 @kernel(gain=25)
-def minimize_each(batch: Batch, near: Near, tol: float, out: Minima) -> None:
+def minimize_each(batch: Batch, near: Near, tol: float, polish: float, out: Minima) -> None:
     """`out` begins as zeros."""
     (n_problems, width), most = batch.chosen.shape, (batch.spans[:, 1] - batch.spans[:, 0]).max()
     stride = (most | 15) + 9  # Columns an odd number of cache lines apart do not evict each other.
-    lines, (labels, weights, offset, earlier) = np.empty((width + 1, stride)), np.empty((4, most))
+    lines, earlier = np.empty((width + 1, stride)), np.empty(most)
+    labels, weights, offset = np.empty(most), np.empty(most), np.empty(most)
     lines[0], places, zeros = 1.0, np.zeros(width + 1, np.intp), np.zeros(width + 1)
+    solved, n_solved = np.zeros(width + 1), 0
     for problem in range(n_problems):
         start, stop = batch.spans[problem, 0], batch.spans[problem, 1]
         rows, n_rows, theta = batch.rows[start:stop], stop - start, out.theta[problem]
@@ -142,17 +144,24 @@ def minimize_each(batch: Batch, near: Near, tol: float, out: Minima) -> None:
             if place >= near.gram.shape[1]:
                 out.center[problem, line - 1] = mean = _mean(values, own[1], total)
                 add_scaled(values, -mean, lines[0], n_rows)
-        if near.curvature.size:
-            root = _first_step(lines, places, own[1], near, earlier[:n_rows], theta)
-            if not root.size:
-                continue
-        else:
-            root = np.empty((0, 0))
-            theta[0] = np.log(events / (total - events)) - _mean(own[2], own[1], total)
         matrix, losses = Layout(lines[1:].reshape(-1), zeros, n_rows, width, stride, False), out.losses[problem]
-        has_errors = out.covariance.size > 0
-        polish = (1e-10 / n_rows) if has_errors else tol
-        count, _, root = descend(matrix, own, zeros, 0, tol, polish, root, earlier[:n_rows], has_errors, theta, losses)
+        has_errors, count, root = out.covariance.size > 0, 0, np.empty((0, 0))
+        goal = min(polish, 1e-10 / n_rows) if has_errors else polish
+        for is_warm in True, False:
+            if is_warm and near.curvature.size:
+                root = _first_step(lines, places, own[1], near, earlier[:n_rows], theta)
+            else:
+                # Problems tend to resemble each other, so the mean of those before is tried first.
+                theta[:], root = 0.0, np.empty((0, 0))
+                add_scaled(theta, is_warm / max(n_solved, 1), solved, width + 1)
+                theta[0] = np.log(events / (total - events)) - _mean(own[2], own[1], total)
+            count, _, root = descend(
+                matrix, own, zeros, 0, tol, goal, root, earlier[:n_rows], has_errors, theta, losses
+            )
+            if count:
+                add_scaled(solved[1:], 1.0, theta[1:], width)
+                n_solved += 1
+                break
         losses[count:] = 0.0
         for line in range(width + 1 if count and has_errors else 0):
             for other in range(line + 1):

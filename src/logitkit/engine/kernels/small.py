@@ -226,6 +226,7 @@ def descend(
         if not loss < np.inf:
             break
         goal, span, is_due = min(tol, polish) * loss, min(count - since, 6), not (may_wait or root.size)
+        is_due |= ends_with_hessian and count > 0 and hessian_cost < 0.85  # Newton's steps then cost least.
         if not is_due:
             if not root.size and count % 8 == 0:
                 _take_diagonal(matrix, curvature, ridge, first, means, scaling)

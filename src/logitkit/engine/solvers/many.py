@@ -41,18 +41,18 @@ def minimize_many(
     (count, width), sizes = batch.chosen.shape, np.diff(batch.spans).ravel()
     shapes = (width + 1,), (width,), (width + 1, width + 1), (min(accuracy.max_iter, _MOST_STEPS),), (2,)
     out = Minima(*(np.zeros((count * (with_errors or len(shape) == 1), *shape)) for shape in shapes))
-    tol = max(accuracy.tol, 1e-16)
+    tol, polish = max(accuracy.tol, 1e-16), max(min(accuracy.tol, accuracy.polish), 1e-16)
 
     def solve(span: tuple[int, int]) -> int:
         own = slice(*span)
         weights = batch.weights[own] if len(batch.weights) > 1 else batch.weights
         part = batch._replace(weights=weights, chosen=batch.chosen[own], spans=batch.spans[own])
         found = Minima(*(array[own] for array in out))
-        if call := minimize_each.ready(part, start, tol, found):
+        if call := minimize_each.ready(part, start, tol, polish, found):
             call()
         else:
             with np.errstate(all="ignore"):
-                _newton(part, start, tol, found)
+                _newton(part, start, polish, found)
         return span[1]
 
     cells = np.cumsum(sizes) * (width + 1)
@@ -88,7 +88,7 @@ def _newton(batch: Batch, start: Near, tol: float, out: Minima) -> None:
     else:
         out.theta[:, 0] = np.log(events / (total - events)) - np.vecdot(weights, offset) / total
     eta, active, is_proved = _times(X.mT, out.theta) + offset, np.arange(count), np.zeros(count, bool)
-    goal, is_open = np.minimum(tol, 1e-10 / n_rows if out.covariance.size else tol + 0 * n_rows), ~is_proved
+    goal, is_open = np.minimum(tol, 1e-10 / n_rows if out.covariance.size else np.ones(count)), ~is_proved
     for iteration in range(out.losses.shape[1]):
         losses, residuals, curvature = plain_terms(eta, labels)
         loss, gradient, inverse = (
