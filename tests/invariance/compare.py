@@ -50,7 +50,13 @@ def _excepted(change, case, model, other):
     if change in RECODING and is_dependent and case.has_strata:
         skipped |= {"contributions"}  # They are of single rows, which only their strata could show to be undetermined.
     if change is changes.term_order and is_dependent and case.has_strata and model.separated:
-        skipped |= {"evaluation", "probabilities", "averaged"}  # The prior cannot use a term that is dropped whole.
+        skipped |= {
+            "evaluation",
+            "probabilities",
+            "averaged",
+            "validation",
+            "by group",
+        }  # The prior cannot use a dropped term.
     if change in RECODING and _has_products(model):
         skipped |= {"vif"}  # As in car::vif, that of a term in an interaction follows the coding.
     if change is changes.weights and case.options["weight_type"] is None:

@@ -178,10 +178,11 @@ class _Groups:
         others = [
             text for text in said if text not in (*self.said, model.separation) and not text.startswith("Left out")
         ]
+        identical = [f"{listing(own)} are identical, and share one effect." for own in model.findings.repeated]
         troubles = {
             SEPARATED: model.separation or "",
             LACKING: self._lacking(model.encoder, model.classes),
-            REDUNDANT: describe_dependence(model) if model.redundant else "",
+            REDUNDANT: " ".join([describe_dependence(model)] * bool(model.redundant) + identical),
             OTHER: " ".join(others),
         }
         if any(troubles.values()):
