@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import structs
 
 from logitkit import progress
 from logitkit.arrays import EMPTY, Array
@@ -126,7 +127,7 @@ class _Bootstrap:
         if model.separated:
             self.troubles["were separated, and were scored with the weak prior's values."] += 1
         if len(model.redundant) > len(self.model.redundant):
-            self.troubles["did not determine some effect, as of a rare level, and were scored with it at 0."] += 1
+            self.troubles["did not determine some effect, as of a rare level, and scored its rows without it."] += 1
         return measures
 
     def _fit(self, resample: Training) -> Model:
@@ -137,9 +138,10 @@ class _Bootstrap:
         return without_penalty(model, resample, Options(cov=None, threads=self.options.threads)) if selection else model
 
     def _scores(self, model: Model) -> Array:
-        """Of the original rows."""
+        """Of the original rows. A level that the resample lacked must not pass for the reference."""
         rows, encoder = self.training.rows.whole, model.encoder
-        columns = rows.columns
+        columns, balanced = rows.columns, model.estimability.reference_free
+        model = model if balanced is None else structs.replace(model, estimates=balanced)
         if isinstance(encoder, TableEncoder) and model.selection:
             columns = encoder.encode(encoder.factor_values(rows.frame), rows.n_rows)
         elif isinstance(encoder, ArrayEncoder) and encoder.subset:
