@@ -94,6 +94,9 @@ def test_a_selected_model_keeps_its_rows_and_says_that_it_is_optimistic(tmp_path
     assert np.isfinite(model.predict_proba(data[["x", "kind"]])).all()
     for text in model.summary(), model.table(), model.table("csv"), model.report(data=data):
         assert "optimistic" in text
+    assert "rows of unstated origin" not in model.report(data=data)
+    with pytest.raises(lk.DataError, match="this model's validate"):
+        alone.report(validation=lk.fit(data, "y ~ x").validate(data, resamples=2))
     assert "optimistic" not in alone.summary()
 
 
@@ -129,6 +132,8 @@ def test_refit_has_the_whole_terms_that_the_lasso_kept():
     assert_allclose([model.coef, model.se], [alone.coef, alone.se], rtol=1e-6)
     assert (model.aic, model.bounds) == (pytest.approx(alone.aic), {"x": (0, 9)})
     assert "optimistic" in model.summary()
+    robust = {"cov": "HC1", "cluster": "firm"}
+    assert_allclose(lasso.refit(data, **robust).se, lk.fit(data.dropna(), "y ~ x + kind", **robust).se, rtol=1e-6)
     with pytest.raises(lk.DataError, match="no penalty"):
         alone.refit(data.dropna())
     with pytest.raises(lk.DataError, match="not the rows"):

@@ -142,10 +142,14 @@ def test_refusals():
         ({}, {"data": data[:150]}, "not the rows"),
         ({}, {"data": data, "resamples": 0}, "1 or more"),
         ({"cluster": "firm"}, {"data": data[["x", "y"]]}, "Give cluster="),
+        ({}, {"data": data, "weight": "n"}, "Did you mean 'weights'"),
         ({"solver": "gd", "max_iter": 1}, {"data": data}, "optimum"),
     ]:
         with pytest.raises(lk.DataError, match=message):
             lk.fit(data, "y ~ x", **options).validate(**arguments)
+    X, y = simulate(100, 3)
+    with pytest.raises(lk.DataError, match="cannot repeat"):
+        lk.LogisticRegressionCV(Cs=3, cv=3, scoring="accuracy").fit(X, y).model_.validate(X, y)
 
 
 def test_delong_interval_from_all_pairs():

@@ -122,16 +122,19 @@ def fit(
 
     `logitkit fit loans.csv 'default ~ balance + student * log(income)'`
     """
-    keywords = fit_keywords(locals())
+    given = dict(locals())
+    keywords = fit_keywords(given)
     pictures = {"fit": plot_fit, "loss": plot_loss, "path": plot_path, "validation": plot_validation}
     search = {"criterion": select, "direction": direction, "keep": keep, "p_value": p_value}
-    needs = {"--by": (by, table or plot_coefficient), "--select": (select, direction or keep or p_value is not None)}
-    for name, (given, is_needed) in needs.items():
-        if is_needed and not given:
-            raise typer.BadParameter("give it too, or leave out the options that go with it", param_hint=name)
+    owners = {"table": "by", "plot_coefficient": "by", "direction": "select", "keep": "select", "p_value": "select"}
+    for name in (name for name, owner in owners.items() if given[name] and not given[owner]):
+        raise typer.BadParameter(f"give --{owners[name]} too", param_hint=f"--{name.replace('_', '-')}")
     if by:
-        if any([report, test, holdout, validate, select, refit, *pictures.values()]):
-            raise typer.BadParameter("it writes with --save, --table and --plot-coefficient alone", param_hint="--by")
+        others = "report", "test", "holdout", "validate", "select", "refit", *map("plot_{}".format, pictures)
+        for name in filter(given.get, others):
+            raise typer.BadParameter(
+                "it takes one model, so leave it out, or --by", param_hint=f"--{name.replace('_', '-')}"
+            )
         plots = pairs(plot_coefficient, Path, "--plot-coefficient", "NAME=FILE, such as age=age.png")
         return fit_by_group(data, target, by, keywords | reading, save, table, plots, json)
     with running(), as_file(data) as path:

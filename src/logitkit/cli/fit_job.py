@@ -42,7 +42,15 @@ class FitJob(NamedTuple):
         )
         draws = self.keywords["alpha"] == "cv" or self.keywords["solver"] == "sgd"
         keywords = self.keywords | {"seed": 0} if (holdout or self.resamples) and not draws else self.keywords
-        rows = read_once(self.path, sort_keywords(self.target, keywords | reading)[0]) if is_used_again else self.path
+        errors = {name: keywords[name] for name in ("cov", "cluster")}
+        if self.refit:  # The errors are the refit's, but clusters also make the lasso's folds.
+            keywords = keywords | {"cov": "model"} | ({} if keywords["alpha"] == "cv" else {"cluster": None})
+        request = sort_keywords(self.target, keywords | reading)[0]
+        rows = (
+            read_once(self.path, request._replace(select=None) if self.refit else request)
+            if is_used_again
+            else self.path
+        )
         held_out, test_reading = None, reading
         if holdout:
             from logitkit.design.formula import target_of
@@ -58,7 +66,7 @@ class FitJob(NamedTuple):
         else:
             model = fit(rows, self.target, **keywords, **reading)
         again = reading | {"threads": keywords["threads"]}
-        penalized, model = model, model.refit(rows, **again) if self.refit else model
+        penalized, model = model, model.refit(rows, **again, **errors) if self.refit else model
         for name, file in self.pictures.items():  # The fit is first, since it refuses most models.
             if name != "fit":
                 getattr(model if name == "loss" else penalized, f"plot_{name}")(file)

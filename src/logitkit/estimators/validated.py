@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from msgspec import structs
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
@@ -172,6 +173,9 @@ class LogisticRegressionCV(LinearClassifier):
         which = int(np.argmin([own.mean.min() for own in scores]))
         fits = Fits(fits.training, replace(fits.options, l1_ratio=self._ratios[which]))
         self.model_, chosen = fits.validated(objective, self._alphas(order, objective), scores[which])
+        if self.scoring not in (None, "neg_log_loss") or self._ratios[1:]:
+            partial_record = structs.replace(self.model_.require_validation(), is_whole=False)
+            self.model_ = structs.replace(self.model_, validation=partial_record)
         self._set_estimates(self.model_.estimates)
         return self.Cs_[order[chosen]], self._ratios[which]
 

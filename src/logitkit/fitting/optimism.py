@@ -57,7 +57,9 @@ def validate(model: Fitted, data: Any, y: Any, resamples: int, seed: int, given:
     with progress.bar():
         bootstrap = _Bootstrap(model, data, y, seed or 0, given)
         apparent, optimism = bootstrap.run(resamples)
-    return pd.DataFrame({"apparent": apparent, "optimism": optimism, "corrected": apparent - optimism}, MEASURES)
+    table = pd.DataFrame({"apparent": apparent, "optimism": optimism, "corrected": apparent - optimism}, MEASURES)
+    table.attrs["loglik"] = model.loglik  # By this, the report knows whose table it is.
+    return table
 
 
 class _Bootstrap:
@@ -209,5 +211,10 @@ def _options_of(model: Fitted, threads: int | None) -> Options:
         settings |= {"alpha": penalty.alpha, "l1_ratio": penalty.l1_ratio, "standardize": penalty.standardize}
         settings["penalty_factors"] = (penalty.factors or None) if penalty.alpha or source.validation else None
     if tuning := source.validation:
+        if not tuning.is_whole:
+            raise DataError(
+                "This model was tuned by a scorer or over several l1_ratios, which resamples cannot repeat. Put the "
+                "estimator in scikit-learn's cross_validate, or tune with lk.fit(alpha='cv')."
+            )
         settings |= {"alpha": "cv", "alphas": tuning.trace.alphas, "cv": max(tuning.n_folds, 2), "cv_rule": tuning.rule}
     return Options(cov=None, threads=threads, **settings)

@@ -11,6 +11,7 @@ from logitkit.design.rows import Rows
 from logitkit.design.tally import Tally
 from logitkit.design.training import Training
 from logitkit.engine.source.parts import Whole
+from logitkit.errors import DataError
 from logitkit.model.prediction import linear_scores
 
 #: Up to so many observations are drawn one by one, which is many times quicker than a multinomial draw.
@@ -45,6 +46,11 @@ class Population(NamedTuple):
         kept = np.lexsort((weights, *(key[order] for key in keys[::-1]), labels))
         kept, pieces = kept[copies[kept] > 0], np.ceil(copies).astype(np.intp)
         if needs_single_rows:
+            if (count := int(pieces.sum())) > max(_MOST_DRAWS, kept.size):
+                raise DataError(
+                    f"To repeat the tuning, each of the {count:,} observations needs a row, and the limit is "
+                    f"{_MOST_DRAWS:,}. With so many, tuning adds next to no optimism, so fit with the chosen alpha."
+                )
             kept, copies = (
                 np.random.default_rng(seed).permutation(np.repeat(kept, pieces[kept])),
                 copies / pieces.clip(1),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import structs
 
 from logitkit import progress
+from logitkit.data.dataset import Roles
 from logitkit.design.subsets import with_terms
 from logitkit.design.training import Training
 from logitkit.errors import DataError, OptionError, suggestion, warn
@@ -62,7 +63,7 @@ def select(
         training = job.training(job.read())
         if training.is_sampled or training.n_clusters:
             warn("The search takes the rows as independent and equally sampled, so it may keep too many terms.")
-        forced = _forced(training, [keep] if isinstance(keep, str) else keep)
+        forced = _forced(training, [keep] if isinstance(keep, str) else keep or ())
         search = Search(criterion, direction, forced, float(p_value or 0.05))
         return fit_by_search(training, search, job.options, training.n_observations)
 
@@ -90,7 +91,11 @@ def fit_by_search(training: Training, search: Search, options: Options, n_observ
 def refit(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Model:
     if model.penalty is None:
         raise DataError("This model has no penalty to leave out. To fit other rows or terms, use lk.fit.")
-    options = Options(weight_type=model.weight_type, threads=given.pop("threads", None))
+    options = Options(weight_type=model.weight_type, cov=given.pop("cov", "model"), threads=given.pop("threads", None))
+    model.family.require(*options.features())
+    if (cluster := given.get("cluster")) is not None:
+        roles = {role: name for role, name in model.roles.items() if role != "groups"}
+        model = structs.replace(model, roles=roles | Roles(cluster=cluster).names())
     rows = training_rows(model, data, y, given)
     require_clusters(model, rows)
     # Rows that stayed together in the folds are no more independent in the errors.

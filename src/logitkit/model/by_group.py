@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from logitkit.arrays import Array
-from logitkit.data.tables.categories import Level, as_level_of, positions_of
+from logitkit.data.tables.categories import Level, as_level_of, positions_of, tidy
 from logitkit.design.encoder import INTERCEPT, TableEncoder, Variable
 from logitkit.design.target import Outcome
 from logitkit.errors import DataError, counted, listing
@@ -78,7 +78,8 @@ class GroupFits(Struct, frozen=True, eq=False, kw_only=True, dict=True):
 
     def __getitem__(self, key: Any) -> Model:
         # A date is a level by its text.
-        parts = [as_level_of(*own) for own in zip(key if isinstance(key, tuple) else [key], self.levels[0])]
+        given = key if isinstance(key, tuple) else [key]
+        parts = [as_level_of(tidy(own), example) for own, example in zip(given, self.levels[0])]
         group = self.numbers.get(key, self.numbers.get(parts[0] if len(self.by) == 1 else tuple(parts)))
         if group is None or (isinstance(key, tuple) and len(key) != len(self.by)):
             raise KeyError(f"There is no group {key!r}. Choose from {listing(self.numbers)}.")
@@ -147,12 +148,15 @@ class GroupFits(Struct, frozen=True, eq=False, kw_only=True, dict=True):
         keys, shown = [", ".join(map(str, own)) for own in self.levels], range(len(self))[:max_rows]
         title = f"{self.outcome.family.title} of {self.outcome.name} in {counted(len(self), 'group')} by {self.by_name}"
         event = "" if self.outcome.event is None else f" The event is {self.outcome.event!r}."
-        table = [["", "rows", *self.column_labels]]
-        table += [[keys[at], f"{self.row_counts[at]:,}", *map(number, self.estimates[at].tolist())] for at in shown]
+        table = [["", "rows", *self.column_labels, ""]]
+        for at in shown:
+            kinds = ", ".join(self.troubles.get(at, ()))
+            table.append([keys[at], f"{self.row_counts[at]:,}", *map(number, self.estimates[at].tolist()), kinds])
         hidden, notes = len(self) - len(shown), sorted(self.troubles.items())[:max_rows]
         parts = [
             paragraph(f"{title}.{event} {self.describe_troubles()}"),
-            aligned(table) + f"\n... and {hidden:,} more: see coef, or --json" * bool(hidden),
+            aligned(table, left=(0, len(table[0]) - 1))
+            + f"\n... and {hidden:,} more: see coef, or --json" * bool(hidden),
             "\n".join(paragraph(f"{keys[group]}: {' '.join(own.values())}") for group, own in notes),
         ]
         return "\n\n".join(filter(None, parts))

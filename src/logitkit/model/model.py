@@ -109,7 +109,10 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         return validate(self, data, y, resamples, seed, given)
 
     def refit(self, data: Any, y: Any = None, **given: Any) -> "Model":
-        """Fit the terms that a lasso kept to the training rows again, without the penalty."""
+        """Fit the terms that a lasso kept to the training rows again, without the penalty.
+
+        It also takes `cov` and `cluster`, as `fit` does.
+        """
         from logitkit.fitting.selection import refit
 
         return refit(self, data, y, given)

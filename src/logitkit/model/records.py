@@ -130,6 +130,8 @@ class Validation(Struct, frozen=True, eq=False):
     best: int
     simplest: int
     trace: Trace
+    #: Whether this curve was all of the tuning.
+    is_whole: bool = True
 
     @property
     def alpha(self) -> float:

@@ -132,6 +132,7 @@ class Validation(_Record):
     best: int
     simplest: int
     trace: Trace
+    is_whole: bool = True
 
 
 class Search(_Record):

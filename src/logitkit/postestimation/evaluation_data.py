@@ -21,7 +21,7 @@ from logitkit.design.scoring import Problem, UnscoredRows
 from logitkit.design.tally import shares_of_events
 from logitkit.design.target import Outcome
 from logitkit.engine.source.parts import Parts
-from logitkit.errors import DataError, listing
+from logitkit.errors import DataError, OptionError, listing, suggestion
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import plain_scores
 from logitkit.model.reading import columns_read, completed_roles, request_for, require_role_units
@@ -118,6 +118,9 @@ def _request(model: Fitted, data: Any, y: Any, given: dict[str, Any], used: tupl
         data, y = data
     y = str(y) if isinstance(y, int) else y
     roles = {role: source for role, source in given.items() if role in used and role != "target"}
+    known = [*(role for role in used if role != "target"), *FileOptions.__dataclass_fields__]
+    for name in given.keys() - set(known):
+        raise OptionError(f"There is no option {name!r} here. {suggestion(name, known)}")
     options = FileOptions(**{name: value for name, value in given.items() if name not in roles})
     return data, request_for(model, options, Roles(y, **roles), used)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,15 +33,22 @@ from .limits import training_limits
 
 def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> EvaluationData:
     """The rows, in any order, if they give the model's own counts and log-likelihood."""
-    rows = evaluation_data(model, data, y, given)
-    if model.selection and difference_from_training(model, rows):
-        complete = evaluation_data(with_scope(model), data, y, given).positions
-        rows = rows.take(np.flatnonzero(np.isin(rows.positions, complete)))
+    rows = as_selected(model, evaluation_data(model, data, y, given), data, y, given)
     if difference := difference_from_training(model, rows):
         raise DataError(f"These are not the rows that the model was fitted on: {difference}. Pass the training data.")
     if model.is_outdated:
         warn(OUTDATED)
     return _as_weighted_in_training(model, rows)
+
+
+def as_selected(model: Fitted, rows: EvaluationData, data: Any, y: Any, given: dict[str, Any]) -> EvaluationData:
+    """If this is the training data, without the rows that were incomplete for a term that selection left out."""
+    if model.selection and model.findings.dropped and not rows.is_sample and difference_from_training(model, rows):
+        with suppress(DataError):
+            complete = evaluation_data(with_scope(model), data, y, given)
+            fewer = rows.take(np.flatnonzero(np.isin(rows.positions, complete.positions)))
+            return rows if difference_from_training(model, fewer) else fewer
+    return rows
 
 
 def with_scope(model: Fitted) -> Fitted:

@@ -18,6 +18,7 @@ from logitkit.model.fitted import Fitted
 from logitkit.model.summary import facts
 from logitkit.postestimation.evaluation import within_strata
 from logitkit.postestimation.evaluation_data import EvaluationData, rows_or_sample
+from logitkit.postestimation.training_rows import as_selected
 from logitkit.text import number, printable
 
 from . import geometry, words
@@ -50,10 +51,10 @@ def report(
     concerns, figures, spreads = list(words.concerns(model)), None, None
     within = None
     if data is not None and "strata" in model.roles:  # A row has no probability of its own to draw.
-        rows = rows_or_sample(model, data, y, given)
+        rows = as_selected(model, rows_or_sample(model, data, y, given), data, y, given)
         spreads, within = column_spreads(sample(rows)), _within_strata(model, rows, held_out)
     elif data is not None:
-        rows = rows_or_sample(model, data, y, given)
+        rows = as_selected(model, rows_or_sample(model, data, y, given), data, y, given)
         spreads = column_spreads(few := sample(rows))
         figures = _performance(model, rows, held_out) | _effects(model, few, spreads, few is not rows)
         concerns += _row_concerns(model, rows, figures["curves"], figures["origin"].is_fitted)
@@ -65,7 +66,7 @@ def report(
         concerns=concerns,
         figures=figures,
         within_strata=within,
-        optimism=_optimism(validation),
+        optimism=_optimism(model, validation),
         loss=loss_chart([("loss", model)], most_points=300) if model.run.losses.size else None,
         path=model.validation and path_chart(model.validation.trace, model.alpha),
         validation=model.validation and validation_chart(model.validation),
@@ -77,12 +78,13 @@ def report(
     return html
 
 
-def _optimism(validation: Any) -> list[tuple[str, list[float]]]:
+def _optimism(model: Fitted, validation: Any) -> list[tuple[str, list[float]]]:
     names = {"auc": "AUC", "brier": "Brier score", "calibration_slope": "Calibration slope"}
     if validation is None:
         return []
-    if not hasattr(validation, "loc") or list(validation.index) != list(names):
-        raise OptionError("validation must be the table that the model's validate gives.")
+    is_table = hasattr(validation, "loc") and list(validation.index) == list(names)
+    if not is_table or validation.attrs.get("loglik", model.loglik) != model.loglik:
+        raise OptionError("validation must be the table that this model's validate gives.")
     return [(label, validation.loc[name].tolist()) for name, label in names.items()]
 
 

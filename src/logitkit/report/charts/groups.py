@@ -34,7 +34,7 @@ def plot_coefficient(fits: GroupFits, name: str, path: FilePath | None, ax: "Axe
         if is_crowded:
             ax.hlines(places + 1, limits["lower"], limits["upper"], COLORS[5], linewidth=0.5, rasterized=True)
             ax.plot(coef[shown], places + 1, ".", color=COLORS[0], markersize=3, rasterized=True)
-            ax.set_ylabel(label(f"{shortened(fits.by_name)}, ranked"))
+            ax.set_ylabel(f"rank among {counted(shown.size, 'group')}")
         else:
             keys = [", ".join(map(str, fits.levels[at])) for at in shown]
             draw_levels(ax, keys, [Series("", places, coef[shown], COLORS[0], "dots", *limits.values())])
