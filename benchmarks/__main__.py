@@ -4,7 +4,19 @@ from importlib import import_module
 
 import logitkit
 
-SUITES = ["first", "exact", "descent", "inference", "many", "penalties", "scale", "clicks", "everyday", "checks"]
+SUITES = [
+    "first",
+    "exact",
+    "descent",
+    "inference",
+    "many",
+    "absorbed",
+    "penalties",
+    "scale",
+    "clicks",
+    "everyday",
+    "checks",
+]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Time logitkit beside its peers.")
 parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of {SUITES} or gpu; by default all but that")

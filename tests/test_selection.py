@@ -175,7 +175,7 @@ def test_screen_matches_r():
 )
 def test_each_candidate_is_as_if_alone(base, options):
     data = stores(600)
-    data = data.assign(rare=(data.y == 1) & (data.index < 9), sparse=data.o.mask(data.index % 17 == 0))
+    data = data.assign(rare=(data.y == 1) & (data.index < 9), sparse=data.w.mask(data.index % 17 == 0))
     candidates = ["year", "gappy", "kind", "rare", "cr(year, df=3)", "x * kind"]
     found = lk.screen(data, base, candidates, **options)
     assert found.term.unique().tolist() == candidates

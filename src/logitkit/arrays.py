@@ -108,6 +108,15 @@ def group_sums(codes: Any, values: Any, n_groups: int) -> Any:
     return xp.astype(codes == xp.arange(n_groups, device=codes.device)[:, None], values.dtype) @ values
 
 
+def sorted_rows(codes: Array, n_groups: int) -> tuple[Array, Array]:
+    """The rows by group, and each group's start and stop among them. Transposing a sparse matrix is a counting sort."""
+    from scipy.sparse import csr_array
+
+    entries = np.ones(codes.size, bool), codes.astype(np.int32, copy=False), np.arange(codes.size + 1, dtype=np.int32)
+    by_group = csr_array(entries, (codes.size, n_groups)).tocsc()
+    return by_group.indices, np.column_stack([by_group.indptr[:-1], by_group.indptr[1:]]).astype(np.intp)
+
+
 def float_values(data: Any) -> Array | None:
     """The values of a pandas frame, if it holds floats alone."""
     if "pandas" not in sys.modules or type(data) is not sys.modules["pandas"].DataFrame or not len(data):

@@ -98,6 +98,9 @@ def fit(
     ] = None,
     separation: Annotated[Literal["shrink", "raise"], option("Model", "What to do if no maximum exists.")] = "shrink",
     firth: shared.Firth = False,
+    bias_correction: Annotated[
+        bool, option("Model", "Correct the slopes beside absorbed factors.", "--bias-correction")
+    ] = False,
     cov: Annotated[
         Literal["model", "HC0", "HC1", "HC3", "none"], option("Model", "The kind of standard errors.")
     ] = "model",

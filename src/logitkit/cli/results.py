@@ -104,6 +104,11 @@ def model_as_json(model: "Model") -> dict[str, Any]:
         thresholds, names = model.threshold_columns()
         by_name = [dict(zip(names, own.tolist())) for own in thresholds.values()]
         tables |= {"classes": model.classes, "thresholds": by_name[0], "threshold_se": by_name[1]}
+    if absorbed := model.absorbed:
+        counts = zip(absorbed.factors.items(), absorbed.n_separated)
+        tables["absorbed"] = {
+            name: {"n_levels": len(own.counts), "n_separated": count} for (name, own), count in counts
+        }
     return {
         "target": model.outcome.name,
         "event": model.event,

@@ -64,7 +64,7 @@ def screen(
         from logitkit.fitting.screening import screen
 
         check_outputs([output], [*local_files(path, reading), *filter(None, [matrix])])
-        keywords |= {"reference": references(reference), **reading}
+        keywords |= {"reference": references(reference), "cluster": cluster or None, **reading}
         found = screen(path, base, _mapped(matrix) if matrix else candidates or None, **keywords)
         columns = {"name": found.index.tolist()} | {name: own.tolist() for name, own in found.items()}
         if output:

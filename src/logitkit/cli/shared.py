@@ -35,7 +35,7 @@ Multinomial = Annotated[
 ]
 Ordinal = Annotated[bool, option("Model", "Fit proportional odds to ordered grades.", "--ordinal")]
 Firth = Annotated[bool, option("Model", "Give Firth's bias-reduced estimate.", "--firth")]
-Cluster = Annotated[str | None, option("Model", "The column of clusters, for cluster-robust errors.")]
+Cluster = Annotated[list[str] | None, option("Model", "The column of clusters, for robust errors; twice for two ways.")]
 Threads = Annotated[int | None, option("Solver", "By default, all cores.")]
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from logitkit.arrays import Array
 from logitkit.engine.source.parts import Parts
+from logitkit.errors import OptionError
 
 from . import checks
 from .columns import Columns
@@ -27,8 +28,23 @@ class Roles(NamedTuple):
     #: Rows that belong together: for standard errors and folds, and for folds alone.
     cluster: Any = None
     groups: Any = None
+    #: For errors that are clustered in two ways.
+    second_cluster: Any = None
     #: The matched sets of a conditional model.
     strata: Any = None
+
+    def in_two_ways(self) -> "Roles":
+        """Take apart a `cluster` that is a list of names or of arrays."""
+        ways = self.cluster
+        if (
+            not isinstance(ways, list | tuple)
+            or not 0 < len(ways) <= 3
+            or not all(hasattr(own, "__len__") for own in ways)
+        ):
+            return self
+        if len(ways) > 2:
+            raise OptionError("Errors can be clustered in one or two ways. Give cluster at most two columns.")
+        return self._replace(cluster=ways[0], second_cluster=ways[1] if ways[1:] else None)
 
     def given(self) -> dict[str, Any]:
         return {role: source for role, source in zip(self._fields, self) if source is not None}

@@ -186,6 +186,17 @@ class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_fie
             node.learnt for factor in self.factors.values() for node in factor.expression.walk()
         )
 
+    def with_only(self, terms: list[Term]) -> "TableEncoder":
+        """With these terms, and only the factors and variables that they use."""
+        factors = {name: self.factors[name] for term in terms for name in term.factors}
+        used = {name for factor in factors.values() for name in factor.expression.variables}
+        unused = set(self.variable_names()) - used
+        notes = (
+            {name: text for name, text in own.items() if name not in unused}
+            for own in (self.units, self.decimals, self.labels)
+        )
+        return TableEncoder([own for own in self.variables if own.name in used], factors, terms, *notes)
+
     def is_flag(self, term: Term) -> bool:
         """Whether the term only says that a variable is missing."""
         return self.factors[term.factors[0]].expression.operation == "missing"

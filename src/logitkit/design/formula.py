@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from logitkit.data.tables.table import Table, in_formula
 from logitkit.errors import DataError, warn
 
-from .expression import Expression, column, parse_expression
+from .expression import SETTINGS, Expression, column, parse_expression
 from .tokens import Token, plain_punctuation, tokens
 
 MAX_FACTORS_IN_A_TERM, MAX_TERMS = 8, 100_000
@@ -29,6 +29,8 @@ class Formula(NamedTuple):
     #: The order that `C(target, levels=...)` gives, and the column in `strata()`.
     target_order: Sequence[Any] = ()
     strata: str | None = None
+    #: The factors after a bar. They are last in `factors`, and in no term.
+    absorbed: Sequence[str] = ()
 
 
 def has_strata(text: str) -> bool:
@@ -37,6 +39,11 @@ def has_strata(text: str) -> bool:
     return sides is not None and bool(
         re.search(r"(?<![\w.])strata\(", re.sub("`[^`]*`", "", plain_punctuation(sides[1])))
     )
+
+
+def has_absorbed(text: str) -> bool:
+    sides = _split(text)
+    return sides is not None and Token("|") in tokens(sides[1])
 
 
 def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> Formula:
@@ -73,10 +80,45 @@ def parse_formula(text: str | None, table: Table, reserved: Collection[str]) -> 
             trials,
             order,
         )
-    formula = _without_strata(Formula(target, name, *_parse_terms(right_side, others, table), trials, order))
+    found = list(tokens(right_side))
+    bar = found.index(Token("|")) if Token("|") in found else len(found)
+    absorbed = _absorbed(found[bar + 1 :], right_side, table) if found[bar:] else []
+    others = [name for name in others if not any(name in own for own in absorbed)]
+    terms = _parse_terms(found[:bar] or [Token("1")] * bool(absorbed), right_side, others, table)
+    formula = _with_absorbed(_without_strata(Formula(target, name, *terms, trials, order)), absorbed)
+    for variable in (variable for own in absorbed for variable in own if variable in in_target):
+        raise DataError(f"The target {variable!r} is among the absorbed factors. Remove it from there.")
     if target and target in formula.factors.values():
         raise DataError(f"The target {name!r} is on both sides of the formula. Remove it from the right.")
     return formula
+
+
+def _absorbed(found: list[Token], text: str, table: Table) -> list[tuple[str, ...]]:
+    """The columns of each factor. As in fixest, ^ crosses them too."""
+    plain = [Token(":") if own == Token("^") else own for own in found]
+    factors, terms, _ = _parse_terms(plain, text, [], table) if found else ({}, [], True)
+    inner = {
+        name: own.arguments[0] if own.operation == "C" and not any(own.settings.values()) else own
+        for name, own in factors.items()
+    }
+    if not terms or any(own.operation != "column" for own in inner.values()):
+        raise DataError(
+            f"After its bar, {text.strip()!r} takes columns and their crossings, such as person + firm:year."
+        )
+    return list(
+        {frozenset(own): own for own in (tuple(str(inner[name].value) for name in term) for term in terms)}.values()
+    )
+
+
+def _with_absorbed(formula: Formula, absorbed: list[tuple[str, ...]]) -> Formula:
+    factors, names = dict(formula.factors), []
+    for columns in absorbed:
+        parts = [Expression("C", [column(name)], settings=dict(SETTINGS["C"])) for name in columns]
+        name, expression = ":".join(columns), parts[0] if len(parts) == 1 else Expression("cross", parts)
+        while factors.setdefault(name, expression) != expression:
+            name = f"C({name})"
+        names.append(name)
+    return formula._replace(factors=factors, absorbed=names)
 
 
 def _without_strata(formula: Formula) -> Formula:
@@ -174,10 +216,9 @@ def _expanded(algebra: str, others: tuple[str, ...]) -> list[tuple[str, ...]] | 
 
 
 def _parse_terms(
-    text: str, others: list[str], table: Table
+    found: list[Token], text: str, others: list[str], table: Table
 ) -> tuple[dict[str, Expression], list[tuple[str, ...]], bool]:
     """Formulaic does the algebra of terms alone, on a symbol for each factor."""
-    found = list(tokens(text))
     strata = {name for own in found if own.factor and own.factor.operation == "strata" for name in own.factor.variables}
     others = [name for name in others if name not in strata]
     known = {name: column(name) for name in others} | {own.text: own.factor for own in found if own.factor}
@@ -196,7 +237,7 @@ def _parse_terms(
         ) from None
     if parsed is None:
         raise DataError(
-            f"The formula {text.strip()!r} has several parts. Write one sum of terms, without | or a second ~."
+            f"The formula {text.strip()!r} has several parts. Write one sum of terms, with at most one bar and one ~."
         )
     _check_tokens(found, table)
     terms = [tuple(names.get(factor, "") for factor in term) for term in parsed if term != ("1",)]

@@ -1,5 +1,6 @@
 """The variables of a model for some rows, and the value of an expression on them."""
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from logitkit.arrays import Array
-from logitkit.data.tables.categories import Categories, as_level_of
+from logitkit.data.tables.categories import Categories, as_level_of, crossed
 from logitkit.engine.source.parts import Parts, Whole
 from logitkit.errors import DataError
 
@@ -48,7 +49,10 @@ class Frame:
             self.values[name], self.filled[name] = np.where(missing, np.float64(filler), values), missing
 
     def categories(self, expression: Expression) -> Categories:
-        """The value of a bare category or of `C(...)`."""
+        """The value of a bare category, of `C(...)`, or of a crossing of those."""
+        if expression.operation == "cross":
+            found = crossed([self.categories(own) for own in expression.arguments])
+            return found._replace(levels=[*map(crossing_name, found.levels)])
         inner = expression.arguments[0] if expression.operation == "C" else expression
         if inner.operation == "column" and isinstance(values := self.values[str(inner.value)], Categories):
             return values
@@ -133,3 +137,12 @@ def text_comparison(expression: Expression) -> tuple[Expression, Any] | None:
             if one.operation == "column" and other.operation == "constant" and isinstance(other.value, str):
                 return one, other.value
     return None
+
+
+def crossing_name(levels: tuple[Any, ...]) -> str:
+    return ":".join(str(as_level_of(own, "")).replace("\\", "\\\\").replace(":", "\\:") for own in levels)
+
+
+def crossing_parts(name: str) -> list[str]:
+    """The inverse of `crossing_name`, as text."""
+    return [re.sub(r"\\(.)", r"\1", own, flags=re.S) for own in re.findall(r"(?:\\.|[^:\\])+", name, re.S)]

@@ -145,7 +145,7 @@ def learn_factors(
     shaped = {
         name: own
         for name, own in expressions.items()
-        if own.operation in ("C", "poly", "bs", "cr") or _is_bare_category(own, schema)
+        if own.operation in ("C", "cross", "poly", "bs", "cr") or _is_bare_category(own, schema)
     }
     found = frames.fold(lambda part: {name: _shape(own, *part) for name, own in shaped.items()}) if shaped else {}
     known = frames.first(lambda part: _levels(part[0])) or {}
@@ -155,7 +155,7 @@ def learn_factors(
             used = frames.fold(partial(_used_buckets, factor=Factor(expression)), np.union1d)
             factors[name] = Factor(expression, buckets=used.tolist())
             continue
-        if expression.operation != "C" and not _is_bare_category(expression, schema):
+        if expression.operation not in ("C", "cross") and not _is_bare_category(expression, schema):
             width = int(found[name].low) if name in found else None
             factors[name] = Factor(
                 expression, None, width - 1 if width and expression.operation == "cr" else 0, [], width
@@ -202,7 +202,7 @@ def _is_bare_category(expression: Expression, schema: Schema) -> bool:
 
 def _shape(expression: Expression, frame: Frame, weights: Array | None) -> Any:
     """A category's summed weight by level, or a basis's width."""
-    if expression.operation in ("C", "column"):
+    if expression.operation in ("C", "cross", "column"):
         categories = frame.categories(expression)
         totals = categories.totals(weights).astype(float)
         # A variable's levels are the same in every part.

@@ -14,7 +14,7 @@ from logitkit.errors import DataError
 
 from .encoder import ArrayEncoder
 from .levels import with_common_levels
-from .rows import CLUSTER, Rows, read_roles
+from .rows import CLUSTER, SECOND_CLUSTER, Rows, read_roles
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
 from .training import Training, require_size
@@ -27,7 +27,9 @@ def matrix_training(
     parts = datasets.map(_read).kept()
     datasets.release()
     if roles.keys() & {"cluster", "groups"} and not parts.is_whole:
-        parts = with_common_levels(parts, [CLUSTER], lambda _, cells: Categories(np.arange(len(cells)), cells))
+        parts = with_common_levels(
+            parts, [CLUSTER, SECOND_CLUSTER], lambda _, cells: Categories(np.arange(len(cells)), cells)
+        )
     widths, first_indices, tally = parts.fold(_summary)
     if not tally.n_rows:
         raise DataError("The data has no rows.")

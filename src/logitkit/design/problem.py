@@ -3,14 +3,13 @@
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.engine.families.base import Family
 from logitkit.engine.matrix.arrange import arrange
-from logitkit.engine.matrix.base import Matrix
 from logitkit.engine.objective.layout import ParameterLayout
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.source.base import Source
@@ -35,7 +34,7 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
     if training.rows.is_whole:
         rows = training.rows.whole
         matrix, order, center = arrange(rows.columns.dense, rows.columns.sparse, rows.weights, centered, workers)
-        source = MemorySource.cut(family.prepared(_block(rows, matrix, weighting)), workers)
+        source = MemorySource.cut(family.prepared(block_of(rows, matrix, weighting)), workers)
         positions = rows.columns.positions
     else:
         source, order, center, positions = _parted(training, family, weighting, centered, workers)
@@ -47,9 +46,11 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
     return Objective.unpenalized(source, family, layout, np.array(counts), training.intercept)
 
 
-def _block(rows: Rows, matrix: Matrix, weighting: _Weighting) -> Block:
+def block_of(rows: Rows, matrix: Any, weighting: _Weighting) -> Block:
     values, weights, (weight_unit, class_factors) = rows.values, rows.weights, weighting
-    extras: dict[str, Array] = {role: values[role] for role in ("cluster", "strata") if role in values}
+    extras: dict[str, Array] = {
+        role: values[role] for role in ("cluster", "second_cluster", "strata") if role in values
+    }
     if class_factors is not None:
         extras["copies"] = values["weights"] / class_factors[rows.labels]
     elif weight_unit is None and "weights" in values:
@@ -79,4 +80,4 @@ def _parted(
 
 
 def _placed_block(rows: Rows, first_row: int, column_layout: "ColumnLayout", weighting: _Weighting) -> Block:
-    return replace(_block(rows, column_layout.matrix(*rows.columns[:2]), weighting), first_row=first_row)
+    return replace(block_of(rows, column_layout.matrix(*rows.columns[:2]), weighting), first_row=first_row)

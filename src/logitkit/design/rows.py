@@ -18,7 +18,7 @@ from .target import merge_spellings, target_categories
 from .variables import read_variables, variable_kinds
 
 #: The keys of the target and of the clusters among the categories, whose other keys are the variables' names.
-TARGET, CLUSTER = 0, 1
+TARGET, CLUSTER, SECOND_CLUSTER = 0, 1, 2
 
 
 class Notations(NamedTuple):
@@ -47,6 +47,7 @@ class Rows(NamedTuple):
     notations: Notations = Notations()
     #: Where they stood among the rows that were read, unless they are all of those.
     positions: Array | None = None
+    second_clusters: Categories | None = None
 
     @property
     def n_rows(self) -> int:
@@ -55,6 +56,7 @@ class Rows(NamedTuple):
     @property
     def categories(self) -> dict[Any, Categories]:
         every: dict[Any, Any] = {**self.frame.values, TARGET: self.classes, CLUSTER: self.clusters}
+        every[SECOND_CLUSTER] = self.second_clusters
         return {key: own for key, own in every.items() if isinstance(own, Categories)}
 
     @property
@@ -62,7 +64,7 @@ class Rows(NamedTuple):
         """With the numbers of the clusters and of the strata."""
         if self.clusters is self.strata is None:
             return self.values
-        groupings = {"cluster": self.clusters, "strata": self.strata}.items()
+        groupings = {"cluster": self.clusters, "second_cluster": self.second_clusters, "strata": self.strata}.items()
         return self.values | {role: np.where(own.codes < 0, np.nan, own.codes) for role, own in groupings if own}
 
     @property
@@ -73,7 +75,10 @@ class Rows(NamedTuple):
         values = {name: changed.get(name, own) for name, own in self.frame.values.items()}
         frame = Frame(self.n_rows, values, dict(self.frame.filled))
         return self._replace(
-            frame=frame, classes=changed.get(TARGET, self.classes), clusters=changed.get(CLUSTER, self.clusters)
+            frame=frame,
+            classes=changed.get(TARGET, self.classes),
+            clusters=changed.get(CLUSTER, self.clusters),
+            second_clusters=changed.get(SECOND_CLUSTER, self.second_clusters),
         )
 
     def encoded(self, columns: Columns, labels: Array, keeps_frame: bool = False) -> "Rows":
@@ -100,6 +105,7 @@ class Rows(NamedTuple):
             self.columns.take(rows),
             self.labels[rows] if self.labels.size else self.labels,
             positions=rows if self.positions is None else self.positions[rows],
+            second_clusters=self.second_clusters and self.second_clusters.take(rows),
         )
 
     def __sizeof__(self) -> int:
@@ -120,7 +126,10 @@ def read_roles(dataset: Dataset, known_classes: Sequence[Any] = (), as_written: 
     else:
         classes = _read_categories(dataset, "the target", roles.target, known_classes, as_written)
         classes = merge_spellings(classes) if dataset.table and not as_written else classes
-    return Rows(Frame(dataset.n_rows, {}), classes, values, clusters, dataset.where, read_strata(dataset))
+    rows = Rows(Frame(dataset.n_rows, {}), classes, values, clusters, dataset.where, read_strata(dataset))
+    if roles.second_cluster is None:
+        return rows
+    return rows._replace(second_clusters=_read_categories(dataset, "cluster", roles.second_cluster, (), as_written))
 
 
 def read_strata(dataset: Dataset) -> Categories | None:

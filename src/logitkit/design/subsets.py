@@ -27,17 +27,8 @@ def with_flags(encoder: TableEncoder, terms: Collection[int]) -> list[int]:
 def sub_encoder(training: Training, terms: Collection[int]) -> TableEncoder:
     encoder = training.table_encoder
     kept = [tuple(encoder.terms[at].factors) for at in with_flags(encoder, terms)]
-    factors = {name: encoder.factors[name] for term in kept for name in term}
-    used = {name for factor in factors.values() for name in factor.expression.variables}
-    unused = set(encoder.variable_names()) - used
-    notes = (
-        {name: text for name, text in own.items() if name not in unused}
-        for own in (encoder.units, encoder.decimals, encoder.labels)
-    )
     has_constant = training.intercept or training.outcome.family.needs_intercept is not None
-    return TableEncoder(
-        [own for own in encoder.variables if own.name in used], factors, coded(kept, factors, has_constant), *notes
-    )
+    return encoder.with_only(coded(kept, encoder.factors, has_constant))
 
 
 def with_terms(training: Training, terms: Collection[int]) -> Training:

@@ -18,7 +18,7 @@ from .expression import Expression, column
 from .formula import Formula, parse_formula
 from .frame import Frame
 from .levels import with_common_levels
-from .rows import CLUSTER, TARGET, Notations, Rows, read_roles
+from .rows import CLUSTER, SECOND_CLUSTER, TARGET, Notations, Rows, read_roles
 from .target import merge_spellings
 from .training import TableOptions
 from .variables import Kind, read_variables, variable_kinds
@@ -140,7 +140,7 @@ def read_table(datasets: Parts[Dataset], options: TableOptions) -> ReadTable:
         warn(caution)
     if not parts.is_whole:
         parts = with_common_levels(
-            parts, {*schema.kinds, TARGET, CLUSTER}, partial(_named_levels, plan=plan, schema=schema)
+            parts, {*schema.kinds, TARGET, CLUSTER, SECOND_CLUSTER}, partial(_named_levels, plan=plan, schema=schema)
         )
     return ReadTable(plan, schema, parts, notations)
 
@@ -185,6 +185,7 @@ def _named_levels(key: Any, cells: list[Any], plan: Plan, schema: Schema) -> Cat
     sources = {
         TARGET: plan.roles.target,
         CLUSTER: plan.roles.groups if plan.roles.cluster is None else plan.roles.cluster,
+        SECOND_CLUSTER: plan.roles.second_cluster,
     }
     name = _column_name(sources.get(key, key))
     levels = comparable(cells if name is None else schema.type_cells(name, cells), str(name))

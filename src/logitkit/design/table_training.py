@@ -17,6 +17,7 @@ from .formula import Formula, code_terms
 from .frame import Frame
 from .learning import checked_factor_values, learn_factors, learn_variables
 from .missing import Gaps, check_gaps, count_gaps, usable_rows
+from .panel import with_absorbed_codes
 from .rows import TARGET, Rows
 from .table_reading import ReadTable
 from .tally import Tally, labels_of
@@ -56,14 +57,27 @@ def table_training(
     factors = learn_factors(parts, frames, formula.factors | flags, schema, plan.categorical, reference, size)
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     outcome.family.require(*["intercept=False"] * (not intercept))
-    intercept = intercept or outcome.family.needs_intercept is not None  # Thresholds or strata stand in for it.
+    # Thresholds, strata or absorbed factors stand in for it.
+    intercept = intercept or outcome.family.needs_intercept is not None or bool(formula.absorbed)
     encoder = TableEncoder(variables, factors, coded(terms, factors, intercept), *notations, schema.labels)
+    whole = None
+    if formula.absorbed:
+        whole = structs.replace(
+            encoder, terms=encoder.terms + [Term([name], [{name: False}]) for name in formula.absorbed]
+        )
+        encoder = encoder.with_only(encoder.terms)
     require_size(encoder, outcome)
     _check_columns(encoder, intercept)
     is_plain = all(len(term) == 1 for term in terms) and all(
         each.operation == "column" for each in formula.factors.values()
     )
-    encode = partial(_encoded, encoder=encoder, outcome=outcome, keeps_frame=not within_memory)
+    encode = partial(
+        _encoded,
+        encoder=encoder,
+        outcome=outcome,
+        keeps_frame=not within_memory,
+        absorbed={name: factors[name] for name in formula.absorbed},
+    )
     rows = (within_memory(parts, encoder) if within_memory else parts).map(encode)
     is_cheap = is_plain and not flags and tally.n_rows == gaps.n_rows
     training = Training(
@@ -76,10 +90,15 @@ def table_training(
         intercept and outcome.family.needs_intercept is not False,
         dropped,
         is_cheap=is_cheap,
+        absorbed=whole,
     )
     if formula.strata:
         training = training._replace(
-            strata=parts.first(lambda own: own.strata and Strata.of(own.strata, labels_of(outcome, own), own.clusters))
+            strata=parts.first(
+                lambda own: (
+                    own.strata and Strata.of(own.strata, labels_of(outcome, own), [own.clusters, own.second_clusters])
+                )
+            )
         )
     return training.with_frames(frames)
 
@@ -130,6 +149,8 @@ def _check_columns(encoder: TableEncoder, intercept: bool) -> None:
             raise DataError(f"Two of the model's columns would be named {name!r}. Rename the table's column.")
 
 
-def _encoded(rows: Rows, encoder: TableEncoder, outcome: Outcome, keeps_frame: bool) -> Rows:
+def _encoded(
+    rows: Rows, encoder: TableEncoder, outcome: Outcome, keeps_frame: bool, absorbed: dict[str, Factor]
+) -> Rows:
     columns = encoder.encode(checked_factor_values(encoder, rows.frame, rows.where), rows.frame.n_rows)
-    return rows.encoded(columns, labels_of(outcome, rows), keeps_frame)
+    return with_absorbed_codes(rows.encoded(columns, labels_of(outcome, rows), keeps_frame), rows.frame, absorbed)

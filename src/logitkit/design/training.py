@@ -13,7 +13,7 @@ from logitkit.data.tables.categories import Categories, Level
 from logitkit.engine.source.parts import Parts
 from logitkit.errors import DataError, counted, listing
 
-from .encoder import ArrayEncoder, TableEncoder
+from .encoder import ArrayEncoder, Factor, TableEncoder
 from .frame import Frame
 from .rows import Rows
 from .tally import Tally
@@ -79,12 +79,12 @@ class Strata(Struct, frozen=True):
     examples: list[Level]
 
     @classmethod
-    def of(cls, strata: Categories, labels: Array, clusters: Categories | None) -> "Strata":
+    def of(cls, strata: Categories, labels: Array, ways: list[Categories | None]) -> "Strata":
         sizes, n_cases = strata.totals(), strata.totals(labels)
         idle = np.flatnonzero((sizes > 0) & ((n_cases == 0) | (n_cases == sizes)))
         if not (n_used := int(np.count_nonzero(sizes)) - idle.size):
             raise DataError("No stratum has both a row with the event and one without. Check the column in strata().")
-        if clusters is not None:
+        for clusters in filter(None, ways):
             of_stratum = np.empty(sizes.size, np.intp)
             of_stratum[strata.codes] = clusters.codes
             for row in np.flatnonzero(of_stratum[strata.codes] != clusters.codes)[:1]:
@@ -126,6 +126,13 @@ class Training(NamedTuple):
     strata: Strata | None = None
     #: Whether a part costs next to nothing to make again, as when its columns are stored just as they were read.
     is_cheap: bool = True
+    #: With absorbed factors, an encoder that also has a last term for each. The rows' values then hold their codes.
+    absorbed: TableEncoder | None = None
+
+    @property
+    def absorbed_factors(self) -> dict[str, Factor]:
+        terms = self.absorbed.terms[len(self.table_encoder.terms) :] if self.absorbed else []
+        return {term.name: self.absorbed.factors[term.name] for term in terms if self.absorbed}
 
     @property
     def table_encoder(self) -> TableEncoder:
@@ -134,7 +141,7 @@ class Training(NamedTuple):
 
     @property
     def shows_intercept(self) -> bool:
-        return self.intercept and self.outcome.family.needs_intercept is None
+        return self.intercept and not self.absorbed and self.outcome.family.needs_intercept is None
 
     @property
     def is_sampled(self) -> bool:

@@ -14,7 +14,7 @@ from logitkit.errors import warn
 from logitkit.inference.estimate import Estimate, null_loss
 from logitkit.model.cautions import describe_inflation
 from logitkit.model.model import Model
-from logitkit.model.records import Estimability, Findings, Goodness, Method, Penalty, Run, StandardErrors, Validation
+from logitkit.model.records import Estimability, Findings, Goodness, Method, Run, StandardErrors, Validation
 
 from .estimability import estimability_of
 
@@ -35,12 +35,8 @@ def model_of(
     estimability: Estimability | None = None,
 ) -> Model:
     """`objective` is that of all the rows, without a penalty. A descent method gives its own last three arguments."""
-    training, options, penalty = fits.training, fits.options, None
-    method: Method = "firth" if options.firth else "shrunk" if found.separation else "mle"
-    if options.is_penalized:
-        standardize = options.standardize if options.standardize == "auto" else bool(options.standardize)
-        alpha, method = validation.alpha if validation else float(options.alpha), "penalized"
-        penalty = Penalty(alpha, standardize, float(options.l1_ratio), fits.plan.named_factors())
+    training, options, penalty = fits.training, fits.options, fits.plan.record(validation.alpha if validation else None)
+    method: Method = "penalized" if penalty else "firth" if options.firth else "shrunk" if found.separation else "mle"
     n_columns, parameters = training.encoder.n_columns, found.user_estimates(centered=options.is_penalized)
     run = run or Run("auto", True, np.array(found.result.losses) / found.whole.total_weight)
     model = Model(

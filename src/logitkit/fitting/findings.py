@@ -70,7 +70,7 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
         probe = found.separation.probe
         untouched = objective.reweighted(lambda block: block.row_weights * ~probe.moves(objective, block).any(axis=1))
         n_all, n_left, n_untouched = (
-            count_observations(own, training.weights_are_counts)[0] for own in (objective, found.objective, untouched)
+            count_observations(own, training.weights_are_counts) for own in (objective, found.objective, untouched)
         )
         counts = max(n_all - n_left, 0.0), n_left, max(n_left - n_untouched, 0.0)
     return structs.replace(findings, separated=separated, separation=causes, opposed=opposed, separated_rows=counts)

@@ -38,6 +38,7 @@ def fit(
     standardize: bool | Literal["auto"] = "auto",
     separation: Literal["shrink", "raise"] = "shrink",
     firth: bool = False,
+    bias_correction: bool = False,
     cov: Literal["model", "HC0", "HC1", "HC3"] | None = "model",
     cluster: Any = None,
     reference: Mapping[str, Any] | Literal["most_frequent"] | None = None,
@@ -69,6 +70,7 @@ def fit(
         target: With a table, a formula such as `"default ~ balance + student"`, or a column's name, which means
             "on all the others". With an array, one value for each row. A LIBSVM file brings its own.
             A term `strata(column)` gives the conditional model, for matched sets, panels and choices.
+            Factors after a bar are absorbed as fixed effects: `"y ~ x | person + firm:year"`.
         event: The target value to model; all others count as 0. By default the greater number, `True` or "yes".
         multinomial: Whether each value of the target is a class. By default, if it has three or more and no `event`.
         ordinal: Whether the values are grades, in their declared or numeric order, with proportional odds.
@@ -92,8 +94,9 @@ def fit(
             measures a mostly zero column by its non-zeros, at least 1, and any other of two values by its range.
         separation: When no maximum exists, "shrink" gives the columns that cause it finite values, or "raise".
         firth: Give Firth's bias-reduced estimate, which is finite even under separation.
+        bias_correction: With one or two absorbed factors, remove most of the bias that few rows a level cause.
         cov: Model-based or robust standard errors, or `None` to skip them.
-        cluster: A column's name or an array. Errors are then cluster-robust, with the factor G / (G - 1).
+        cluster: A column's name or an array, or a list of two. Errors are then robust, with the factor G / (G - 1).
         reference: `{column: level}` or "most_frequent". By default each category's first level in sorted order.
             The target's entry names the reference class.
         missing: "drop" incomplete rows, fill them and add an "indicator", or "raise".

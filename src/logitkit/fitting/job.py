@@ -9,6 +9,7 @@ from logitkit.arrays import EMPTY, Array, or_empty
 from logitkit.data.dataset import Dataset
 from logitkit.data.opening import open_parts
 from logitkit.data.tables.table import Table
+from logitkit.design.formula import has_absorbed
 from logitkit.design.table_reading import ReadTable, read_table
 from logitkit.design.table_training import table_training
 from logitkit.design.target import TargetOptions
@@ -74,7 +75,9 @@ class TableJob(NamedTuple):
         return self._replace(target=self.target._replace(**chosen))
 
 
-def require_plain_fit(name: str, keywords: dict[str, Any]) -> None:
+def require_plain_fit(name: str, formula: Any, keywords: dict[str, Any]) -> None:
+    if isinstance(formula, str) and has_absorbed(formula):
+        raise OptionError(f"{name} takes no absorbed factors. Write them as C() terms or as strata(), before any bar.")
     for option in "alpha", "bounds", "solver":
         if keywords.get(option) is not None and not (isinstance(keywords[option], str) and keywords[option] == "auto"):
             raise OptionError(f"{name} compares maximum-likelihood fits, so it takes no {option}. Leave that out.")
@@ -85,7 +88,13 @@ def suits_batch(training: Training, options: Options, n_rows: int | None = None)
     n_columns, n_rows = training.encoder.n_columns, training.tally.n_rows if n_rows is None else n_rows
     is_plain = not (options.alpha or options.firth) and options.bounds is None and options.solver == "auto"
     is_small = n_columns <= MOST_COLUMNS and n_rows * (n_columns + 1) <= MOST_CELLS
-    return is_plain and is_small and training.intercept and training.outcome.family_name == "binomial"
+    return (
+        is_plain
+        and is_small
+        and training.intercept
+        and not training.absorbed
+        and training.outcome.family_name == "binomial"
+    )
 
 
 def has_robust_errors(training: Training, options: Options) -> bool:

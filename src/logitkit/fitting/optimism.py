@@ -52,6 +52,9 @@ def validate(model: Fitted, data: Any, y: Any, resamples: int, seed: int, given:
     require_count("seed", seed or 0, least=0)
     if model.weight_type is None and "weights" in model.roles:
         raise DataError(UNSTATED_WEIGHTS)
+    model.require_unabsorbed("validate")
+    if "second_cluster" in model.roles:
+        raise DataError("A resample draws one kind of cluster. Fit with the one whose new members you want to predict.")
     if not model.run.converged:
         raise DataError("Only a fit that reached its optimum can be repeated. Fit with solver='auto'.")
     with progress.bar():

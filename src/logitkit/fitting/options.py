@@ -29,6 +29,7 @@ class Options:
     standardize: bool | Literal["auto"] = "auto"
     separation: str = "shrink"
     firth: bool = False
+    bias_correction: bool = False
     cov: str | None = "model"
     solver: Solver = "auto"
     learning_rate: float | None = None
@@ -45,6 +46,9 @@ class Options:
         choose("separation", self.separation, "shrink", "raise")
         choose("cov", self.cov, "model", "HC0", "HC1", "HC3", None)
         choose("firth", self.firth, True, False)
+        choose("bias_correction", self.bias_correction, True, False)
+        if self.bias_correction and self.alpha:
+            raise OptionError("bias_correction is for the maximum-likelihood estimate. Leave it out, or alpha.")
         if self.firth and (
             self.alpha or self.bounds is not None or self.solver != "auto" or self.cov not in ("model", None)
         ):
@@ -111,9 +115,35 @@ class Options:
         if self.alpha == "cv" and not isinstance(self.cv, Integral):
             raise OptionError(f"A splitter needs all rows in memory, {where}. Give cv as a number, and any groups.")
 
+    def check_for_absorbed(self, is_binomial: bool, is_path: bool = False) -> None:
+        refused = {
+            "several classes, grades or strata": not is_binomial,
+            "a path": is_path,
+            "alpha='cv'": self.alpha == "cv",
+            "a lasso": self.alpha and self.l1_ratio,
+            "bounds": self.bounds is not None,
+            "firth": self.firth,
+            "a descent method": self.solver != "auto",
+            "cov='HC3'": self.cov == "HC3",
+        }
+        for feature in filter(refused.get, refused):
+            raise OptionError(f"Absorbed factors do not go with {feature}. Write them as C() terms, before any bar.")
+
+    def _check_correction(self, training: Training) -> None:
+        if not 0 < len(training.absorbed_factors) <= 2:
+            raise OptionError("bias_correction is for one or two absorbed factors, as in 'y ~ x | person + year'.")
+        if "weights" in training.roles and self.weight_type != "frequency":
+            raise OptionError(
+                "The bias follows the number of rows a level, so bias_correction needs frequency weights."
+            )
+
     def settled_for(self, training: Training) -> tuple[Training, "Options"]:
         """Settle what the weights mean, and refuse what these rows cannot be fitted with."""
         training.outcome.family.require(*self.features(), *["an offset"] * ("offset" in training.roles))
+        if training.absorbed:
+            self.check_for_absorbed(training.outcome.family_name == "binomial")
+        if self.bias_correction:
+            self._check_correction(training)
         if self.weight_type == "sampling":
             return training.with_unit_mean_weights(), self
         return training._replace(weights_are_counts=True) if self.weight_type else training, self

@@ -13,6 +13,7 @@ from logitkit.engine.objective.objective import Objective
 from logitkit.engine.objective.statistics import column_statistics
 from logitkit.errors import OptionError, suggestion
 from logitkit.inference.penalty_path import PenaltyPath, Shape
+from logitkit.model.records import Penalty
 
 from .options import Options
 
@@ -76,6 +77,15 @@ class PenaltyPlan:
         ratio, count = options.alpha_min_ratio or (0.01 if is_wide else 1e-4), int(options.alphas or 100)
         first = largest / max(options.l1_ratio, _LEAST_L1_RATIO)
         return np.geomspace(first, ratio * (first if options.alpha_min_ratio else largest), count).tolist()
+
+    def record(self, alpha: float | None = None) -> Penalty | None:
+        """`alpha` is the chosen one, if any was."""
+        if not (options := self._options).is_penalized:
+            return None
+        standardize = options.standardize if options.standardize == "auto" else bool(options.standardize)
+        return Penalty(
+            float(options.alpha if alpha is None else alpha), standardize, float(options.l1_ratio), self.named_factors()
+        )
 
     def named_factors(self) -> dict[str, float]:
         unusual = np.flatnonzero(self.factors != 1)

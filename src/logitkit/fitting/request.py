@@ -1,5 +1,6 @@
 """Sort the keywords of `fit` and `path`, and turn any kind of data into training rows."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
@@ -24,7 +25,7 @@ from .options import Options, choose
 
 _GROUPS: list[tuple[Any, list[str]]] = [
     (Options, [part.name for part in fields(Options)]),
-    (Roles, [role for role in Roles._fields if role not in ("target", "strata")]),
+    (Roles, [role for role in Roles._fields if role not in ("target", "strata", "second_cluster")]),
     (TargetOptions, ["event", "multinomial", "ordinal", "weight_type"]),
     (TableOptions, list(TableOptions._fields)),
     (FileOptions, [part.name for part in fields(FileOptions)]),
@@ -69,7 +70,9 @@ def sort_keywords(
         and (options.firth or (options.alpha == "cv" and not is_path))
     ):
         raise OptionError(UNSTATED_WEIGHTS.replace("This", "Firth's estimate" if options.firth else "Cross-validation"))
-    roles = roles._replace(target=target)
+    roles = roles._replace(target=target).in_two_ways()
+    if roles.second_cluster is not None and options.alpha == "cv":
+        raise OptionError("Folds keep one kind of cluster together, so with alpha='cv', give cluster one column.")
     if hasattr(getattr(target, "dtype", None), "categories") and not is_on_dask(target):
         from logitkit.data.tables.table import Table
 
@@ -84,6 +87,11 @@ def sort_keywords(
         "alpha='cv'": options.alpha == "cv" and not is_path,
     }
     family.require(*options.features(), *roles.given(), *filter(asked.get, asked))
+    if isinstance(target, str) and re.search("[|\N{FULLWIDTH VERTICAL LINE}]", target):
+        from logitkit.design.formula import has_absorbed
+
+        if has_absorbed(target):
+            options.check_for_absorbed(family == family_of("binomial") and not about_target.multinomial, is_path)
     check = partial(_check_for_parts, options, family)
     return Request(reading, roles, select, threads=options.threads, check=check), options, about_target, shaping
 

@@ -1,5 +1,6 @@
 """Every route from training rows to a model."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -8,14 +9,16 @@ import numpy as np
 
 from logitkit import progress
 from logitkit.arrays import Array
+from logitkit.design.encoder import TableEncoder
 from logitkit.design.problem import unpenalized_objective
 from logitkit.design.training import Training
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.solvers.minimize import NotFiniteError
-from logitkit.errors import ConvergenceError, DataError, SeparationError
+from logitkit.errors import ConvergenceError, DataError, SeparationError, warn
 from logitkit.inference.cross_validation import cross_validate
 from logitkit.inference.estimate import Estimate, estimate
 from logitkit.model.model import Model
+from logitkit.text import printable
 from logitkit.threads import Workers, find_blas
 
 from .assembly import model_of
@@ -27,11 +30,18 @@ from .uncertainty import standard_errors, why_no_errors
 if TYPE_CHECKING:
     from logitkit.inference.separation import Separation
 
+_SLOW_LEVELS = 1000
+
 find_blas()  # Every fit needs it, so it belongs with the imports.
 
 
 def fit_training(training: Training, options: Options, start: Array | None = None) -> Model:
     """`start` holds the intercept and the coefficients for the exact solver to begin from."""
+    if training.absorbed:
+        from .absorbed import fit_absorbed
+
+        return fit_absorbed(training, options)
+    _point_to_absorbing(training, options)
     fits = Fits(training, options)
     with open_objective(training, options) as objective:
         if options.solver != "auto":
@@ -43,6 +53,30 @@ def fit_training(training: Training, options: Options, start: Array | None = Non
         if not options.is_penalized and (model := _by_maximum_likelihood(objective.with_reference(), fits, start)):
             return model
         return _under_penalty_or_bounds(objective, fits, start)
+
+
+def _point_to_absorbing(training: Training, options: Options) -> None:
+    """The engine eliminates one large factor. A second one's levels take time by their cube."""
+    if (
+        options.alpha
+        or not isinstance(encoder := training.encoder, TableEncoder)
+        or encoder.n_columns < 2 * _SLOW_LEVELS
+    ):
+        return
+    sizes = sorted(
+        (len(own), term.name)
+        for term, own in encoder.term_columns()
+        if all(encoder.factors[name].levels for name in term.factors)
+    )
+    if (
+        sizes[1:]
+        and sizes[-2][0] > _SLOW_LEVELS
+        and training.outcome.family_name == "binomial"
+        and options.solver == "auto"
+    ):
+        names = " + ".join(re.sub(r"\bC\((\w+)\)", r"\1", name) for _, name in sizes[:-3:-1])
+        advice = f"Absorb them after a bar: '... | {printable(names)}'."
+        warn(f"Two factors have over {_SLOW_LEVELS:,} levels, which is slow. {advice}")
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def screen(data: Any, formula: str, candidates: Any = None, **options: Any) -> "
         A row for each coefficient: `coef`, `se`, Wald's `p`, the `odds_ratio` with its 95% limits, and `n_rows`. Beside
         them are the whole `term`'s `df`, its likelihood ratio's `lr_p`, its false-discovery rate `fdr`, and a `note`.
     """
-    require_plain_fit("screen", options)
+    require_plain_fit("screen", formula, options)
     if not isinstance(formula, str):
         raise OptionError("screen takes its base model as a formula, such as 'y ~ age + sex' or 'y ~ 1'.")
     with progress.bar():

@@ -49,7 +49,7 @@ def select(
     """
     choose("criterion", criterion, "aic", "bic", "p")
     choose("direction", direction, "both", "backward", "forward")
-    require_plain_fit("select", options)
+    require_plain_fit("select", formula, options)
     if p_value is not None:
         require_number("p_value", p_value, positive=True, most=1)
         if criterion != "p":
@@ -89,13 +89,14 @@ def fit_by_search(training: Training, search: Search, options: Options, n_observ
 
 
 def refit(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Model:
+    model.require_unabsorbed("refit")
     if model.penalty is None:
         raise DataError("This model has no penalty to leave out. To fit other rows or terms, use lk.fit.")
     options = Options(weight_type=model.weight_type, cov=given.pop("cov", "model"), threads=given.pop("threads", None))
     model.family.require(*options.features())
     if (cluster := given.get("cluster")) is not None:
-        roles = {role: name for role, name in model.roles.items() if role != "groups"}
-        model = structs.replace(model, roles=roles | Roles(cluster=cluster).names())
+        roles = {role: name for role, name in model.roles.items() if role not in ("groups", "second_cluster")}
+        model = structs.replace(model, roles=roles | Roles(cluster=cluster).in_two_ways().names())
     rows = training_rows(model, data, y, given)
     require_clusters(model, rows)
     # Rows that stayed together in the folds are no more independent in the errors.

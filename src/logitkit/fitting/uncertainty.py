@@ -3,15 +3,19 @@
 from contextlib import suppress
 
 import numpy as np
+from msgspec import structs
 
 from logitkit import progress
+from logitkit.arrays import Array
+from logitkit.design.encoder import TableEncoder
 from logitkit.design.training import Training
 from logitkit.engine.objective.inverse import Inverse
+from logitkit.engine.objective.objective import Objective
 from logitkit.errors import ConvergenceError, DataError, warn
-from logitkit.inference.covariance import Robust, covariance, with_inverse_hessian
+from logitkit.inference.covariance import MAX_CELLS, Covariance, Robust, covariance, with_inverse_hessian
 from logitkit.inference.estimate import Estimate
-from logitkit.inference.robust import count_observations
-from logitkit.model.records import PROFILED_LEVEL, Profiled, StandardErrors
+from logitkit.inference.robust import GROUPINGS, count_clusters, count_observations
+from logitkit.model.records import PROFILED_LEVEL, REPAIRED, Profiled, StandardErrors
 from logitkit.model.wald import critical_value, two_sided_p
 
 from .options import Options
@@ -19,6 +23,7 @@ from .options import Options
 #: With fewer clusters than this, clustered errors are known to come out too small.
 _FEW_CLUSTERS = 20
 MOST_PROFILED = 10
+_SMALL_TERM = 100
 
 
 def why_no_errors(training: Training, options: Options) -> str:
@@ -36,58 +41,88 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
     """The estimate, which the exact Hessian sharpens, and its errors."""
     progress.report("Computing standard errors")
     found, inverse = with_inverse_hessian(found)
-    kind = "HC0" if options.cov == "model" and training.is_sampled else str(options.cov)
-    robust = _robust(kind, training, found)
+    kind, layout = kind_of_errors(training, options), found.objective.layout
+    robust = robust_plan(
+        kind, training, found.objective, int(np.count_nonzero(found.objective.free)), bool(found.separation)
+    )
     result = covariance(found, inverse, robust)
     se = result.standard_errors
     se[se == 0] = np.nan
     if not options.firth:
         se[found.objective.layout.order[found.unbounded]] = np.nan
-    layout = found.objective.layout
     is_likelihood = not training.is_sampled and not training.n_clusters
-    return found, StandardErrors(
+    errors = recorded(
         kind,
         se.reshape(-1, layout.n_outputs) if layout.n_outputs > 1 else se[: se.size - layout.n_auxiliary],
-        root=result.root if result.whole else None,
-        diagonal=result.diagonal if result.whole else None,
-        n_clusters=robust.n_clusters if robust else 0,
-        profiled=_profile_separated(found, inverse, training) if found.separation and is_likelihood else {},
+        result,
+        robust,
     )
+    if not result.whole:
+        errors = _with_small_terms(errors, result, training, robust is not None)
+    profiled = _profile_separated(found, inverse, training) if found.separation and is_likelihood else {}
+    return found, structs.replace(errors, profiled=profiled)
 
 
-def _robust(kind: str, training: Training, found: Estimate) -> Robust | None:
+def kind_of_errors(training: Training, options: Options) -> str:
+    return "HC0" if options.cov == "model" and training.is_sampled else str(options.cov)
+
+
+def recorded(kind: str, se: Array, result: Covariance, robust: Robust | None) -> StandardErrors:
+    if result.is_repaired:
+        warn(REPAIRED)
+    root, diagonal = (result.root, result.diagonal) if result.whole else (None, None)
+    n_clusters, parts = (robust.n_clusters, robust.parts) if robust else (0, {})
+    return StandardErrors(kind, se, root, diagonal, n_clusters, parts=parts, is_repaired=result.is_repaired)
+
+
+def _with_small_terms(
+    errors: StandardErrors, result: Covariance, training: Training, is_robust: bool
+) -> StandardErrors:
+    """Beside factors of many levels, the other terms keep their covariance."""
+    if not isinstance(encoder := training.encoder, TableEncoder):
+        return errors
+    columns = [0, *(at + 1 for _, own in encoder.term_columns() if len(own) <= _SMALL_TERM for at in own)]
+    width = training.outcome.family.n_outputs
+    kept = np.append(
+        np.add.outer(np.multiply(columns, width), np.arange(width)), np.arange(errors.se.size, len(result.root))
+    )
+    if kept.size**2 > MAX_CELLS or (is_robust and result.diagonal[kept].any()):
+        return errors
+    root = np.transpose(np.linalg.qr(result.root[kept].T, "r"))
+    return structs.replace(errors, root=root, diagonal=result.diagonal[kept], kept=kept.tolist())
+
+
+def robust_plan(kind: str, training: Training, objective: Objective, rank: int, is_reduced: bool) -> Robust | None:
     """Rows that are predicted perfectly count for nothing here, and nor do clusters that have no others."""
-    count, rows, rank = training.n_clusters, training.n_observations, np.count_nonzero(found.objective.free)
-    n_strata = training.strata.n_used if training.strata else 0
-    if count and training.strata:  # A cluster of strata without information counts for nothing.
-        count = count_observations(found.objective)[1]
-    if not count and kind == "model":
+    ways = GROUPINGS if "second_cluster" in training.roles else GROUPINGS[: bool(training.n_clusters)]
+    if not ways and kind == "model":
         return None
-    if count and kind == "HC3":
+    if ways and kind == "HC3":
         raise DataError("HC3 errors cannot be clustered. Leave cov at its default, or use 'HC1'.")
-    if count == 1:
-        raise DataError(
-            "Clustered errors need at least two clusters, and all rows are in one. Check the cluster column."
-        )
-    if found.separation:
-        rows, n_left = count_observations(found.objective)
-        count, n_strata = (count and n_left), n_left
-        if not rank:
-            return None
-        if count == 1:
-            raise DataError(
-                "Clustered errors need at least two clusters, and all the rows that are not predicted perfectly are "
-                "in one. Remove the separated columns, or leave cluster out."
-            )
-    if training.strata and not count:  # The strata are the independent observations.
-        rows = n_strata
+    if is_reduced and not rank and training.n_clusters != 1:
+        return None
+    rows = count_observations(objective) if is_reduced else training.n_observations
+    if training.strata and not ways:  # The strata are the independent observations.
+        rows = count_clusters(objective)
     if kind == "HC1" and rows <= rank:
         raise DataError(f"HC1 errors need more rows than coefficients, and there are {rows:g} and {rank}. Use 'HC0'.")
-    if not count:
-        return Robust(kind == "HC3", 0, rows / (rows - rank) if kind == "HC1" else 1, bool(training.strata))
+    if not ways:
+        return Robust(
+            kind == "HC3", 0, {"cluster" if training.strata else "row": rows / (rows - rank) if kind == "HC1" else 1.0}
+        )
+    is_known = not (is_reduced or training.strata or ways[1:])
+    counts = {way: training.n_clusters if is_known else count_clusters(objective, way) for way in ways}
+    if (count := min(counts.values())) == 1:
+        cause = "all rows are in one. Check the cluster column"
+        if is_reduced and training.n_clusters > 1:
+            cause = "all the rows that are not predicted perfectly are in one. Remove the separated columns"
+        raise DataError(f"Clustered errors need at least two clusters, and {cause}.")
     if count < _FEW_CLUSTERS:
         warn(f"There are only {count} clusters, so the clustered errors are probably too small.")
-    return Robust(False, count, count / (count - 1) * ((rows - 1) / (rows - rank) if kind == "HC1" else 1), True)
+    factor = (rows - 1) / (rows - rank) if kind == "HC1" else 1.0
+    return Robust(
+        False, count, {way: float(factor * n / (n - 1)) * (-1 if way == "both" else 1) for way, n in counts.items()}
+    )
 
 
 def _profile_separated(found: Estimate, inverse: Inverse, training: Training) -> dict[str, Profiled]:

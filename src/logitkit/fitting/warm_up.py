@@ -49,6 +49,7 @@ def warm_up() -> None:
         table = {"x": tall[:90, 0], "y": classes[:90] % 2, "n": np.ones(90), "group": classes[:90] // 2}
         for trials in None, "n":
             fit_each(table, "y ~ x", "group", trials=trials)
+            fit(table, "y ~ x | group", trials=trials)
         _read_text()
 
 

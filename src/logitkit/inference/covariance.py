@@ -26,6 +26,8 @@ class Covariance(NamedTuple):
     root: Array
     diagonal: Array
     whole: bool
+    #: Whether a sum of sandwiches had a negative variance in some direction, which was set to 0.
+    is_repaired: bool = False
 
     @property
     def standard_errors(self) -> Array:
@@ -33,13 +35,12 @@ class Covariance(NamedTuple):
 
 
 class Robust(NamedTuple):
-    """How a sandwich is made. `n_clusters` is 0 for none, and `factor` multiplies the covariance."""
+    """How a sandwich is made. `n_clusters` is 0 for none, and the smaller count for two ways."""
 
     hc3: bool
     n_clusters: int
-    factor: float
-    #: Whether the rows' scores are first summed by cluster, or else by stratum.
-    is_grouped: bool
+    #: Each part's multiplier, by what the rows' scores are first summed in: one of `GROUPINGS`, or "row".
+    parts: dict[str, float]
 
 
 def with_inverse_hessian(estimate: Estimate) -> tuple[Estimate, Inverse]:
@@ -70,13 +71,9 @@ def covariance(estimate: Estimate, inverse: Inverse, robust: Robust | None = Non
         extra[folded, np.arange(len(folded))] = np.sqrt(diagonal[folded])
         root, diagonal[folded] = np.hstack([root, extra]), 0
     whole = root.size <= MAX_CELLS and not (robust and diagonal.any())
+    is_repaired = False
     if robust:
-        from .robust import cluster_meat, row_meat, sandwich
+        from .robust import meat_of, sandwich
 
-        if robust.is_grouped:
-            meat = cluster_meat(objective, theta, root, diagonal)
-        else:
-            meat = row_meat(objective, theta, root, diagonal, robust.hc3)
-        root, diagonal = sandwich(root, diagonal, meat)
-        root, diagonal = root * np.sqrt(robust.factor), diagonal * robust.factor
-    return Covariance(estimate.for_user(root), objective.layout.in_user_order(diagonal), whole)
+        root, diagonal, is_repaired = sandwich(root, diagonal, meat_of(objective, theta, root, diagonal, robust))
+    return Covariance(estimate.for_user(root), objective.layout.in_user_order(diagonal), whole, is_repaired)

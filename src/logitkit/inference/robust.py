@@ -10,6 +10,10 @@ from logitkit.engine.objective.objective import Objective
 from logitkit.engine.source.block import Block
 from logitkit.errors import DataError
 
+from .covariance import Robust
+
+GROUPINGS = "cluster", "second_cluster", "both"
+
 
 class Meat(NamedTuple):
     """Of the scores' summed outer products M, for a root W of the inverse Hessian: W'MW, MW and M's diagonal."""
@@ -19,14 +23,27 @@ class Meat(NamedTuple):
     diagonal: Array
 
 
-def row_meat(objective: Objective, theta: Array, root: Array, diagonal: Array, hc3: bool) -> Meat:
-    terms = partial(_row_terms, objective=objective, theta=theta, root=root, diagonal=diagonal, hc3=hc3)
-    return _unstacked(objective.source.sum(terms), root)
+def meat_of(objective: Objective, theta: Array, root: Array, diagonal: Array, robust: Robust) -> Meat:
+    """For two ways, that of each less that of their crossing (Cameron, Gelbach and Miller, 2011)."""
+    by_row = partial(_row_terms, objective=objective, theta=theta, root=root, diagonal=diagonal, hc3=robust.hc3)
+    total = sum(
+        factor
+        * (objective.source.sum(by_row) if way == "row" else _cluster_terms(objective, theta, root, diagonal, way))
+        for way, factor in robust.parts.items()
+    )
+    return _unstacked(np.asarray(total), root)
 
 
-def cluster_meat(objective: Objective, theta: Array, root: Array, diagonal: Array) -> Meat:
+def clusters_of(values: dict[str, Array], way: str) -> Array:
+    """Each row's number in one of the `GROUPINGS`."""
+    if way != "both":
+        return values[way].astype(np.intp)
+    return values["cluster"].astype(np.intp) << 31 | values["second_cluster"].astype(np.intp)
+
+
+def _cluster_terms(objective: Objective, theta: Array, root: Array, diagonal: Array, way: str) -> Array:
     # Each block sums the clusters that it holds, and a second summation joins those that several blocks share.
-    scores = _joined(objective.source.fold(lambda block: [_cluster_sums(block, objective, theta)], _piled))[1]
+    scores = _joined(objective.source.fold(lambda block: [_cluster_sums(block, objective, theta, way)], _piled))[1]
     total, step = np.zeros((sum(root.shape), root.shape[1] + 1)), max((1 << 21) // max(root.shape[1], 1), 1)
     for start in range(0, scores.shape[0], step):
         part = scores[start : start + step]
@@ -34,7 +51,7 @@ def cluster_meat(objective: Objective, theta: Array, root: Array, diagonal: Arra
         total[len(root) :, :-1] += moves.T @ moves
         if diagonal.any():
             total[: len(root)] += np.column_stack([part.T @ moves, part.power(2).sum(axis=0)])
-    return _unstacked(total, root)
+    return total
 
 
 def _piled(one: list[tuple[Array, Any]], other: list[tuple[Array, Any]]) -> list[tuple[Array, Any]]:
@@ -50,12 +67,15 @@ def _joined(pile: list[tuple[Array, Any]]) -> tuple[Array, Any]:
     return clusters, _summing(groups, clusters.size, 1.0) @ vstack([sums for _, sums in pile], format="csr")
 
 
-def sandwich(root: Array, diagonal: Array, meat: Meat) -> tuple[Array, Array]:
-    """The root of W (W'MW) W', and what the inverse's diagonal part adds to each variance."""
+def sandwich(root: Array, diagonal: Array, meat: Meat) -> tuple[Array, Array, bool]:
+    """The root of W (W'MW) W', what the inverse's diagonal part adds to each variance, and whether M was indefinite.
+
+    Negative eigenvalues are set to 0 in the basis of W, so that the repair does not depend on the columns' units.
+    """
     values, vectors = np.linalg.eigh(meat.inner)
-    return root @ (vectors * np.sqrt(np.maximum(values, 0))), diagonal * (
-        diagonal * meat.diagonal + 2 * np.vecdot(root, meat.cross)
-    )
+    added = diagonal * (diagonal * meat.diagonal + 2 * np.vecdot(root, meat.cross))
+    is_indefinite = values.min(initial=0) < -1e-9 * values.max(initial=0)
+    return root @ (vectors * np.sqrt(np.maximum(values, 0))), added, bool(is_indefinite)
 
 
 def _unstacked(total: Array, root: Array) -> Meat:
@@ -112,11 +132,11 @@ def _summing(groups: Array, n_groups: int, factors: Any) -> Any:
     ).tocsr()
 
 
-def _cluster_sums(block: Block, objective: Objective, theta: Array) -> tuple[Array, Any]:
+def _cluster_sums(block: Block, objective: Objective, theta: Array, way: str) -> tuple[Array, Any]:
     """The block's clusters, and a sparse matrix of their summed scores."""
     from scipy.sparse import csr_array, hstack
 
-    clusters, groups = np.unique(block.extras["cluster"].astype(np.intp), return_inverse=True)
+    clusters, groups = np.unique(clusters_of(block.extras, way), return_inverse=True)
     dense, sparse = block.matrix.parts()
     columns = [np.ones((groups.size, 1))]
     columns += [dense.take(np.arange(dense.n_rows)).values] if dense else []
@@ -128,15 +148,22 @@ def _cluster_sums(block: Block, objective: Objective, theta: Array) -> tuple[Arr
     return clusters, by_class[:, np.arange(theta.size).reshape(objective.n_outputs, -1).T.ravel()]
 
 
-def count_observations(objective: Objective, by_copies: bool = True) -> tuple[float, int]:
-    """Among the rows that have weight: how many observations they stand for, and how many clusters they are in."""
+def count_observations(objective: Objective, by_copies: bool = True) -> float:
+    """How many the rows with weight stand for."""
 
-    def of_block(block: Block) -> tuple[float, dict[float, None]]:
+    def of_block(block: Block) -> float:
         counts, extras = block.row_weights > 0, block.extras
-        copies = extras["copies"] @ counts if by_copies and "copies" in extras else counts.sum()
-        return float(copies), dict.fromkeys(
-            np.unique(extras["cluster"][counts]).tolist() if "cluster" in extras else ()
-        )
+        return float(extras["copies"] @ counts if by_copies and "copies" in extras else counts.sum())
 
-    n_observations, clusters = objective.source.fold(of_block)
-    return n_observations, len(clusters)
+    return objective.source.fold(of_block)
+
+
+def count_clusters(objective: Objective, way: str = "cluster") -> int:
+    """Those that have a row with weight."""
+    found = objective.source.collect(lambda block: _distinct(clusters_of(block.extras, way)[block.row_weights > 0]))
+    return _distinct(np.concatenate(found)).size
+
+
+def _distinct(values: Array) -> Array:
+    ordered = np.sort(values)
+    return ordered[np.diff(ordered, prepend=-1) > 0]

@@ -18,6 +18,7 @@ from .estimability import dependences, open_combinations
 from .records import (
     NO_ERRORS,
     PROFILED_LEVEL,
+    Absorbed,
     Estimability,
     Findings,
     Goodness,
@@ -60,6 +61,32 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     means: Array | None = None
     estimability: Estimability = Estimability()
     selection: Selection | None = None
+    absorbed: Absorbed | None = None
+
+    @property
+    def expanded(self) -> Self:
+        """With any fixed effects as ordinary terms. Whatever reads rows needs this one, and tables show the other."""
+        if not (absorbed := self.absorbed):
+            return self
+        errors = self.errors
+        if not isinstance(errors, str):
+            se, kept = np.append(errors.se, absorbed.effects * np.nan), [*range(errors.se.size)]
+            errors = structs.replace(errors, se=se, kept=kept)
+        return structs.replace(
+            self,
+            encoder=absorbed.encoder,
+            estimates=np.append(self.estimates, absorbed.effects),
+            errors=errors,
+            means=None if self.means is None else np.append(self.means, absorbed.shares),
+            estimability=absorbed.estimability,
+            absorbed=None,
+        )
+
+    def require_unabsorbed(self, feature: str) -> None:
+        if self.absorbed:
+            raise OptionError(
+                f"A model with absorbed factors does not offer {feature}. Write them as C() terms for that."
+            )
 
     @property
     def family(self) -> Family:
@@ -87,7 +114,10 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     def separation(self) -> str | None:
         """What separates the classes, in words."""
         found = self.findings
-        return found.separation.describe(self.outcome, found.separated, found.opposed) if found.separation else None
+        texts = [found.separation.describe(self.outcome, found.separated, found.opposed)] if found.separation else []
+        if self.absorbed and found.separated_rows and (any(self.absorbed.n_separated) or not texts):
+            texts.append(self.absorbed.describe_separation(found.separated_rows[0]))
+        return " ".join(texts) or None
 
     @property
     def verdict(self) -> str:
@@ -127,11 +157,14 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
             own, findings = errors, self.findings
             if not isinstance(errors, str):
                 root, diagonal = (
-                    None if part is None else part[index::width] for part in (errors.root, errors.diagonal)
+                    part[index::width] if part is not None and errors.is_whole else None
+                    for part in (errors.root, errors.diagonal)
                 )
                 prefix = f"{self.outcome.values[index]}:"
                 profiled = {key[len(prefix) :]: one for key, one in errors.profiled.items() if key.startswith(prefix)}
-                own = structs.replace(errors, se=errors.se[:, index], root=root, diagonal=diagonal, profiled=profiled)
+                own = structs.replace(
+                    errors, se=errors.se[:, index], root=root, diagonal=diagonal, profiled=profiled, kept=None
+                )
                 lacking = np.isnan(own.se[self.positions(findings.separated)])
                 findings = structs.replace(findings, separated=list(compress(findings.separated, lacking)))
             outcome = structs.replace(self.outcome, event=self.outcome.values[index], family_name="binomial")
@@ -167,14 +200,23 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         return [int(places[name]) for name in names]
 
     def covariance_root(self) -> tuple[Array, Array]:
+        """Of all the parameters."""
+        return self._root_of(np.arange(self.parameters.size))
+
+    def _root_of(self, places: Array) -> tuple[Array, Array]:
         errors = self.require_errors()
-        if errors.root is None or errors.diagonal is None:
-            raise DataError("This needs the whole covariance matrix, which a model keeps for up to 1,000 coefficients.")
-        return errors.root, errors.diagonal
+        if errors.root is None or errors.diagonal is None or not np.isin(places, errors.kept or places).all():
+            raise DataError(
+                "This needs a part of the covariance that the model lacks. Past 1,000 coefficients, it keeps only that "
+                "among the terms of up to 100 columns."
+            )
+        lines = np.searchsorted(errors.kept, places) if errors.kept else places
+        return errors.root[lines], errors.diagonal[lines]
 
     def combined_root(self, combinations: Array) -> Array:
         """R such that `R @ R.T` is the covariance of `combinations` times the first so many `parameters`."""
-        root, diagonal = (own[: combinations.shape[1]] for own in self.covariance_root())
+        used = np.flatnonzero(combinations.any(axis=0))
+        (root, diagonal), combinations = self._root_of(used), combinations[:, used]
         return np.hstack([combinations @ root, (combinations * np.sqrt(diagonal))[:, diagonal > 0]])
 
     def named_part(self, values: Array) -> Array:
@@ -233,13 +275,14 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         return {"threshold": values, "se": se}, [f"{low}|{high}" for low, high in zip(self.classes, self.classes[1:])]
 
     def covariance(self) -> "pd.DataFrame":
-        """The estimates' covariance matrix."""
+        """The estimates' covariance matrix. Past 1,000 of them, it leaves out the terms with many levels."""
         import pandas as pd
 
-        root, diagonal = self.covariance_root()
-        places = self.coefficient_places(range(not self.intercept, len(self.estimates)))
-        root, known, index = root[places], self.require_errors().se.ravel()[places] * 0 + 1, self.index()
-        return pd.DataFrame((root @ root.T + np.diag(diagonal[places])) * np.outer(known, known), index, index)
+        errors, places = self.require_errors(), self.coefficient_places(range(not self.intercept, len(self.estimates)))
+        is_kept = np.isin(places, errors.kept or places)
+        (root, diagonal), index = self._root_of(places[is_kept]), self.index()[is_kept]
+        known = errors.se.ravel()[places[is_kept]] * 0 + 1
+        return pd.DataFrame((root @ root.T + np.diag(diagonal)) * np.outer(known, known), index, index)
 
     def conf_int(self, level: float = 0.95) -> "pd.DataFrame":
         """Wald intervals, as `lower` and `upper`. Separated columns get profile limits at 0.95, and otherwise NaN."""
@@ -290,6 +333,19 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         validation = self.require_validation()
         columns = {"loss": validation.losses, "se": validation.se, "n_nonzero": validation.trace.n_nonzero}
         return pd.DataFrame(columns, pd.Index(validation.trace.alphas, name="alpha"))
+
+    @property
+    def fixed_effects(self) -> dict[str, "pd.Series"]:
+        """By absorbed factor, its levels' effects. The factor with most levels holds the intercept."""
+        import pandas as pd
+
+        if not self.absorbed:
+            raise DataError("This model has no absorbed factors. Write them after a bar: 'y ~ x | person + year'.")
+        factors = self.absorbed.factors
+        parts = np.split(self.absorbed.effects, np.cumsum([len(own.counts) for own in factors.values()]))
+        return {
+            name: pd.Series(part, own.levels, name=name, copy=True) for (name, own), part in zip(factors.items(), parts)
+        }
 
     @property
     def steps(self) -> "pd.DataFrame":

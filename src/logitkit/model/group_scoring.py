@@ -24,6 +24,7 @@ from .prediction import probabilities, require_scored, score
 
 def predict_proba(fits: GroupFits, data: Any, offset: Any, unseen: str, reading: dict[str, Any]) -> Array:
     names = [own.name for own in fits.by] + fits.encoder.variable_names() + Roles(offset, **fits.roles).columns()
+    names += [name for own in fits.models.values() if own.absorbed for name in own.absorbed.encoder.variable_names()]
     request = Request(FileOptions(**reading), Roles(offset=offset), lambda _: names, verbatim=True)
     return group_probabilities(fits, open_data(data, request), unseen)[0]
 

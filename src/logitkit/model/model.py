@@ -280,7 +280,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         from logitkit.report.charts.effects import effect
         from logitkit.report.charts.selection import plotted_rows, sample
 
-        return draw(effect(self, sample(plotted_rows(self, data, y, given)), variable), path, ax)
+        return draw(effect(self.expanded, sample(plotted_rows(self, data, y, given)), variable), path, ax)
 
     def plot_roc(
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any

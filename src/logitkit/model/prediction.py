@@ -109,7 +109,7 @@ def probabilities(model: Fitted, scores: Scores) -> Array:
 
 def plain_scores(model: Fitted, dataset: Dataset, average: bool = False) -> Scores:
     """Encode and score the rows, without the offset, and without acting on their problems."""
-    encoder = model.encoder
+    encoder = (model := model.expanded).encoder
     if isinstance(encoder, TableEncoder):
         return _score_table(model, encoder, _require_table(encoder, dataset), average)
     columns = _matrix_columns(encoder, dataset)

@@ -30,7 +30,7 @@ def columns_read(model: Fitted, given: Roles, used: Collection[str]) -> list[str
     roles = Roles(
         **{role: own for role, own in (training_roles(model).given() | given.given()).items() if role in used}
     )
-    return model.encoder.variable_names() + roles.columns()
+    return (model.absorbed or model).encoder.variable_names() + roles.columns()
 
 
 def request_for(model: Fitted, options: FileOptions, given: Roles, used: Collection[str]) -> Request:

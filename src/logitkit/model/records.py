@@ -1,13 +1,16 @@
 """The parts of a model. They are plain data."""
 
 import math
+from functools import cached_property
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 
 from logitkit.arrays import Array
-from logitkit.design.encoder import ArrayEncoder, TableEncoder
+from logitkit.design.encoder import ArrayEncoder, Factor, TableEncoder
 from logitkit.design.training import Dropped, Strata
+from logitkit.errors import counted
 
 from .separation import Separation
 
@@ -49,6 +52,10 @@ OPTIMISTIC = (
     "The terms were chosen on the same rows, so the p-values and intervals are optimistic: the p-values are too small, "
     "and the odds ratios too far from 1."
 )
+REPAIRED = (
+    "The two-way clustered covariance was indefinite, as it can be with few clusters or many coefficients, and was "
+    "repaired by setting its negative part to 0."
+)
 UNSTATED_WEIGHTS = NO_ERRORS["unstated weights"]
 
 
@@ -77,6 +84,15 @@ class StandardErrors(Struct, frozen=True, eq=False, omit_defaults=True):
     n_clusters: int = 0
     #: By name, or for several classes by `class:name`.
     profiled: dict[str, Profiled] = {}
+    #: As in `Robust` and `Covariance`.
+    parts: dict[str, float] = {}
+    is_repaired: bool = False
+    #: If the covariance is only that of some parameters, their places.
+    kept: list[int] | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.root is not None and self.kept is None
 
 
 class Directions(Struct, frozen=True, eq=False):
@@ -97,6 +113,41 @@ class Estimability(Struct, frozen=True, eq=False, omit_defaults=True):
     separating: Directions | None = None
     #: Coefficients that give the same scores as `estimates`, but favour no reference level, if those do.
     reference_free: Array | None = None
+
+
+class Absorbed(Struct, frozen=True, eq=False, dict=True):
+    """The fixed effects. With them, a model is one that has a last term of dummies for each factor."""
+
+    #: Those of that larger model.
+    encoder: TableEncoder
+    estimability: Estimability
+    effects: Array
+    #: By factor, the levels whose rows are all predicted perfectly.
+    n_separated: list[int]
+    #: The groups of levels that no row connects.
+    n_groups: int
+    is_corrected: bool
+
+    @property
+    def factors(self) -> dict[str, Factor]:
+        names = [term.name for term in self.encoder.terms[-len(self.n_separated) :]]
+        return {name: self.encoder.factors[name] for name in names}
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each level's, of the training rows' weight."""
+        return np.concatenate([np.divide(own.counts, sum(own.counts)) for own in self.factors.values()])
+
+    def describe_separation(self, n_rows: float) -> str:
+        counts = zip(self.factors.items(), self.n_separated)
+        levels = [
+            f"{count:,} of {counted(len(own.counts), 'level')} of {name!r}" for (name, own), count in counts if count
+        ]
+        causes = f"The outcome never varies in {', '.join(levels)}, once the others are set aside. " * bool(levels)
+        return (
+            f"{causes}{counted(n_rows, 'row')} can be predicted perfectly, and the coefficients come from the rest. "
+            "The fixed effects that this leaves open have values from a weak prior, so that every row can be scored."
+        )
 
 
 class Penalty(Struct, frozen=True, omit_defaults=True):

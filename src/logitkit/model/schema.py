@@ -96,6 +96,9 @@ class StandardErrors(_Record):
     diagonal: Array | None = None
     n_clusters: int = 0
     profiled: dict[str, Profiled] = {}
+    parts: dict[str, float] = {}
+    is_repaired: bool = False
+    kept: list[int] | None = None
 
 
 class Directions(_Record):
@@ -109,6 +112,15 @@ class Estimability(_Record):
     aliased: Directions | None = None
     separating: Directions | None = None
     reference_free: Array | None = None
+
+
+class Absorbed(_Record):
+    encoder: TableEncoder
+    estimability: Estimability
+    effects: Array
+    n_separated: list[int]
+    n_groups: int
+    is_corrected: bool
 
 
 class Penalty(_Record):
@@ -243,6 +255,7 @@ class Model(_Record):
     validation: Validation | None = None
     means: Array | None = None
     selection: Selection | None = None
+    absorbed: Absorbed | None = None
 
 
 class Stack(_Record):

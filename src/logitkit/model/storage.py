@@ -60,6 +60,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             model = msgspec.convert(stored, kinds[1], from_attributes=True)
             for own in model.examples() if isinstance(model, GroupFits) else [model]:
                 _check(own)
+                if own.absorbed:
+                    _check(own.expanded)
             if (file.version != 1 or file.checksum) and file.checksum != _checksum(file.model):
                 raise ValueError("it was edited, since its checksum does not match")
             return model

@@ -11,7 +11,7 @@ from logitkit.text import aligned, number, paragraph
 from .cautions import describe_inflation, describe_order
 from .estimability import dependences
 from .fitted import Fitted
-from .records import OPTIMISTIC, OUTDATED, SOLVER_NAMES, Selection
+from .records import OPTIMISTIC, OUTDATED, REPAIRED, SOLVER_NAMES, Selection
 
 METHODS = {
     "mle": "maximum likelihood",
@@ -72,7 +72,15 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
         kind = f" ({model.weight_type})" if role == "weights" and model.weight_type else ""
         other = "successes plus failures" if role == "trials" and outcome.trials else "given as an array"
         kind = f": {findings.strata.describe()}" if role == "strata" and findings.strata else kind
-        yield role.capitalize(), (other if column is None else f"column {column!r}") + kind
+        yield role.removeprefix("second_").capitalize(), (other if column is None else f"column {column!r}") + kind
+    if absorbed := model.absorbed:
+        sizes = ", ".join(f"{name} ({counted(len(own.counts), 'level')})" for name, own in absorbed.factors.items())
+        apart = (
+            f". They fall into {absorbed.n_groups:,} groups that no row connects, and a row across those has no score"
+        )
+        yield "Absorbed", sizes + apart * (absorbed.n_groups > 1)
+        if absorbed.is_corrected:
+            yield "Corrected", "for the bias from few rows a level, by Fernández-Val and Weidner's formula"
     if isinstance(model.encoder, TableEncoder) and (references := _references(model.encoder)):
         yield "Reference", references
     variables = model.encoder.variables if isinstance(model.encoder, TableEncoder) else []
@@ -97,7 +105,10 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "Redundant", describe_dependence(model)
     if not isinstance(errors := model.errors, str) and (errors.n_clusters or errors.kind != "model"):
         kind = "HC0" if errors.kind == "model" else errors.kind
-        yield "Errors", f"robust ({kind})" + f", in {errors.n_clusters:,} clusters" * bool(errors.n_clusters)
+        clusters = f", in {errors.n_clusters:,} clusters" + " the smaller of two ways" * (
+            "second_cluster" in model.roles
+        )
+        yield "Errors", f"robust ({kind})" + clusters * bool(errors.n_clusters) + f". {REPAIRED}" * errors.is_repaired
     run = model.run
     if run.solver != "auto":
         steps = "its own steps" if run.learning_rate is None else f"learning rate {run.learning_rate:g}"
@@ -122,7 +133,7 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
 
 def describe_dependence(model: Fitted) -> str:
     names, found = [INTERCEPT, *model.encoder.column_names()], dependences(model)
-    within = " within a stratum" * ("strata" in model.roles)
+    within = " within a stratum" * ("strata" in model.roles) + " beside the absorbed factors" * bool(model.absorbed)
     parts = [
         f"{names[place]!r} is determined{within} by {listing((names[other] for other in others), 12)}"
         for place, others in found.items()
@@ -130,7 +141,8 @@ def describe_dependence(model: Fitted) -> str:
     ]
     parts = parts[:8] + [f"so are {len(parts) - 8:,} more"] * (len(parts) > 8)
     if constant := [names[place] for place, others in found.items() if not others]:
-        parts.append(f"{listing(constant)} never var{'ies' if len(constant) == 1 else 'y'}{within}")
+        finding = f"{listing(constant)} never var{'ies' if len(constant) == 1 else 'y'}{within}"
+        parts.append(f"The fixed effects absorb {listing(constant)}" if model.absorbed else finding)
     effect = " The coefficients of the columns that determine one, marked as aliased, include its effect."
     is_held = model.bounds and model.estimates[model.positions(model.redundant)].any()
     value = "Other values within the bounds fit as well." if is_held else "Each is set to 0."

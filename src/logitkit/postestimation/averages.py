@@ -56,11 +56,29 @@ class Averages:
     they are scored, and as fixed.
     """
 
-    def __init__(self, model: Fitted, rows: EvaluationData, index: int = 0, limits: Limits | None = None) -> None:
+    def __init__(
+        self,
+        model: Fitted,
+        rows: EvaluationData,
+        index: int = 0,
+        limits: Limits | None = None,
+        variance: Callable[[Array], float] | None = None,
+    ) -> None:
+        """`variance` gives that of a gradient times the parameters, where the model lacks its whole covariance."""
+        self.variance = variance
         self.model, self.rows, self.limits, self.shares = model, rows, limits, rows.weights / rows.weights.sum()
         self.aliased, self._separating = aliased_probe(model), separating_probe(model)
         self._index, self._coefficients = index, model.predictor_coefficients
         self._has_errors = not isinstance(model.errors, str)
+
+    def standard_error(self, average: Average) -> float:
+        """By the delta method."""
+        if not self._has_errors or average.gradient is None:
+            return np.nan
+        gradient = self.model.family.parameter_gradient(average.gradient)
+        if self.variance:
+            return float(np.sqrt(variance)) if (variance := self.variance(gradient)) > 0 else np.nan
+        return float(np.linalg.norm(self.model.combined_root(gradient[None]))) or np.nan
 
     def rest(self, actual: Columns) -> Rest:
         """`actual` holds the columns that will be set to other values."""
@@ -181,13 +199,6 @@ def part_of_score(columns: Columns, coefficients: Array) -> Array:
     own = coefficients[np.append(0, columns.positions + 1)]
     own[0] = 0
     return linear_scores(columns._replace(positions=None), own)
-
-
-def standard_error(model: Fitted, average: Average) -> float:
-    """By the delta method."""
-    if isinstance(model.errors, str) or average.gradient is None:
-        return np.nan
-    return float(np.linalg.norm(model.combined_root(model.family.parameter_gradient(average.gradient)[None]))) or np.nan
 
 
 class Products:

@@ -23,12 +23,13 @@ def vif(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFram
     import pandas as pd
 
     model.family.require("vif")
-    if data is not None:
+    if data is not None and not model.absorbed:
         with refitting(model, data, y, given) as refit:
-            root, diagonal, _ = covariance(*with_inverse_hessian(refit.estimate(refit.objective())))
+            root, diagonal, *_ = covariance(*with_inverse_hessian(refit.estimate(refit.objective())))
     elif model.require_errors().kind == "model" and not model.require_errors().n_clusters:
         root, diagonal = model.covariance_root()
     else:
+        model.require_unabsorbed("vif beside robust errors")
         raise DataError(
             "Variance inflation needs the model-based covariance, and this model's is robust. Pass the data."
         )
@@ -53,6 +54,7 @@ def influence(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Da
     from scipy.special import entr
 
     model.family.require("influence")
+    model.require_unabsorbed("influence")
     with refitting(model, data, y, given) as refit:
         found, inverse = with_inverse_hessian(refit.estimate(refit.objective()))
         root, diagonal = inverse.square_root()

@@ -86,7 +86,12 @@ def evaluation_data(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> 
     data, request = _request(model, data, y, given, Roles._fields)
     dataset = open_data(data, request)
     return required(
-        _labelled(dataset, model, needed=("weights", "trials", "offset", "strata"), optional=("cluster", "groups"))
+        _labelled(
+            dataset,
+            model,
+            needed=("weights", "trials", "offset", "strata"),
+            optional=("cluster", "second_cluster", "groups"),
+        )
     ).on_host()
 
 
@@ -118,11 +123,11 @@ def _request(model: Fitted, data: Any, y: Any, given: dict[str, Any], used: tupl
         data, y = data
     y = str(y) if isinstance(y, int) else y
     roles = {role: source for role, source in given.items() if role in used and role != "target"}
-    known = [*(role for role in used if role != "target"), *FileOptions.__dataclass_fields__]
+    known = [*(role for role in used if role not in ("target", "second_cluster")), *FileOptions.__dataclass_fields__]
     for name in given.keys() - set(known):
         raise OptionError(f"There is no option {name!r} here. {suggestion(name, known)}")
     options = FileOptions(**{name: value for name, value in given.items() if name not in roles})
-    return data, request_for(model, options, Roles(y, **roles), used)
+    return data, request_for(model, options, Roles(y, **roles).in_two_ways(), used)
 
 
 def _labelled(dataset: Dataset, model: Fitted, needed: tuple[str, ...], optional: tuple[str, ...]) -> EvaluationData:

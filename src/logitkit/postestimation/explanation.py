@@ -25,7 +25,7 @@ class _Explainer:
     """A binary model is treated as one class, whose score is the log odds."""
 
     def __init__(self, model: Fitted, scored: Scores) -> None:
-        if model.means is None:
+        if (model := model.expanded).means is None:
             raise DataError(
                 "Contributions are measured against the average training row, which this model does not hold: the "
                 "first release saved it, or it is an array fit with cov=None. Fit the model again, without cov=None."

@@ -13,6 +13,7 @@ from logitkit.model.prediction import Scores, linear_scores
 def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]:
     """The probability of each score, and its confidence limits, which only an estimable score has."""
     model.family.require("predict_interval")
+    model.require_unabsorbed("predict_interval")
     root, diagonal = model.covariance_root()
     scores, columns = scored.values, scored.columns
     places = 1 + (np.arange(len(root) - 1) if columns.positions is None else columns.positions)

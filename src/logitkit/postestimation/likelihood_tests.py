@@ -1,6 +1,7 @@
 """Profile intervals and likelihood-ratio tests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
@@ -22,10 +23,12 @@ from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import linear_scores
 from logitkit.model.wald import chi_squared_test, critical_value
 
-from .training_rows import Refit, RefitWithRows, refitting, require_likelihood
+from .training_rows import Refit, RefitWithRows, refitting, require_likelihood, training_rows
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from .absorbed import PanelRefit
 
 _NO_INTERCEPT_PROFILE = (
     "The intercept's profile was not found, as happens when a column lies very far from zero. Centre such columns, "
@@ -42,6 +45,9 @@ def profile_intervals(
     z = critical_value(level)
     names = model.names if columns is None else [columns] if isinstance(columns, str) else list(columns)
     positions, width = model.coefficient_places(model.positions(names)).tolist(), model.estimates[0].size
+    if model.absorbed:
+        with _on_panel(model, data, y, given) as panel:
+            return pd.DataFrame([panel.limits(own, z) for own in positions], names, ["lower", "upper"], dtype=float)
     with refitting(model, data, y, given) as refit:
 
         @cache
@@ -60,6 +66,20 @@ def profile_intervals(
                     raise
                 raise ConvergenceError(_NO_INTERCEPT_PROFILE) from error
     return pd.DataFrame(limits, model.index(names), ["lower", "upper"], dtype=float)
+
+
+@contextmanager
+def _on_panel(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator["PanelRefit"]:
+    from .absorbed import PanelRefit
+
+    with refitting(model, data, y, given) as refit:
+        yield PanelRefit(model, refit.rows, refit.workers)
+
+
+@contextmanager
+def _submodels(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator["Submodels | PanelRefit"]:
+    with (_on_panel if model.absorbed else refitting)(model, data, y, given) as refit:
+        yield Submodels(refit) if isinstance(refit, Refit) else refit
 
 
 #: Up to this many columns are held under the full model's Hessian. Without more, a new fit is quicker.
@@ -114,8 +134,7 @@ def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Dat
 
     require_likelihood(model)
     terms, tests = model.terms, {}
-    with refitting(model, data, y, given) as refit:
-        submodels = Submodels(refit)
+    with _submodels(model, data, y, given) as submodels:
         for done, (factors, columns) in enumerate(terms):
             progress.report("Testing terms", done / len(terms))
             containing = frozenset(
@@ -148,6 +167,9 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
             "rows that are incomplete for either, and fit both again."
         )
     df, by_name = larger.goodness.rank - smaller.goodness.rank, set(smaller.names) <= set(larger.names)
+    if smaller.absorbed or larger.absorbed:
+        _require_absorbed_nested(smaller, larger, data, y, given)
+        return pd.Series(chi_squared_test(2 * (larger.goodness.loglik - smaller.goodness.loglik), df))
     if data is None:
         if not by_name or {smaller.method, larger.method} != {"mle"}:
             raise DataError(
@@ -167,6 +189,18 @@ def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, An
             return pd.Series(Submodels(refit).test(frozenset(), tested))
         losses = [each.estimate(each.objective()).result.loss for each in (small, refit)]
     return pd.Series(chi_squared_test(2 * (losses[0] - losses[1]), df))
+
+
+def _require_absorbed_nested(smaller: Fitted, larger: Fitted, data: Any, y: Any, given: dict[str, Any]) -> None:
+    factors = [set(own.absorbed.factors if own.absorbed else ()) for own in (smaller, larger)]
+    if not (set(smaller.encoder.column_names()) <= set(larger.names) and factors[0] <= factors[1]):
+        raise DataError(
+            "With absorbed factors, the smaller model must have some of the larger one's columns and factors."
+        )
+    if any(own.absorbed and own.absorbed.is_corrected for own in (smaller, larger)):
+        raise DataError("A corrected estimate is no maximum. Fit without bias_correction, or use lr_tests.")
+    for own in (smaller, larger) if data is not None else ():
+        training_rows(own, data, y, dict(given))
 
 
 def _require_nested(objective: Objective, small: RefitWithRows, large: RefitWithRows) -> None:

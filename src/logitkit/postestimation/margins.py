@@ -17,7 +17,8 @@ from logitkit.errors import DataError, listing, suggestion, warn
 from logitkit.model import wald
 from logitkit.model.fitted import Fitted
 
-from .averages import Average, Averages, Products, standard_error
+from .averages import Average, Averages, Products
+from .large_covariance import variance_from_rows
 from .limits import Limits
 from .training_rows import training_rows
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 #: Up to so many levels, a pass over the rows for each is quickest.
 _FEW_LEVELS = 30
+#: Without the whole covariance, each level costs a solve.
+_MOST_SOLVED = 1000
 _AT_LIMIT = "it takes rows to or from a probability of exactly 0 or 1, where Wald errors fail, so use lr_tests"
 _IMPOSSIBLE = "no row could take that step while its variable's other terms stay as they are"
 
@@ -47,12 +50,14 @@ def margins(
     known, variables = model.encoder.variable_names(), [variables] if isinstance(variables, str) else variables
     for name in set(variables or ()) - set(known):
         raise DataError(f"The model has no variable {name!r}. {suggestion(name, known)}")
-    rows, wanted = training_rows(model, data, y, given), known if variables is None else variables
-    limits = Limits(model, rows) if model.estimability.separating else None
-    by_class = [
-        _effects(Averages(model, rows, index, limits), wanted)
-        for index in range(len(model.classes) if model.outcome.has_classes else 1)
-    ]
+    threads, wanted = given.pop("threads", None), _with_covariance(model) if variables is None else variables
+    rows, whole = training_rows(model, data, y, given), model.expanded
+    limits = Limits(whole, rows) if whole.estimability.separating else None
+    with variance_from_rows(model, rows, threads) as variance:
+        by_class = [
+            _effects(Averages(whole, rows, index, limits, variance), wanted)
+            for index in range(len(model.classes) if model.outcome.has_classes else 1)
+        ]
     lacking: dict[tuple[str, str], list[str]] = defaultdict(list)
     for effect in by_class[0]:
         if effect.reason:
@@ -63,6 +68,17 @@ def margins(
         warn(" ".join(f"There is no {what} for {listing(names)}: {why}." for (what, why), names in lacking.items()))
     tables = [_table(effects, level) for effects in by_class]
     return pd.concat(tables, keys=model.classes, names=["class", None]) if model.outcome.has_classes else tables[0]
+
+
+def _with_covariance(model: Fitted) -> list[str]:
+    """The variables, but for those that are only in terms of so many levels that the model kept no covariance."""
+    encoder, errors = model.encoder, model.errors
+    if isinstance(errors, str) or not errors.kept or not isinstance(encoder, TableEncoder):
+        return encoder.variable_names()
+    kept = set(errors.kept)
+    terms = [factors for factors, own in model.terms if not own or own[0] * model.family.n_outputs in kept]
+    used = {name for factors in terms for factor in factors for name in encoder.factors[factor].expression.variables}
+    return [name for name in encoder.variable_names() if name in used]
 
 
 def _effects(averages: Averages, wanted: Sequence[str]) -> list[_Effect]:
@@ -87,7 +103,7 @@ def _table(effects: list[_Effect], level: float) -> "pd.DataFrame":
 
 
 def _effect(averages: Averages, name: str, average: Average) -> _Effect:
-    return _Effect(name, average.value, standard_error(averages.model, average), average.reason)
+    return _Effect(name, average.value, averages.standard_error(average), average.reason)
 
 
 def _is_binary(values: Array) -> bool:
@@ -229,7 +245,12 @@ class _Variable:
         rest, others = averages.rest(products.columns({})), np.delete(np.arange(len(labels)), reference).tolist()
         if not others:
             yield _Effect(self._name, reason="the model's columns are the same for all of its values")
-        elif len(labels) > _FEW_LEVELS and is_single and products.is_additive and rest.scores.ndim == 1:
+        elif (
+            len(labels) > (_MOST_SOLVED if averages.variance else _FEW_LEVELS)
+            and is_single
+            and products.is_additive
+            and rest.scores.ndim == 1
+        ):
             from .many_levels import level_effects
 
             found = level_effects(averages, rest, products.columns(values_at(np.arange(len(labels)))), reference)

@@ -67,7 +67,7 @@ def with_scope(model: Fitted) -> Fitted:
 
 def difference_from_training(model: Fitted, rows: EvaluationData) -> str:
     """Empty if there is none."""
-    rows = _as_weighted_in_training(model, rows)
+    rows, model = _as_weighted_in_training(model, rows), model.expanded
     weights, expected = rows.weights, sum(model.outcome.counts)
     if model.outcome.complete and not math.isclose(weights.sum(), expected, rel_tol=1e-9):
         return f"they count {weights.sum():,.6g} complete rows, and it had {expected:,.6g}"
@@ -123,8 +123,10 @@ def training_of(model: Fitted, rows: EvaluationData) -> Training:
 
 
 def require_clusters(model: Fitted, rows: EvaluationData) -> None:
-    for role in model.roles.keys() & {"cluster", "groups"} if "cluster" not in rows.row_values else ():
-        raise DataError(f"This needs to know which rows belong together, as the fit did. Give {role}= here too.")
+    for role in sorted(model.roles.keys() & {"cluster", "second_cluster", "groups"}):
+        if role.replace("groups", "cluster") not in rows.row_values:
+            option = role.removeprefix("second_")
+            raise DataError(f"This needs to know which rows belong together, as the fit did. Give {option}= here too.")
 
 
 @dataclass(frozen=True)

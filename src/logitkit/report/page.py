@@ -120,7 +120,7 @@ def require_page_name(path: Any) -> None:
 def _model_parts(
     model: Fitted, most: int, per: Mapping[str, float] | None = None, spreads: Array | None = None
 ) -> dict[str, Any]:
-    n_classes = len(shown_classes(model))
+    n_classes, spreads = len(shown_classes(model)), None if spreads is None else spreads[: model.encoder.n_columns]
     found = forest(
         model, max(most // max(n_classes - 1, 1), 12) if model.outcome.is_multinomial else most, per, spreads
     )
@@ -157,10 +157,11 @@ def _performance(model: Fitted, rows: EvaluationData, held_out: bool | None) -> 
 
 
 def _effects(model: Fitted, rows: EvaluationData, spreads: Array, sampled: bool) -> dict[str, Any]:
-    names = by_influence(model, rows, spreads)
+    shown, model = model.encoder.variable_names(), model.expanded
+    names = [name for name in by_influence(model, rows, spreads) if name in shown]
     return {
         "effects": [effects.effect(model, rows, name) for name in names[:_MOST_EFFECTS]],
-        "n_variables": len(model.encoder.variable_names()),
+        "n_variables": len(shown),
         "n_sampled": rows.labels.size if sampled else 0,
     }
 

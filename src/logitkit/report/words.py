@@ -7,7 +7,7 @@ from logitkit.design.encoder import TableEncoder
 from logitkit.errors import counted, listing
 from logitkit.model.cautions import describe_inflation
 from logitkit.model.fitted import Fitted
-from logitkit.model.records import OPTIMISTIC
+from logitkit.model.records import OPTIMISTIC, REPAIRED
 from logitkit.model.summary import METHODS, describe_dependence
 
 from .charts.chart import shortened
@@ -21,7 +21,7 @@ def percent(share: float) -> str:
 
 
 def opening(model: Fitted) -> str:
-    outcome, names, total = model.outcome, model.encoder.variable_names(), sum(model.outcome.counts)
+    outcome, names, total = model.outcome, (model.absorbed or model).encoder.variable_names(), sum(model.outcome.counts)
     inputs = listing(map(shortened, names)) if len(names) <= 8 else f"{len(names):,} variables"
     target, weighted = shortened(outcome.name), ", by weight" * ("weights" in model.roles)
     if model.outcome.has_classes:
@@ -53,12 +53,16 @@ def concerns(model: Fitted) -> Iterator[tuple[str, str]]:
             "The data cannot say how large the effects marked as separated are, so do not quote their odds ratios "
             f"as measured. {model.separation}",
         )
+    elif model.separation:
+        yield "Some rows are predicted perfectly", model.separation
+    if not isinstance(model.errors, str) and model.errors.is_repaired:
+        yield "The covariance was repaired", REPAIRED
     if inflation := describe_inflation(model):
         yield "The odds ratios are inflated", inflation
     if model.selection and not isinstance(model.errors, str):
         yield "The terms were chosen by the data", OPTIMISTIC
     rarest, n_slopes = _rarest_count(model), model.goodness.rank - model.intercept
-    if model.outcome.is_multinomial:
+    if model.outcome.is_multinomial or model.absorbed:
         n_slopes = model.encoder.n_columns - len(findings.redundant)
     if model.penalty is None and rarest < _FEWEST_EVENTS_EACH * n_slopes:
         yield (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Array
+from logitkit.arrays import Array, sorted_rows
 from logitkit.errors import DataError
 
 Level: TypeAlias = bool | int | float | str
@@ -83,13 +83,8 @@ class Categories(NamedTuple):
         return np.bincount(self.codes + 1, weights, minlength=len(self.levels) + 1)[1:]
 
     def sorted_rows(self) -> tuple[Array, Array]:
-        """The rows by level, and each level's start and stop among them. None may be missing."""
-        from scipy.sparse import csr_array
-
-        count = self.codes.size  # Transposing a sparse matrix is a counting sort.
-        entries = np.ones(count, bool), self.codes.astype(np.int32, copy=False), np.arange(count + 1, dtype=np.int32)
-        by_level = csr_array(entries, (count, len(self.levels))).tocsc()
-        return by_level.indices, np.column_stack([by_level.indptr[:-1], by_level.indptr[1:]]).astype(np.intp)
+        """No row may be missing."""
+        return sorted_rows(self.codes, len(self.levels))
 
 
 def crossed(columns: Sequence[Categories]) -> Categories:

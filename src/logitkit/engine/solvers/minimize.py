@@ -41,7 +41,8 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
     else:
         raise DataError(
             f"{objective.size - 1:,} coefficients are too many for a fit without a penalty, which takes up to 10,000, "
-            "or for two classes more if most are the levels of one factor. Add a penalty, for example alpha=0.001."
+            "or for two classes more if most are the levels of one factor. Absorb large factors after a bar, as in "
+            "'y ~ x | person + firm', or add a penalty, for example alpha=0.001."
         )
     return iterate(objective, quadratic, theta, accuracy, watch)
 

@@ -6,14 +6,16 @@ from functools import reduce
 import numpy as np
 
 from logitkit.arrays import Array
+from logitkit.data.tables.categories import as_level_of, positions_of
 from logitkit.design.encoder import ArrayEncoder, Factor, TableEncoder, Variable
+from logitkit.design.frame import crossing_parts
 from logitkit.design.products import by_product
 
 from .arithmetic import Number, moderated, multiply
 from .columns import Category, Column, numeric_category
 from .curves import CURVES, Curve
 from .operations import translate
-from .syntax import INFINITY, ZERO, is_finite, number, times, total
+from .syntax import INFINITY, ZERO, case, is_finite, number, times, total
 
 
 class Score:
@@ -29,6 +31,10 @@ class Score:
 
     def _translate(self, factor: Factor) -> Number | Category | Curve:
         expression = factor.expression
+        if expression.operation == "cross":
+            category = self._crossing(expression.variables, [crossing_parts(str(own)) for own in factor.levels or []])
+            self.checks.append(category.is_known())
+            return category
         inner = expression.arguments[0] if expression.operation in ("C", *CURVES) else expression
         value = translate(inner, self.columns)
         if factor.levels is not None:
@@ -45,6 +51,17 @@ class Score:
         curve = Curve(expression, moderated(value, expression.settings.get("degree", 3)))
         self.checks += curve.checks()
         return curve
+
+    def _crossing(self, names: list[str], cells: list[list[str]]) -> Category:
+        """Its key joins the numbers of each column's level, which are NULL for an unknown one."""
+        keys, codes, stride = [], np.zeros(len(cells), object), 1
+        for column, texts in zip(map(self.columns.__getitem__, names), zip(*cells)):
+            places = positions_of(list(dict.fromkeys(texts)))
+            part = column.category([as_level_of(text, column.example) for text in places])
+            branches = [(literal, str(at * stride)) for at, own in enumerate(part.literals) for literal in own]
+            keys.append(f"CAST({case(*branches, of=part.key)} AS BIGINT)")
+            codes, stride = codes + np.array([places[text] * stride for text in texts], object), stride * len(places)
+        return Category(f"({' + '.join(keys)})", [[str(code)] for code in codes])
 
     def terms(self, estimates: Array) -> Iterator[str]:
         yield number(estimates[0])

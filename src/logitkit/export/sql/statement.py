@@ -19,6 +19,7 @@ from .syntax import ZERO, case, double, identifier, number, total
 
 def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:
     """One expression for the probability, or with strata the score. Several classes without `of` give a list."""
+    model = model.expanded
     booleans = {booleans} if isinstance(booleans, str) else set(booleans)
     known = model.encoder.variable_names()
     for name in booleans - set(known):

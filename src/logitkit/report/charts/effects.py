@@ -15,7 +15,7 @@ from logitkit.engine.families.binomial import probability
 from logitkit.errors import DataError, suggestion
 from logitkit.model import wald
 from logitkit.model.fitted import Fitted
-from logitkit.postestimation.averages import Averages, Products, standard_error
+from logitkit.postestimation.averages import Averages, Products
 from logitkit.postestimation.evaluation_data import EvaluationData
 
 from .chart import Chart, Series, shortened
@@ -54,7 +54,7 @@ def effect(model: Fitted, rows: EvaluationData, variable: str) -> Chart:
 
 
 def _series(model: Fitted, rows: EvaluationData, settings: _Settings) -> list[Series]:
-    has_limits = rows.scores.ndim == 1 and not isinstance(model.errors, str) and model.errors.root is not None
+    has_limits = rows.scores.ndim == 1 and not isinstance(model.errors, str) and model.errors.is_whole
     plain = model if has_limits else structs.replace(model, errors="")
     series = []
     for shown in shown_classes(model):
@@ -66,7 +66,7 @@ def _series(model: Fitted, rows: EvaluationData, settings: _Settings) -> list[Se
         return series
     # A value that makes the separated coefficients decide more rows than they do has no Wald interval.
     decided, means = averages.of_probability(rest, settings.actual).limits, series[0].y
-    se = np.array([np.nan if np.any(own.limits > decided) else standard_error(model, own) for own in found])
+    se = np.array([np.nan if np.any(own.limits > decided) else averages.standard_error(own) for own in found])
     # On the scale of log odds, so that the limits stay between 0 and 1.
     limits = wald.interval(np.log(means / (1 - means)), se / (means * (1 - means)), 0.95)
     return [series[0]._replace(lower=probability(limits["lower"]), upper=probability(limits["upper"]))]

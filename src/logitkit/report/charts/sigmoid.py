@@ -62,6 +62,7 @@ def _points(
 ) -> tuple[list[str], list[Array], Array]:
     """The columns' names and values, and each row's share of events, for a readable number of rows."""
     model.family.require("this plot")
+    model.require_unabsorbed("this plot")
     encoder, names = model.encoder, model.encoder.variable_names()
     numeric = isinstance(encoder, ArrayEncoder) or all(
         variable.levels is None and not variable.hashed for variable in encoder.variables

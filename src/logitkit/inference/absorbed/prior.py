@@ -1,0 +1,73 @@
+"""Finite values along the directions that only the rows set aside move along, so that every row can be scored.
+
+Each level's effect has a weak normal prior around the mean of its factor, and each separated slope one around 0.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from logitkit.arrays import Array
+from logitkit.engine.families.binomial import BINOMIAL
+from logitkit.engine.matrix.arrange import arrange
+from logitkit.engine.objective.layout import ParameterLayout
+from logitkit.engine.objective.objective import Objective
+from logitkit.engine.objective.statistics import PRIOR_SD
+from logitkit.engine.solvers.driver import Accuracy
+from logitkit.engine.solvers.minimize import converged, minimize
+from logitkit.engine.source.block import Block
+from logitkit.engine.source.memory import MemorySource
+from logitkit.engine.source.panel import Panel
+
+
+def rows_of(panel: Panel, rows: Array) -> Any:
+    """Those rows of the whole design, in the user's origins, as a sparse matrix."""
+    codes, n_columns = panel.codes[:, rows].astype(np.intp), panel.n_columns
+    numbers = panel.columns[:, rows] + panel.origins[:, codes[-1] - panel.n_shared]
+    places = np.vstack([np.broadcast_to(np.arange(n_columns)[:, None], numbers.shape), codes]).T
+    entries = (
+        np.vstack([numbers, np.ones(codes.shape)]).T.ravel(),
+        places.ravel(),
+        np.arange(rows.size + 1) * places.shape[1],
+    )
+    return sparse.csr_array(entries, (rows.size, panel.size))
+
+
+def with_prior(
+    panel: Panel, theta: Array, rows: Array, levels: Any, slopes: Array, units: Array, row_weight: float
+) -> Array:
+    """`levels` and `slopes` hold directions as columns, and `units` are the natural sizes of the slopes' columns."""
+    theta = _nearest_to_means(panel, theta, levels)
+    directions, design = sparse.hstack([levels, sparse.csc_array(slopes)], "csc"), rows_of(panel, rows)
+    moves = sparse.csr_array(design @ directions)
+    moves.data[np.abs(moves.data) < 1e-9 * np.append(np.ones(levels.shape[1]), units)[moves.indices]] = 0
+    moves.eliminate_zeros()
+    moves.indices, moves.indptr = moves.indices.astype(np.int32), moves.indptr.astype(np.int32)
+    labels, weights = panel.values["labels"][rows], panel.values["weights"][rows] / row_weight
+    offset = design @ theta + (panel.values["offset"][rows] if "offset" in panel.values else 0)
+    matrix, order, center = arrange(None, moves, weights, False, panel.workers)
+    source, layout = (
+        MemorySource.cut(Block(matrix, labels, weights, offset), panel.workers),
+        ParameterLayout.of(order, center),
+    )
+    objective = Objective.unpenalized(source, BINOMIAL, layout, np.full(2, weights.sum() / 2), intercept=False)
+    stiffness = np.append(levels.power(2).sum(axis=0), units**2) / PRIOR_SD**2
+    result = minimize(
+        replace(objective, ridge=layout.from_user(stiffness, 0)), Accuracy().polished(source.pass_is_cheap)
+    )
+    return np.asarray(theta + directions @ layout.uncentered(converged(result).theta)[1:])
+
+
+def _nearest_to_means(panel: Panel, theta: Array, levels: Any) -> Array:
+    """The fit stands anywhere along the directions, so this is where the prior alone would put it."""
+    sizes, count = np.diff(panel.edges), levels.shape[1]
+    members = np.ones(sizes.sum()), np.arange(panel.n_columns, panel.size), np.array(panel.edges) - panel.n_columns
+    both = sparse.hstack([levels, sparse.csc_array(members, (panel.size, sizes.size))], "csc")
+    gram = both.T @ both
+    # Where no row is left, the means are open too, and are then drawn to 0.
+    pull = sparse.diags_array(np.append(np.zeros(count), 1e-9 * sizes))
+    change = np.atleast_1d(spsolve(sparse.csc_array(gram + pull), -(both.T @ theta), "NATURAL"))
+    return np.asarray(theta + levels @ change[:count])
