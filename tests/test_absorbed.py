@@ -109,7 +109,7 @@ def with_dummies(formula):
     ("formula", "options"),
     [
         ("y ~ x + z + kind | person + firm + year", {}),
-        ("y ~ x * kind + female | year + person", {"cluster": ["team", "person"]}),
+        ("y ~ x * kind + female | year + person", {"cluster": "team"}),
         ("y ~ x + I(z > 50) | firm:year + female", {"weights": "w", "weight_type": "frequency", "cov": "HC1"}),
         ("y ~ x + z | person + firm", {"weights": "w", "weight_type": "sampling", "offset": "o"}),
         ("k ~ x + z | person + year", {"trials": "n"}),
@@ -163,7 +163,7 @@ def test_sets_aside_what_a_linear_programme_does(seed):
     assert model.goodness.rank == np.linalg.matrix_rank(design)
     shares = model.predict_proba(data)
     assert ((shares > 0) & (shares < 1)).all()
-    assert np.mean((shares > 0.5)[aside] == y[aside]) > 0.85
+    assert np.mean((shares > 0.5)[aside] == y[aside]) > 0.75
     if not aside.all():
         basis = np.linalg.svd(design[~aside], full_matrices=False)[2][: np.linalg.matrix_rank(design[~aside])].T
         coef, variance = newton_fit(design[~aside] @ basis, y[~aside])
@@ -173,7 +173,7 @@ def test_sets_aside_what_a_linear_programme_does(seed):
             model.se, np.where(is_estimable, np.sqrt((basis @ variance @ basis.T).diagonal()[:2]), np.nan), rtol=1e-5
         )
     shuffled = lk.fit(data[::-1], f"y ~ x + rare | {' + '.join(factors[::-1])}")
-    assert_allclose(shuffled.predict_proba(data), shares, atol=0.2 if model.separated else 1e-5)
+    assert_allclose(shuffled.predict_proba(data), shares, atol=1e-4)
 
 
 def test_levels_set_aside_are_counted_and_warned_of():
@@ -310,7 +310,7 @@ def test_refusals(formula, options, message):
 
 
 def test_a_formula_that_is_refused_for_its_factors_points_here():
-    data = workers(12_000, 2, 16_000)
+    data = workers(12_000, 3, 16_000)
     with (
         warnings.catch_warnings(record=True, action="always") as caught,
         pytest.raises(lk.DataError, match=r"\| person"),

@@ -14,6 +14,7 @@ TERMS = [
     ["z", "log(z)", "scale(z)", "I(z > 1)", "floor(minimum(z, 2))", "z + I(z > 1)"],
     ["days + I(days == 999)", "time", "rare", "gappy", "gappy_flag"],
 ]
+_BESIDE_ABSORBED = {"cov", "cluster", "weights", "weight_type", "offset", "missing", "alpha", "penalty_factors"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Case:
     origins: np.ndarray | None = None
     #: Whether the features that fit many times are tried, which takes long.
     has_many_fits: bool = False
+    absorbed: tuple[str, ...] = ()
 
     @property
     def has_strata(self):
@@ -39,7 +41,7 @@ class Case:
 
     @property
     def formula(self):
-        return "y ~ " + " + ".join(self.terms)
+        return "y ~ " + " + ".join(self.terms) + " | " * bool(self.absorbed) + " + ".join(self.absorbed)
 
 
 def draw(seed):
@@ -54,7 +56,18 @@ def draw(seed):
         options = _without(options, "multinomial") | {"ordinal": True}
     elif "multinomial" not in options and "cv" not in options and random.random() < 0.2:
         terms, options = [*terms, "strata(firm)"], _without(options, "weights", "weight_type", "firth")
-    return Case(data, terms, options, pd.concat([data[:15], new], ignore_index=True), has_many_fits=seed % 4 == 0)
+    absorbed = ()
+    if (
+        seed % 3 == 1
+        and options.keys() <= _BESIDE_ABSORBED
+        and options.get("cov") != "HC3"
+        and "strata(firm)" not in terms
+    ):
+        absorbed = tuple(random.choice(["many", "many + h", "g + firm", "b:h + many", "region + g + b"]).split(" + "))
+    if "cluster" in options and seed % 2 and "strata(firm)" not in terms:
+        options["cluster"] = ["firm", "w"]
+    new = pd.concat([data[:15], new], ignore_index=True)
+    return Case(data, terms, options, new, has_many_fits=seed % 4 == 0, absorbed=absorbed)
 
 
 def _without(options, *names):

@@ -13,6 +13,9 @@ THRESHOLDS = {
     "engine.solvers.small.MOST_CELLS": 0,
     "engine.solvers.many.CHUNK_CELLS": 1,
     "fitting.job.MOST_CELLS": -1,
+    "engine.source.panel.RUN_ROWS": 10,
+    "engine.solvers.absorbing.PATIENCE": 0,
+    "engine.solvers.absorbing._MANY_LEVELS": 0,
     "engine.matrix.arrange.SMALL_CELLS": 0,
     "engine.matrix.arrange._FEW_LEVELS": 0,
     "engine.matrix.arrange._SPARSE_BELOW": 0.9,
@@ -59,7 +62,7 @@ def level_names(case, random):
 
 
 def term_order(case, random):
-    return replace(case, terms=case.terms[::-1])
+    return replace(case, terms=case.terms[::-1], absorbed=case.absorbed[::-1])
 
 
 def row_order(case, random):

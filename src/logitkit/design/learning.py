@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from logitkit.arrays import Array
+from logitkit.arrays import EMPTY, Array
 from logitkit.data import checks
 from logitkit.data.tables.categories import (
     Categories,
@@ -46,7 +47,7 @@ def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> tupl
     variables, recodings = [], {}
     for name, (n_missing, seen) in summaries.items():
         if schema.kinds[name] == "category":
-            counts = {level: count for level, count in zip(levels[name], seen.tolist()) if count}
+            counts = dict(compress(zip(levels[name], seen.tolist()), seen.tolist()))
             variable = _category(
                 name, counts, MISSING_LEVEL if n_missing else None, fold_case, schema.orders.get(name, [])
             )
@@ -92,7 +93,7 @@ def _known_sums(name: str, rows: Rows) -> tuple[float, float]:
 
 
 def _category(name: str, counts: dict[Any, int], filler: str | None, fold_case: bool, order: list[Any]) -> Variable:
-    if any(isinstance(level, float) and np.isinf(level) for level in counts):
+    if np.inf in counts or -np.inf in counts:
         raise DataError(f"Column {name!r} holds infinity. Correct it, or leave the cell empty.")
     if not all(isinstance(level, str) for level in counts):
         return Variable(name, in_order(counts, order), filler)
@@ -104,9 +105,11 @@ def _category(name: str, counts: dict[Any, int], filler: str | None, fold_case: 
 
 
 def _recoding(variable: Variable, read: list[Any]) -> Categories:
-    """The variable's code for each level as it was read, and last for a missing value."""
+    """The variable's code for each level as it was read, and last for a missing value; or none if they stay."""
     levels = variable.levels or []
     levels = levels if variable.filler is None or variable.filler in levels else [*levels, variable.filler]
+    if levels == read and variable.filler is None:
+        return Categories(EMPTY, levels)
     names = [variable.spellings.get(level, level) for level in read] if variable.spellings else read
     return Categories(np.arange(len(read) + 1), [*read, None]).looked_up(
         [*names, variable.filler], levels, positions_of(levels)
@@ -126,7 +129,12 @@ def _in_written_order(name: str, levels: list[Any], written: Any) -> list[Any]:
 
 def _settled(rows: Rows, recodings: dict[str, Categories], fillers: dict[str, float]) -> Rows:
     read = rows.categories
-    rows = rows.with_categories({name: own.take(read[name].codes) for name, own in recodings.items()})
+    rows = rows.with_categories(
+        {
+            name: own.take(read[name].codes) if own.codes.size else Categories(read[name].codes, own.levels)
+            for name, own in recodings.items()
+        }
+    )
     for name, filler in fillers.items():
         rows.frame.fill(name, filler)
     return rows

@@ -25,7 +25,7 @@ from logitkit.errors import ConvergenceError
 from .newton import Step
 
 #: After so many products in one solve, a better preconditioner is due.
-PATIENCE = 10
+PATIENCE = 6
 _MOST_PRODUCTS = 20_000
 #: A factor with fewer levels costs few products anyway.
 _MANY_LEVELS = 30
@@ -34,11 +34,12 @@ _MANY_LEVELS = 30
 class Reduced:
     """S under some weights for the rows. It keeps its preconditioner when they change."""
 
-    def __init__(self, panel: Panel, ridge: Array | None = None) -> None:
+    def __init__(self, panel: Panel, ridge: Array | None = None, earlier: "Reduced | None" = None) -> None:
+        """It begins with the preconditioner of an `earlier` one, whose rows include ours."""
         self.panel, self._ridge = panel, np.zeros(panel.n_shared) if ridge is None else ridge[: panel.n_shared]
-        self._gram: Array | None = None
+        self._gram: Array | None = earlier._gram if earlier else None
         #: By a factor's first coefficient, a solver for its block; and whether they are for the present weights.
-        self._blocks: dict[int, Callable[[Array], Array]] = {}
+        self._blocks: dict[int, Callable[[Array], Array]] = dict(earlier._blocks) if earlier else {}
         self._is_fresh = False
 
     def under(self, weights: Array, totals: Array | None = None) -> "Reduced":
@@ -70,13 +71,18 @@ class Reduced:
         self._descend(step, -gradient[:count] - product, free, lambda left, gain: is_enough(left, first + gain))
         return step
 
-    def flattened(self, vector: Array, free: Array, tolerance: float = 0.0) -> tuple[Array, Array]:
-        """The vector with its free coefficients set to move the rows least, and S times that."""
+    def flattened(
+        self, vector: Array, free: Array, tolerance: float = 0.0, least: float = 1e-21
+    ) -> tuple[Array, Array]:
+        """The vector with its free coefficients set to move the rows least, and S times that.
+
+        What could still be gained is under `tolerance` times the moves' squares, or `least` times those at the start.
+        """
         count, result = self.panel.n_shared, vector.copy()
         product, own = self.times(vector[:count])
         np.copyto(result[count:], own, where=self._reciprocals[count:] > 0)
         energy, residual, n_columns = float(product @ vector[:count]), -product, self.panel.n_columns
-        floor = 1e-21 * (
+        floor = least * (
             self.lengths @ vector[:n_columns] ** 2 + self.totals[n_columns:count] @ vector[n_columns:count] ** 2
         )
         self._descend(result, residual, free, lambda left, gain: left <= tolerance * max(energy - gain, 0) + floor)
@@ -109,6 +115,7 @@ class Reduced:
     def _preconditioner(self, free: Array) -> Callable[[Array], Array]:
         assert self._gram is not None
         n_columns = self.panel.n_columns
+        free = free & ((self._reciprocals[: free.size] > 0) | (np.arange(free.size) < n_columns))
         gram = self._gram * self._total + np.diag(self._ridge[:n_columns])
         scale = np.divide(
             free[:n_columns], np.sqrt(gram.diagonal()), out=np.zeros(n_columns), where=gram.diagonal() > 0
@@ -128,7 +135,6 @@ class Reduced:
 
     def _improve(self) -> None:
         panel, self._is_fresh = self.panel, True
-        self._gram = panel.gram(self.weights) / self._total
         for codes, (start, stop) in zip(panel.codes, pairwise(panel.edges[:-1])):
             if stop - start > _MANY_LEVELS and (laplacian := self._laplacian(codes, start, stop)) is not None:
                 self._blocks[start] = _solver(laplacian, 2000.0 * panel.n_rows)
@@ -177,8 +183,8 @@ class Absorbing:
     exact = well_conditioned = True
     singular = False
 
-    def __init__(self, objective: AbsorbedObjective) -> None:
-        self._objective, self.reduced = objective, Reduced(objective.panel, objective.ridge)
+    def __init__(self, objective: AbsorbedObjective, earlier: Reduced | None = None) -> None:
+        self._objective, self.reduced = objective, Reduced(objective.panel, objective.ridge, earlier)
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
         def is_enough(left: float, gain: float) -> bool:

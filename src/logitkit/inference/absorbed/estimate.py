@@ -34,10 +34,9 @@ class PanelEstimate(NamedTuple):
 def estimate(objective: AbsorbedObjective, accuracy: Accuracy, start: Array | None = None) -> PanelEstimate:
     panel, tol, losses = objective.panel, max(accuracy.tol, 1e-16), list[float]()
     weights, counts = _without_constant_levels(panel, objective.weights)
-    theta, watch, quadratic = _null_start(panel, counts) if start is None else start, True, None
+    theta, watch = _null_start(panel, counts) if start is None else start, True
+    quadratic = Absorbing(objective := replace(objective, weights=weights))
     for _ in range(_MOST_ROUNDS):
-        if quadratic is None:
-            quadratic = Absorbing(objective := replace(objective, weights=weights))
         most = accuracy.max_iter - len(losses)
         iterates = newton(objective, quadratic, objective.evaluate(theta), tol, accuracy.polish, watch)
         result = run(iterates, most if watch else min(most, 5), tol)
@@ -45,9 +44,10 @@ def estimate(objective: AbsorbedObjective, accuracy: Accuracy, start: Array | No
         result = result._replace(losses=losses)
         if result.status is Status.STALLED or (result.status is Status.EXHAUSTED and len(losses) >= accuracy.max_iter):
             converged(result)
-        separated = _separated_rows(objective, result) if result.status is not Status.EXHAUSTED else None
+        separated = None if result.status is Status.EXHAUSTED else _separated_rows(objective, result, quadratic.reduced)
         if separated is not None:
-            weights, watch, quadratic = _without_constant_levels(panel, weights * ~separated)[0], True, None
+            objective = replace(objective, weights=_without_constant_levels(panel, objective.weights * ~separated)[0])
+            quadratic, watch = Absorbing(objective, quadratic.reduced), True
         elif result.status is Status.CONVERGED:
             return PanelEstimate(objective, result, quadratic.reduced)
         else:  # The maximum is merely large, or the separated rows do not show yet.
@@ -86,7 +86,7 @@ def _null_start(panel: Panel, counts: Array) -> Array:
     return theta
 
 
-def _separated_rows(objective: AbsorbedObjective, result: Iterate) -> Array | None:
+def _separated_rows(objective: AbsorbedObjective, result: Iterate, earlier: Reduced) -> Array | None:
     """Rows that some direction takes towards their own outcome, while it leaves all others alone.
 
     Newton's last step names the suspects. Its part that moves no other row is the proof, if it moves them rightly.
@@ -104,9 +104,8 @@ def _separated_rows(objective: AbsorbedObjective, result: Iterate) -> Array | No
         for _ in range(10):
             if not suspects.any():
                 break
-            margins = signs * panel.times(
-                Reduced(panel).under((is_live & ~suspects) * 1.0).flattened(direction, free)[0]
-            )
+            others = Reduced(panel, None, earlier).under(earlier.weights * ~suspects)
+            margins = signs * panel.times(others.flattened(direction, free, 0, 1e-17)[0])
             if (wrong := suspects & (margins < -1e-6)).any():
                 suspects = suspects & ~wrong
             elif (proved := suspects & (margins > 1e-2)).any():

@@ -22,6 +22,10 @@ from logitkit.engine.source.block import Block
 from logitkit.engine.source.memory import MemorySource
 from logitkit.engine.source.panel import Panel
 
+from .structure import Levels
+
+_MOST_CELLS = 1 << 19
+
 
 def rows_of(panel: Panel, rows: Array) -> Any:
     """Those rows of the whole design, in the user's origins, as a sparse matrix."""
@@ -37,13 +41,23 @@ def rows_of(panel: Panel, rows: Array) -> Any:
 
 
 def with_prior(
-    panel: Panel, theta: Array, rows: Array, levels: Any, slopes: Array, units: Array, row_weight: float
+    panel: Panel, theta: Array, rows: Array, left: Levels, slopes: Array, units: Array, row_weight: float
 ) -> Array:
-    """`levels` and `slopes` hold directions as columns, and `units` are the natural sizes of the slopes' columns."""
-    theta = _nearest_to_means(panel, theta, levels)
+    """`slopes` holds directions as columns, and `units` are the natural sizes of the columns that they free."""
+    levels = left.directions()
+    # Groups of levels overlap, which the prior allows for unless there are very many.
+    if (count := levels.shape[1] - left.empty.size) * panel.size <= _MOST_CELLS:
+        slopes, units = np.hstack([slopes, levels[:, left.empty.size :].toarray()]), np.append(units, np.zeros(count))
+        levels = levels[:, : left.empty.size]
+    both, deviations = _nearest_to_means(panel, np.column_stack([theta, slopes]), levels)
+    products = deviations.T @ deviations
+    inner = products[1:, 1:] + np.diag(units**2)
+    theta = both @ np.append(1, -np.linalg.solve(inner, products[1:, 0]))
+    # In this basis those directions have unit length under the prior, and lie at right angles to all others.
+    slopes = both[:, 1:] @ np.linalg.inv(np.linalg.cholesky(inner)).T
     directions, design = sparse.hstack([levels, sparse.csc_array(slopes)], "csc"), rows_of(panel, rows)
     moves = sparse.csr_array(design @ directions)
-    moves.data[np.abs(moves.data) < 1e-9 * np.append(np.ones(levels.shape[1]), units)[moves.indices]] = 0
+    moves.data[np.abs(moves.data) < 1e-10] = 0
     moves.eliminate_zeros()
     moves.indices, moves.indptr = moves.indices.astype(np.int32), moves.indptr.astype(np.int32)
     labels, weights = panel.values["labels"][rows], panel.values["weights"][rows] / row_weight
@@ -54,20 +68,20 @@ def with_prior(
         ParameterLayout.of(order, center),
     )
     objective = Objective.unpenalized(source, BINOMIAL, layout, np.full(2, weights.sum() / 2), intercept=False)
-    stiffness = np.append(levels.power(2).sum(axis=0), units**2) / PRIOR_SD**2
+    stiffness = np.append(levels.power(2).sum(axis=0), np.ones(units.size)) / PRIOR_SD**2
     result = minimize(
         replace(objective, ridge=layout.from_user(stiffness, 0)), Accuracy().polished(source.pass_is_cheap)
     )
     return np.asarray(theta + directions @ layout.uncentered(converged(result).theta)[1:])
 
 
-def _nearest_to_means(panel: Panel, theta: Array, levels: Any) -> Array:
-    """The fit stands anywhere along the directions, so this is where the prior alone would put it."""
+def _nearest_to_means(panel: Panel, vectors: Array, levels: Any) -> tuple[Array, Array]:
+    """Each column moved along `levels` to where the prior alone would put it; and its effects less their means."""
     sizes, count = np.diff(panel.edges), levels.shape[1]
     members = np.ones(sizes.sum()), np.arange(panel.n_columns, panel.size), np.array(panel.edges) - panel.n_columns
     both = sparse.hstack([levels, sparse.csc_array(members, (panel.size, sizes.size))], "csc")
     gram = both.T @ both
     # Where no row is left, the means are open too, and are then drawn to 0.
     pull = sparse.diags_array(np.append(np.zeros(count), 1e-9 * sizes))
-    change = np.atleast_1d(spsolve(sparse.csc_array(gram + pull), -(both.T @ theta), "NATURAL"))
-    return np.asarray(theta + levels @ change[:count])
+    change = spsolve(sparse.csc_array(gram + pull), -(both.T @ vectors), "NATURAL").reshape(gram.shape[0], -1)
+    return vectors + levels @ change[:count], (vectors + both @ change)[panel.n_columns :]

@@ -1,6 +1,5 @@
 """What a panel's weighted rows leave undetermined, among the slopes and among the levels."""
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,46 +69,68 @@ class Levels(NamedTuple):
 
     #: The levels without a row.
     empty: Array
-    #: For each factor but the largest, a sparse column for each group of levels that rows connect with those of a
-    #: larger factor: 1 for its own levels, and -1 for the other's. A factor that nests another comes first.
-    shifts: list[Any]
+    #: For each factor but the largest, a sparse column for each group of its levels that rows connect with those of a
+    #: partner: 1 for its own levels, and -1 for the other's. That is a factor nested in it, or else the largest.
+    nested: list[Any]
+    crossed: list[Any]
     #: Orthonormal columns for any others, as among age, period and cohort.
     joint: Array
-    #: Into how many groups the rows fall that no levels connect.
-    n_groups: int
 
     @classmethod
-    def of(cls, reduced: Reduced) -> "Levels":
-        panel, is_live = reduced.panel, reduced.totals > 0
-        is_live[: panel.n_columns], has_weight = False, reduced.weights > 0
-        nested, crossed, free = list[Any](), list[Any](), is_live.copy()
-        for at, (start, stop) in enumerate(pairwise(panel.edges[:-1])):
+    def of(cls, panel: Panel, is_live: Array, has_weight: Array) -> "Levels":
+        """Without any joint directions. `is_live` marks the levels that have a row with weight."""
+        nested, crossed = list[Any](), list[Any]()
+        for at in range(len(panel.codes) - 1):
             if (partner := next((own for own in range(at) if _is_function(panel, own, at, has_weight)), None)) is None:
-                crossed.append(_shifts(panel, at, -1, is_live, has_weight))
+                crossed.append(_shifts(panel, at, len(panel.codes) - 1, is_live, has_weight))
             else:
                 nested.insert(0, _shifts(panel, at, partner, is_live, has_weight))
-                free[start:stop] = False
         empty = panel.n_columns + np.flatnonzero(~is_live[panel.n_columns :])
-        found = cls(empty, nested + crossed, np.empty((panel.size, 0)), crossed[0].shape[1] if crossed else 1)
-        random = np.random.default_rng(0)
-        while len(crossed) > 1 and found.joint.shape[1] < _MOST_JOINT:
+        return cls(empty, nested, crossed, np.empty((panel.size, 0)))
+
+    def with_joint(self, reduced: Reduced) -> "Levels":
+        """What is left of a random vector once it moves no row is one, unless it is made of the known directions."""
+        found, panel, random = self, reduced.panel, np.random.default_rng(0)
+        free = (reduced.totals > 0) & (np.arange(panel.size) >= panel.n_columns)
+        for own in self.nested:
+            free[own.indices[own.data > 0]] = False
+        # A factor takes no part if rows that differ in nothing else link all its levels.
+        factors, has_weight = (
+            [at for at in range(len(panel.codes)) if free[panel.edges[at] : panel.edges[at + 1]].any()],
+            reduced.weights > 0,
+        )
+        for at in factors[-2:0:-1]:
+            others = [own for own in factors if own != at]
+            factors = factors if _linked(panel, at, others, _live_levels(panel, at, free), has_weight).any() else others
+        while factors[2:] and found.joint.shape[1] < _MOST_JOINT:
             probe = np.append(random.normal(size=panel.n_shared), np.zeros(panel.size - panel.n_shared)) * free
-            if np.abs(probe := found.normalized(reduced.flattened(probe, free)[0])).max() < 1e-4:
-                break
+            for least in 1e-11, 1e-21:
+                if np.abs(probe := found.normalized(reduced.flattened(probe, free, 0, least)[0])).max() < 1e-4:
+                    return found
             found = found._replace(joint=np.column_stack([found.joint, probe / np.linalg.norm(probe)]))
         return found
+
+    @property
+    def shifts(self) -> list[Any]:
+        return self.nested + self.crossed
+
+    @property
+    def n_groups(self) -> int:
+        """Into how many groups the rows fall that no levels connect."""
+        return max((int(own.shape[1]) for own in self.crossed), default=1)
 
     @property
     def n_open(self) -> int:
         return self.empty.size + sum(own.shape[1] for own in self.shifts) + int(self.joint.shape[1])
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether the factors can only trade one constant with each other."""
-        return all(own.shape[1] <= 1 for own in self.shifts) and not self.joint.size
+    def may_hide_joint(self, panel: Panel) -> bool:
+        """Whether more rows could leave a joint direction. It would take two factors that are open in these."""
+        with_empty = np.diff(self.empty.searchsorted(panel.edges[:-1])) > 0
+        is_split = np.array([own.shape[1] > 1 for own in self.crossed], bool)
+        return bool(self.joint.size or self.nested or np.count_nonzero(with_empty | is_split) > 1)
 
     def directions(self) -> Any:
-        """Without one group of each factor, which adds only the trade of a constant."""
+        """Those of the `empty` levels come first. One group of each factor would only add the trade of a constant."""
         size, count = len(self.joint), self.empty.size
         units = sparse.csc_array((np.ones(count), self.empty, np.arange(count + 1)), (size, count))
         smaller = [own[:, np.argsort(np.diff(own.indptr), kind="stable")[:-1]] for own in self.shifts]
@@ -138,23 +159,30 @@ def _is_function(panel: Panel, finer: int, coarser: int, has_weight: Array) -> b
     return True
 
 
-def _shifts(panel: Panel, factor: int, partner: int, is_live: Array, has_weight: Array) -> Any:
-    (start, stop), codes, others = panel.edges[factor : factor + 2], panel.codes[factor], panel.codes[partner]
-    labels, own = np.arange(panel.n_shared), start + np.flatnonzero(is_live[start:stop])
-    # In the largest factor's order, each row links its level with that of the row before. A few often link all.
-    for end in (20 * (stop - start) + 1000, panel.n_rows) if partner == -1 else ():
-        rows = np.flatnonzero(has_weight[:end])
-        ends, groups = labels[codes[rows]], others[rows]
-        links = np.flatnonzero((ends[1:] != ends[:-1]) & (groups[1:] == groups[:-1]))
-        graph = sparse.coo_array((np.ones(links.size, bool), (ends[links], ends[links + 1])), (labels.size,) * 2)
+def _linked(panel: Panel, factor: int, alike: list[int], own: Array, has_weight: Array) -> Array:
+    """The group of each of a factor's `own` levels, where neighbouring rows that are `alike` in others link two."""
+    labels = np.arange(panel.n_shared)
+    for end in 20 * own.size + 1000, panel.n_rows:  # A few rows often link all.
+        codes, *others = (panel.codes[at, :end][has_weight[:end]] for at in (factor, *alike))
+        links = np.flatnonzero(np.all([codes[1:] != codes[:-1], *(each[1:] == each[:-1] for each in others)], axis=0))
+        ends = labels[codes[links]], labels[codes[links + 1]]
+        graph = sparse.coo_array((np.ones(links.size, bool), ends), (labels.size,) * 2)
         labels = connected_components(graph, directed=False)[1][labels]
         if (labels[own] == labels[own[:1]]).all():
             break
-    distinct, groups = np.unique(labels[own], return_inverse=True)
-    first, last = panel.edges[partner % len(panel.codes) :][:2]
-    partners, of_level = first + np.flatnonzero(is_live[first:last]), np.zeros(panel.size, np.intp)
+    return np.unique(labels[own], return_inverse=True)[1]
+
+
+def _live_levels(panel: Panel, factor: int, is_live: Array) -> Array:
+    return panel.edges[factor] + np.flatnonzero(is_live[panel.edges[factor] : panel.edges[factor + 1]])
+
+
+def _shifts(panel: Panel, factor: int, partner: int, is_live: Array, has_weight: Array) -> Any:
+    own, partners = (_live_levels(panel, at, is_live) for at in (factor, partner))
+    groups = _linked(panel, factor, [partner], own, has_weight) if partner > factor else np.arange(own.size)
+    of_level, count = np.zeros(panel.size, np.intp), groups.max(initial=-1) + 1
     of_level[own] = groups
-    if distinct.size > 1:
-        of_level[others[has_weight]] = of_level[codes[has_weight]]
+    if count > 1:
+        of_level[panel.codes[partner, has_weight]] = of_level[panel.codes[factor, has_weight]]
     places, signs = np.append(own, partners), np.repeat([1.0, -1.0], [own.size, partners.size])
-    return sparse.csc_array((signs, (places, of_level[places])), (panel.size, distinct.size))
+    return sparse.csc_array((signs, (places, of_level[places])), (panel.size, count))
