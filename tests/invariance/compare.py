@@ -47,8 +47,8 @@ def _excepted(change, case, model, other):
         skipped |= BY_COEFFICIENT
     if change is changes.term_order and is_dependent:
         skipped |= {"contributions"}  # A term that others determine is dropped whole, and contributes nothing.
-    if change in RECODING and is_dependent and case.has_strata:
-        skipped |= {"contributions"}  # They are of single rows, which only their strata could show to be undetermined.
+    if change in RECODING and is_dependent and (case.has_strata or case.absorbed):
+        skipped |= {"contributions"}  # A column that strata or absorbed factors determine has no share of its own.
     if change is changes.term_order and is_dependent and case.has_strata and model.separated:
         skipped |= {
             "evaluation",

@@ -4,21 +4,25 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from logitkit import progress
 from logitkit.arrays import EMPTY, Array
 from logitkit.design.panel import panel_of
 from logitkit.design.problem import unpenalized_objective
+from logitkit.design.terms import terms_of
 from logitkit.design.training import Training
 from logitkit.engine.objective.absorbed import AbsorbedObjective
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.objective.statistics import column_statistics
 from logitkit.errors import SeparationError, SeparationWarning, warn
 from logitkit.inference.absorbed.errors import on_moves
+from logitkit.inference.absorbed.prior import SlopePrior
 from logitkit.inference.absorbed.resolved import Resolved
 from logitkit.inference.covariance import Covariance
 from logitkit.inference.estimate import intercept_only_loss, null_loss
 from logitkit.inference.robust import meat_of, sandwich
+from logitkit.inference.terms import Terms
 from logitkit.model.cautions import describe_inflation
 from logitkit.model.model import Model
 from logitkit.model.records import Absorbed, Directions, Estimability, Findings, Goodness, Run, StandardErrors
@@ -75,15 +79,27 @@ class _Fit:
     def _by_column(self, values: Array) -> Array:
         return self._plain.layout.in_user_order(values)[1:]
 
+    def _prior(self, terms: Terms, means: Array) -> SlopePrior:
+        if not (self.resolved.running or self.resolved.dropped):
+            return SlopePrior(np.empty((0, means.size)), np.empty((0, 0)), means)
+        effects, shifts = terms.effects(self._plain.layout.in_user_order(column_statistics(self._plain).natural_unit))
+        return SlopePrior(sparse.csc_array(effects)[:, 1:], shifts, means)
+
     def model(self) -> Model:
         training, panel, resolved, running = self.training, self.panel, self.resolved, self.resolved.running
         progress.report("Settling the fixed effects")
-        units = self._by_column(column_statistics(self._plain).natural_unit)[running] if running else EMPTY
-        slopes, effects = np.split(resolved.coefficients(units, training.row_weight), [panel.n_columns])
+        weights, total, terms = resolved.whole.weights, resolved.whole.total_weight, terms_of(training)
+        means = (panel.columns @ weights + panel.origins @ np.add.reduceat(weights, panel.starts[:-1])) / total
+        slopes, effects = np.split(
+            resolved.coefficients(self._prior(terms, means), training.row_weight), [panel.n_columns]
+        )
         n_separated = np.diff(resolved.left.empty.searchsorted(panel.edges))[np.argsort(panel.factors)].tolist()
-        weights, total = resolved.whole.weights, resolved.whole.total_weight
         aliased, separating = (
-            self._recorded(*own) for own in (resolved.aliased_directions(), resolved.separating_directions())
+            self._recorded(*own)
+            for own in (
+                resolved.aliased_directions(terms.is_dummy(1 + np.arange(panel.n_columns))),
+                resolved.separating_directions(),
+            )
         )
         assert training.absorbed is not None
         return Model(
@@ -101,7 +117,7 @@ class _Fit:
             goodness=self._goodness(),
             run=Run("auto", True, np.array(resolved.found.result.losses) / total),
             findings=self._findings(),
-            means=(panel.columns @ weights + panel.origins @ np.add.reduceat(weights, panel.starts[:-1])) / total,
+            means=means,
             estimability=Estimability(aliased[0], separating[0]),
             absorbed=Absorbed(
                 encoder=training.absorbed,

@@ -71,8 +71,11 @@ def margins(
 
 
 def _with_covariance(model: Fitted) -> list[str]:
-    """The variables, but for those that are only in terms of so many levels that the model kept no covariance."""
+    """The variables, but for those that are absorbed, or only in terms of too many levels to keep their covariance."""
     encoder, errors = model.encoder, model.errors
+    if model.absorbed:
+        absorbed = {name for factor in model.absorbed.factors.values() for name in factor.expression.variables}
+        return [name for name in encoder.variable_names() if name not in absorbed]
     if isinstance(errors, str) or not errors.kept or not isinstance(encoder, TableEncoder):
         return encoder.variable_names()
     kept = set(errors.kept)

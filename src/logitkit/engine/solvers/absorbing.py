@@ -187,9 +187,11 @@ class Absorbing:
         self._objective, self.reduced = objective, Reduced(objective.panel, objective.ridge, earlier)
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
+        least = 1e-3 if self._objective.panel.n_rows > 100_000 else 1e-8  # On few rows, more products cost nothing.
+
         def is_enough(left: float, gain: float) -> bool:
             """Solve loosely while the quadratic model is poor."""
-            return left <= max(min(0.003, gain / point.loss) * gain, 1e-3 * goal)
+            return left <= max(min(0.003, gain / point.loss) * gain, least * goal)
 
         system = self.reduced.under(*self._objective.curvature(point))
         direction = system.solve(point.gradient, self._objective.free, is_enough)

@@ -4,7 +4,7 @@ Each level's effect has a weak normal prior around the mean of its factor, and e
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -40,21 +40,55 @@ def rows_of(panel: Panel, rows: Array) -> Any:
     return sparse.csr_array(entries, (rows.size, panel.size))
 
 
+class SlopePrior(NamedTuple):
+    """As in `inference.prior`, its effects are `effects @ slopes + shifts @ z`, for the best z."""
+
+    effects: Any
+    shifts: Any
+    #: The columns' means, at which the levels' effects are judged.
+    means: Array
+
+
 def with_prior(
-    panel: Panel, theta: Array, rows: Array, left: Levels, slopes: Array, units: Array, row_weight: float
+    panel: Panel,
+    theta: Array,
+    rows: Array,
+    left: Levels,
+    separating: Array,
+    aliased: Array,
+    prior: SlopePrior,
+    row_weight: float,
 ) -> Array:
-    """`slopes` holds directions as columns, and `units` are the natural sizes of the columns that they free."""
+    """`separating` and `aliased` hold the slopes' directions as columns. The result lies anywhere along the latter."""
     levels = left.directions()
     # Groups of levels overlap, which the prior allows for unless there are very many.
-    if (count := levels.shape[1] - left.empty.size) * panel.size <= _MOST_CELLS:
-        slopes, units = np.hstack([slopes, levels[:, left.empty.size :].toarray()]), np.append(units, np.zeros(count))
-        levels = levels[:, : left.empty.size]
-    both, deviations = _nearest_to_means(panel, np.column_stack([theta, slopes]), levels)
+    if (levels.shape[1] - left.empty.size) * panel.size <= _MOST_CELLS:
+        separating, levels = (
+            np.hstack([separating, levels[:, left.empty.size :].toarray()]),
+            levels[:, : left.empty.size],
+        )
+    count, vectors = 1 + separating.shape[1], np.column_stack([theta, separating, aliased])
+    at_means = prior.means @ vectors[: panel.n_columns]
+    vectors[panel.n_shared :] += at_means
+    vectors, deviations = _nearest_to_means(panel, vectors, levels)
+    vectors[panel.n_shared :] -= at_means
+    # The prior must not see which column of a dependence was dropped, so it takes the best place along those.
+    deviations = np.vstack([prior.effects @ vectors[: panel.n_columns], deviations])
+    shifts = np.pad(sparse.csr_array(prior.shifts).toarray(), [(0, panel.size - panel.n_columns), (0, 0)])
+    if (free := np.hstack([deviations[:, count:], shifts])).size:
+        best = (
+            np.linalg.lstsq(free / (lengths := np.linalg.norm(free, axis=0) + 1e-300), deviations[:, :count], 1e-9)[0]
+            / lengths[:, None]
+        )
+        vectors, deviations = (
+            vectors[:, :count] - vectors[:, count:] @ best[: aliased.shape[1]],
+            deviations[:, :count] - free @ best,
+        )
     products = deviations.T @ deviations
-    inner = products[1:, 1:] + np.diag(units**2)
-    theta = both @ np.append(1, -np.linalg.solve(inner, products[1:, 0]))
-    # In this basis those directions have unit length under the prior, and lie at right angles to all others.
-    slopes = both[:, 1:] @ np.linalg.inv(np.linalg.cholesky(inner)).T
+    # In this basis the directions have unit length under the prior, and lie at right angles to all others.
+    basis = np.linalg.inv(np.linalg.cholesky(products[1:, 1:])).T
+    slopes = vectors[:, 1:] @ basis
+    theta = vectors[:, 0] - slopes @ (products[0, 1:] @ basis)
     directions, design = sparse.hstack([levels, sparse.csc_array(slopes)], "csc"), rows_of(panel, rows)
     moves = sparse.csr_array(design @ directions)
     moves.data[np.abs(moves.data) < 1e-10] = 0
@@ -68,7 +102,7 @@ def with_prior(
         ParameterLayout.of(order, center),
     )
     objective = Objective.unpenalized(source, BINOMIAL, layout, np.full(2, weights.sum() / 2), intercept=False)
-    stiffness = np.append(levels.power(2).sum(axis=0), np.ones(units.size)) / PRIOR_SD**2
+    stiffness = np.append(levels.power(2).sum(axis=0), np.ones(count - 1)) / PRIOR_SD**2
     result = minimize(
         replace(objective, ridge=layout.from_user(stiffness, 0)), Accuracy().polished(source.pass_is_cheap)
     )

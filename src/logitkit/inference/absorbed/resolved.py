@@ -1,6 +1,7 @@
 """A panel's estimate with its dependence and separation settled, as `inference.estimate` settles any other."""
 
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from logitkit.engine.solvers.driver import Accuracy
 
 from .errors import corrected
 from .estimate import estimate
-from .prior import with_prior
+from .prior import SlopePrior, with_prior
 from .structure import Levels, Slopes
 
 
@@ -70,38 +71,44 @@ class Resolved:
         """The columns that can run to infinity."""
         return np.flatnonzero(self.shared(self._separating.T[: self.panel.n_columns].copy()).any(axis=1)).tolist()
 
-    def shared(self, values: Array) -> Array:
+    def shared(self, values: Array, groups: list[list[int]] | None = None) -> Array:
         """In place, identical columns share the first one's values equally."""
-        for group in self.groups:
+        for group in self.groups if groups is None else groups:
             values[group] = values[group[0]] / len(group)
         return values
 
-    def coefficients(self, units: Array, row_weight: float) -> Array:
-        """In the user's order and origins. `units` are the natural sizes of the `running` columns."""
+    def coefficients(self, prior: SlopePrior, row_weight: float) -> Array:
+        """In the user's order and origins."""
         panel, theta = self.panel, self.panel.at_origin(self.found.result.theta)
         if self.set_aside.size:
-            slopes = panel.at_origin(self._separating.T)
-            theta = with_prior(panel, theta, self.set_aside, self.left, slopes, units, row_weight)
+            separating, aliased = (panel.at_origin(own.T) for own in (self._separating, self._aliased))
+            theta = with_prior(panel, theta, self.set_aside, self.left, separating, aliased, prior, row_weight)
+            theta -= aliased @ theta[self.dropped]
         result = np.empty(panel.size)
         result[panel.order] = self.shared(self.levels.normalized(theta))
         return result
 
-    def aliased_directions(self) -> tuple[Any, list[int]]:
-        """Those that no row moves along, as sparse columns, and the pivots of the first ones, which move slopes."""
-        levels, lines = self.levels.directions(), self._aliased[np.isin(self.dropped, self.redundant)]
+    def aliased_directions(self, is_dummy: Array) -> tuple[Any, list[int]]:
+        """Those that no row moves along, as sparse columns, and the pivots of the first ones, which move slopes.
+
+        Identical numbers share a coefficient, which settles their direction. Dummies are identical only in one coding.
+        """
+        settled = [group for group in self.groups if not is_dummy[group].any()]
+        is_open = np.array([not any(own in group for group in settled) for own in self.dropped], bool)
+        levels, lines = self.levels.directions(), self._of_slopes(self._aliased[is_open], settled)
         # One mixture is enough to show that a row lies across groups.
         mixture = levels @ np.random.default_rng(0).uniform(1, 2, (levels.shape[1], min(levels.shape[1], 1)))
-        return sparse.hstack([self._of_slopes(lines), sparse.csc_array(mixture)], "csc"), self.redundant
+        return sparse.hstack([lines, sparse.csc_array(mixture)], "csc"), list(compress(self.dropped, is_open))
 
     def separating_directions(self) -> tuple[Any, list[int]]:
         """Likewise those that only the rows set aside move along."""
         levels = self.left.directions()[:, : None if self.set_aside.size else 0]
-        return sparse.hstack([self._of_slopes(self._separating), levels], "csc"), self.running
+        return sparse.hstack([self._of_slopes(self._separating, self.groups), levels], "csc"), self.running
 
-    def _of_slopes(self, lines: Array) -> Any:
+    def _of_slopes(self, lines: Array, groups: list[list[int]]) -> Any:
         """In the user's origins, at a length that moves a row by a tenth at most if only the slopes moved."""
         panel = self.panel
         sizes = panel.spreads + np.ptp(panel.origins, axis=1) + 1e-6 * np.abs(panel.origins).max(axis=1)
-        scaled = self.shared(panel.at_origin(lines.T)) / (10 * np.abs(lines[:, : sizes.size]) @ sizes + 1e-23)
+        scaled = self.shared(panel.at_origin(lines.T), groups) / (10 * np.abs(lines[:, : sizes.size]) @ sizes + 1e-23)
         scaled[sizes.size :][np.abs(scaled[sizes.size :]) < 1e-12] = 0
         return sparse.csc_array(scaled)
