@@ -174,7 +174,7 @@ def learn_factors(
             levels, counts = known[str(inner.value)], counts.tolist()
             first = 0 if schema.orders.get(str(inner.value)) else _first_sorted(levels)
         else:
-            levels = sorted(comparable(list(counts), name))
+            levels = in_order(comparable(list(counts), name))
             counts = [counts[level] for level in levels]
         if (written := expression.settings.get("levels")) is not None:
             by_level, levels, first = dict(zip(levels, counts)), _in_written_order(name, levels, written), 0

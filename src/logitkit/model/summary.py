@@ -105,7 +105,7 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "Redundant", describe_dependence(model)
     if not isinstance(errors := model.errors, str) and (errors.n_clusters or errors.kind != "model"):
         kind = "HC0" if errors.kind == "model" else errors.kind
-        clusters = f", in {errors.n_clusters:,} clusters" + " the smaller of two ways" * (
+        clusters = f", in {errors.n_clusters:,} clusters" + " (the fewer of the two kinds)" * (
             "second_cluster" in model.roles
         )
         yield "Errors", f"robust ({kind})" + clusters * bool(errors.n_clusters) + f". {REPAIRED}" * errors.is_repaired
@@ -142,7 +142,9 @@ def describe_dependence(model: Fitted) -> str:
     parts = parts[:8] + [f"so are {len(parts) - 8:,} more"] * (len(parts) > 8)
     if constant := [names[place] for place, others in found.items() if not others]:
         finding = f"{listing(constant)} never var{'ies' if len(constant) == 1 else 'y'}{within}"
-        parts.append(f"The fixed effects absorb {listing(constant)}" if model.absorbed else finding)
+        parts.append(
+            f"{'t' if parts else 'T'}he fixed effects absorb {listing(constant)}" if model.absorbed else finding
+        )
     effect = " The coefficients of the columns that determine one, marked as aliased, include its effect."
     is_held = model.bounds and model.estimates[model.positions(model.redundant)].any()
     value = "Other values within the bounds fit as well." if is_held else "Each is set to 0."

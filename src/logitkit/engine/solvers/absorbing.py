@@ -29,6 +29,7 @@ PATIENCE = 6
 _MOST_PRODUCTS = 20_000
 #: A factor with fewer levels costs few products anyway.
 _MANY_LEVELS = 30
+_FEW_ROWS = 100_000
 
 
 class Reduced:
@@ -81,12 +82,14 @@ class Reduced:
         count, result = self.panel.n_shared, vector.copy()
         product, own = self.times(vector[:count])
         np.copyto(result[count:], own, where=self._reciprocals[count:] > 0)
-        energy, residual, n_columns = float(product @ vector[:count]), -product, self.panel.n_columns
-        floor = least * (
-            self.lengths @ vector[:n_columns] ** 2 + self.totals[n_columns:count] @ vector[n_columns:count] ** 2
-        )
+        energy, residual, floor = float(product @ vector[:count]), -product, least * self._squares(vector[:count])
         self._descend(result, residual, free, lambda left, gain: left <= tolerance * max(energy - gain, 0) + floor)
         return result, -residual
+
+    def _squares(self, vector: Array) -> float:
+        """About the moves' weighted squares, were nothing to cancel."""
+        count = self.panel.n_columns
+        return float(self.lengths @ vector[:count] ** 2 + self.totals[count : vector.size] @ vector[count:] ** 2)
 
     def _descend(
         self, solution: Array, residual: Array, free: Array, is_enough: Callable[[float, float], bool]
@@ -94,22 +97,23 @@ class Reduced:
         """Preconditioned conjugate gradients, in place."""
         count, precondition = residual.size, self._preconditioner(free[: residual.size])
         search, size, gain = np.zeros(count), np.inf, 0.0
+        patience = PATIENCE * (2 if self._blocks else 1)
         for n_products in range(_MOST_PRODUCTS):
-            if n_products >= PATIENCE and not self._is_fresh:
+            if n_products >= patience and not self._is_fresh:
                 self._improve()
                 precondition, size = self._preconditioner(free[:count]), np.inf
             scaled = precondition(residual)
             size, earlier = float(residual @ scaled), size
-            if not size > 0 or is_enough(size, gain):
+            if not size > 0 or is_enough(size, gain) or n_products > 50 + 10 * count:  # Then only rounding is left.
                 return
             search = scaled + size / earlier * search
             product, own = self.times(search)
-            if not (bend := float(search @ product)) > 0:
+            if not (bend := float(search @ product)) > 1e-14 * self._squares(search):
                 return
             solution[:count] += size / bend * search
             solution[count:] += size / bend * own
             residual -= size / bend * product
-            gain += size**2 / bend
+            gain += size / bend * size
         raise ConvergenceError("The absorbed factors are linked too weakly to solve. Absorb fewer, or merge levels.")
 
     def _preconditioner(self, free: Array) -> Callable[[Array], Array]:
@@ -118,7 +122,7 @@ class Reduced:
         free = free & ((self._reciprocals[: free.size] > 0) | (np.arange(free.size) < n_columns))
         gram = self._gram * self._total + np.diag(self._ridge[:n_columns])
         scale = np.divide(
-            free[:n_columns], np.sqrt(gram.diagonal()), out=np.zeros(n_columns), where=gram.diagonal() > 0
+            free[:n_columns], np.sqrt(gram.diagonal()), out=np.zeros(n_columns), where=gram.diagonal() > 1e-280
         )
         scales = np.outer(scale, scale)
         inverse = np.linalg.pinv(gram * scales, 1e-13, hermitian=True) * scales
@@ -135,6 +139,8 @@ class Reduced:
 
     def _improve(self) -> None:
         panel, self._is_fresh = self.panel, True
+        if self._blocks or panel.n_rows < _FEW_ROWS:  # On the first occasion, it is nearly always a factor's fault.
+            self._gram = panel.gram(self.weights) / self._total
         for codes, (start, stop) in zip(panel.codes, pairwise(panel.edges[:-1])):
             if stop - start > _MANY_LEVELS and (laplacian := self._laplacian(codes, start, stop)) is not None:
                 self._blocks[start] = _solver(laplacian, 2000.0 * panel.n_rows)
@@ -187,7 +193,7 @@ class Absorbing:
         self._objective, self.reduced = objective, Reduced(objective.panel, objective.ridge, earlier)
 
     def step(self, point: Point, goal: float, refresh: bool) -> Step:
-        least = 1e-3 if self._objective.panel.n_rows > 100_000 else 1e-8  # On few rows, more products cost nothing.
+        least = 1e-3 if self._objective.panel.n_rows > _FEW_ROWS else 1e-8  # On few rows, more products cost nothing.
 
         def is_enough(left: float, gain: float) -> bool:
             """Solve loosely while the quadratic model is poor."""

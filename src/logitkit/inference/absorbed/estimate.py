@@ -1,5 +1,6 @@
 """The maximum of a panel's likelihood, or its limit: rows that can be predicted perfectly are set aside."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,12 +35,12 @@ class PanelEstimate(NamedTuple):
 def estimate(objective: AbsorbedObjective, accuracy: Accuracy, start: Array | None = None) -> PanelEstimate:
     panel, tol, losses = objective.panel, max(accuracy.tol, 1e-16), list[float]()
     weights, counts = _without_constant_levels(panel, objective.weights)
-    theta, watch = _null_start(panel, counts) if start is None else start, True
+    theta, watch, patience = _null_start(panel, counts) if start is None else start, True, 2
     quadratic = Absorbing(objective := replace(objective, weights=weights))
     for _ in range(_MOST_ROUNDS):
         most = accuracy.max_iter - len(losses)
         iterates = newton(objective, quadratic, objective.evaluate(theta), tol, accuracy.polish, watch)
-        result = run(iterates, most if watch else min(most, 5), tol)
+        result = run(iterates, most if watch else min(most, patience), tol)
         theta, losses = result.theta, [*losses, *result.losses]
         result = result._replace(losses=losses)
         if result.status is Status.STALLED or (result.status is Status.EXHAUSTED and len(losses) >= accuracy.max_iter):
@@ -51,7 +52,7 @@ def estimate(objective: AbsorbedObjective, accuracy: Accuracy, start: Array | No
         elif result.status is Status.CONVERGED:
             return PanelEstimate(objective, result, quadratic.reduced)
         else:  # The maximum is merely large, or the separated rows do not show yet.
-            watch = not watch
+            watch, patience = not watch, patience * (1 + watch)
     raise ConvergenceError("It could not be settled which rows the absorbed factors separate. Merge rare levels.")
 
 
@@ -99,17 +100,36 @@ def _separated_rows(objective: AbsorbedObjective, result: Iterate, earlier: Redu
     signs = ((labels == 1).view(np.int8) - (labels == 0).view(np.int8)) * is_live
     far = signs * panel.times(result.theta) > _SUSPECT_MARGIN
     named = far if result.direction is None else far | (signs * panel.times(result.direction) > _SUSPECT_MOVE)
-    for direction in (own * free for own in (result.direction, result.theta) if own is not None):
-        suspects = named
-        for _ in range(10):
-            if not suspects.any():
-                break
-            others = Reduced(panel, None, earlier).under(earlier.weights * ~suspects)
-            margins = signs * panel.times(others.flattened(direction, free, 0, 1e-17)[0])
-            if (wrong := suspects & (margins < -1e-6)).any():
-                suspects = suspects & ~wrong
-            elif (proved := suspects & (margins > 1e-2)).any():
-                return np.asarray(proved)
-            else:
-                break
+    # Rows with next to no curvature must stay still too.
+    weights = np.maximum(earlier.weights, 1e-3 * objective.weights)
+
+    def candidates() -> Iterator[Array]:
+        yield from (own * free for own in (result.direction, result.theta) if own is not None)
+        if far.any() and result.status is Status.CONVERGED:
+            # Those have too little curvature to steer a step, so this one aims at them.
+            system = Reduced(panel, None, earlier).under(np.where(named, 1e-7 * objective.weights, weights))
+            yield system.solve(
+                -panel.totals(system.weights * signs * named), free, lambda left, gain: left < 1e-6 * gain
+            )
+
+    for direction in candidates() if named.any() else ():
+        if (proved := _proved(Reduced(panel, None, earlier), weights, signs, named, direction, free)) is not None:
+            return proved
+    return None
+
+
+def _proved(
+    reduced: Reduced, weights: Array, signs: Array, suspects: Array, direction: Array, free: Array
+) -> Array | None:
+    for least in (1e-17, *[1e-24] * 5):
+        moves = reduced.panel.times(reduced.under(weights * ~suspects).flattened(direction, free, 0, least)[0])
+        margins, noise = signs * moves, np.abs(moves).max(where=(weights > 0) & ~suspects, initial=1e-13)
+        if not (proved := suspects & (margins > 1e-2)).any():
+            break
+        if (wrong := suspects & (margins < -100 * noise)).any():
+            suspects = suspects & ~wrong
+        elif (proved := proved & (margins > 1e7 * noise)).any():
+            return np.asarray(proved)
+        elif least < 1e-20:
+            break
     return None
