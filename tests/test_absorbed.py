@@ -285,7 +285,7 @@ def test_other_terms_keep_their_covariance_beside_many_levels(formula, options, 
     assert_allclose(kept, whole.covariance().loc[kept.index, kept.index], rtol=1e-6)
     assert_allclose(model.margins(data), whole.margins(data, variables=model.encoder.variable_names()[:-1]), rtol=1e-5)
     with pytest.raises(lk.DataError, match="part of the covariance"):
-        model.wald_test(np.eye(model.coef.size)[-1])
+        model.wald_test(np.isfinite(np.ravel(model.se, "F")) * 1.0)
 
 
 @pytest.mark.parametrize(
