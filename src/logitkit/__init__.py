@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .estimators.logistic import LogisticRegression
     from .estimators.online import OnlineLogisticRegression
     from .estimators.validated import LogisticRegressionCV
+    from .export.side_by_side import table
     from .fitting.by_group import fit_each
     from .fitting.fit import fit, path
     from .fitting.screening import screen
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
     from .model.coefficient_path import Path
     from .model.model import Model
     from .model.storage import load
+    from .report.charts.descent import plot_descent
     from .report.charts.fitting import plot_loss
+    from .report.charts.papers import plot_forest
 
 __version__ = "0.3.0"
 __all__ = [
@@ -37,9 +40,12 @@ __all__ = [
     "fit_each",
     "load",
     "path",
+    "plot_descent",
+    "plot_forest",
     "plot_loss",
     "screen",
     "select",
+    "table",
     "warm_up",
 ]
 
@@ -52,6 +58,9 @@ _MODULES = {
     "path": "fitting.fit",
     "OnlineLogisticRegression": "estimators.online",
     "plot_loss": "report.charts.fitting",
+    "plot_descent": "report.charts.descent",
+    "plot_forest": "report.charts.papers",
+    "table": "export.side_by_side",
     "fit": "fitting.fit",
     "fit_each": "fitting.by_group",
     "GroupFits": "model.by_group",

@@ -14,6 +14,7 @@ TERMS = [
     ["z", "log(z)", "scale(z)", "I(z > 1)", "floor(minimum(z, 2))", "z + I(z > 1)"],
     ["days + I(days == 999)", "time", "rare", "gappy", "gappy_flag"],
 ]
+_BESIDE_SURVEYS = {"cluster", "weights", "weight_type", "offset", "missing", "multinomial", "ordinal"}
 _BESIDE_ABSORBED = {"cov", "cluster", "weights", "weight_type", "offset", "missing", "alpha", "penalty_factors"}
 
 
@@ -66,6 +67,12 @@ def draw(seed):
         absorbed = tuple(random.choice(["many", "many + h", "g + firm", "b:h + many", "region + g + b"]).split(" + "))
     if "cluster" in options and seed % 2 and "strata(firm)" not in terms:
         options["cluster"] = ["firm", "w"]
+    if seed % 5 == 2:
+        terms = [term.replace("cr(x, df=3)", "rcs(x, 3)").replace("poly(x, 2)", "ns(x, df=2)") for term in terms]
+    is_survey = options.keys() <= _BESIDE_SURVEYS and options.get("weight_type", "sampling") == "sampling"
+    if seed % 4 == 2 and is_survey and not absorbed and "strata(firm)" not in terms:
+        data = data.assign(stratum=data.firm % 2, domain=data.u > 2)
+        options |= {"survey_strata": "stratum", "domain": "domain"}
     new = pd.concat([data[:15], new], ignore_index=True)
     return Case(data, terms, options, new, has_many_fits=seed % 4 == 0, absorbed=absorbed)
 

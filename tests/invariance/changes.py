@@ -32,7 +32,7 @@ THRESHOLDS = {
     "engine.matrix.arrange._COPIED_CELLS": 0,
     "engine.matrix.dense._TILE_ROWS": 23,
     "postestimation.likelihood_tests._FEW_COLUMNS": 0,
-    "postestimation.margins._FEW_LEVELS": 1,
+    "postestimation.effects._FEW_LEVELS": 1,
     "model.prediction._LARGE_CELLS": 0,
 }
 

@@ -1,5 +1,6 @@
 """Every public output of a case, as numbers by label. A refusal or a warning is an output too."""
 
+import io
 import re
 import sqlite3
 import warnings
@@ -52,6 +53,7 @@ def _outputs(model, case, rows):
     unseen = new.assign(**dict.fromkeys(used[-1:], "unseen"))
     numbers = sorted(name for name in model.names if name in case.data)[:2]
     classes = [f"{value}:" for value in model.coef.columns[:1]] if model.outcome.is_multinomial else [""]
+    varied = {"rare", "gappy_flag"}.intersection(model.encoder.variable_names())
     return {
         "goodness": lambda: pd.Series([model.deviance, model.null_deviance, model.aic, model.goodness.rank]),
         "findings": lambda: pd.Series({"separation": bool(model.separated), "converged": model.converged}),
@@ -68,6 +70,10 @@ def _outputs(model, case, rows):
         "vif": lambda: _flat(model.vif(rows)[["vif"]]),
         "influence": lambda: _by_row(model.influence(rows), case),
         "margins": lambda: _margins(model, rows, case),
+        "risks": lambda: _flat(model.risks(rows, dict.fromkeys(varied, (0, 1)), "b")[["risk", "se"]]),
+        "ratios": lambda: _ratios(model, rows, case),
+        "term tests": lambda: _flat(model.wald_tests()[["chisq", "df"]]),
+        "table": lambda: _table(model),
         "probabilities": lambda: _by_class(model, model.predict_proba(new)),
         "averaged": lambda: _by_class(model, model.predict_proba(unseen, unseen="average")),
         "intervals": lambda: _flat(model.predict_interval(new)),
@@ -131,6 +137,22 @@ def _margins(model, rows, case):
             name, sign = f"{min(pair)} to {max(pair)}", 1 if pair[0] > pair[1] else -1
         found |= {(*outer, name, "effect"): sign * effect * unit, (*outer, name, "se"): se * unit}
     return _flat(pd.Series(found))
+
+
+def _ratios(model, rows, case):
+    """Between two of the data's values, so that units do not matter."""
+    if "x" not in model.encoder.variable_names() or model.outcome.is_multinomial:
+        return None
+    pair = case.new.x[:2].tolist()
+    curve = model.odds_ratio_curve(rows, "x", pair[0], pair[1:]).set_axis(["curve"])
+    scale = "odds_ratio" if case.has_strata else "ratio"
+    table = model.margins(rows, {"x": pair}, by="b", scale=scale)
+    return pd.concat([_flat(table.filter(["effect", "se", "p_interaction"])), _flat(curve[["odds_ratio", "se"]])])
+
+
+def _table(model):
+    table = pd.read_csv(io.StringIO(lk.table(model, "csv"))).dropna(subset="rows").fillna({"level": ""})
+    return _flat(table.set_index(["term", "level"])[["rows", "events"]])
 
 
 def _contributions(model, new):

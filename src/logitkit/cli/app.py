@@ -17,6 +17,7 @@ from .fit import fit
 from .infer import infer
 from .predict import predict
 from .screen import screen
+from .table import table
 from .validate import validate
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate, validate, screen, infer, export):
+for command in (fit, predict, evaluate, validate, screen, infer, table, export):
     app.command(no_args_is_help=True)(command)
 
 

@@ -57,6 +57,7 @@ def fit(
     plot_fit: Annotated[
         Path | None, option("Plots", "Draw the sigmoid over the data for one column, or the boundary for two.")
     ] = None,
+    plot_descent: Annotated[Path | None, option("Plots", "Draw the path of two coefficients beside Newton's.")] = None,
     plot_path: Annotated[Path | None, option("Plots", "Draw the coefficient path of `--alpha cv`.")] = None,
     plot_validation: Annotated[Path | None, option("Plots", "Draw the validation curve of `--alpha cv`.")] = None,
     event: shared.Event = None,
@@ -105,12 +106,18 @@ def fit(
         Literal["model", "HC0", "HC1", "HC3", "none"], option("Model", "The kind of standard errors.")
     ] = "model",
     cluster: shared.Cluster = None,
+    survey_strata: shared.SurveyStrata = None,
+    domain: shared.Domain = None,
     solver: Annotated[
         Literal["auto", "gd", "coordinate", "sgd"],
         option("Solver", "The exact solver, or gradient, coordinate or stochastic gradient descent."),
     ] = "auto",
     learning_rate: Annotated[
         float | None, option("Solver", "A fixed rate for descent. By default it chooses its steps.")
+    ] = None,
+    decay: Annotated[float, option("Solver", "After t iterations, the rate is divided by 1 + decay * t.")] = 0.0,
+    start: Annotated[
+        list[str] | None, option("Solver", "NAME=VALUE: a descent's first coefficient, and else 0.")
     ] = None,
     batch_size: Annotated[int | None, option("Solver", "Rows for each step of sgd; by default 1.")] = None,
     shuffle: Annotated[bool, option("Solver", "Whether sgd visits the rows in random order.")] = True,
@@ -127,7 +134,13 @@ def fit(
     """
     given = dict(locals())
     keywords = fit_keywords(given)
-    pictures = {"fit": plot_fit, "loss": plot_loss, "path": plot_path, "validation": plot_validation}
+    pictures = {
+        "fit": plot_fit,
+        "descent": plot_descent,
+        "loss": plot_loss,
+        "path": plot_path,
+        "validation": plot_validation,
+    }
     search = {"criterion": select, "direction": direction, "keep": keep, "p_value": p_value}
     owners = {"table": "by", "plot_coefficient": "by", "direction": "select", "keep": "select", "p_value": "select"}
     for name in (name for name, owner in owners.items() if given[name] and not given[owner]):

@@ -37,7 +37,7 @@ class FitJob(NamedTuple):
         """The model, its evaluation on any held-out rows, and its validation."""
         self._check(save, report, test, holdout)
         is_used_again, reading = (
-            report or holdout or self.refit or self.resamples or "fit" in self.pictures,
+            report or holdout or self.refit or self.resamples or self.pictures.keys() & {"fit", "descent"},
             self.reading,
         )
         draws = self.keywords["alpha"] == "cv" or self.keywords["solver"] == "sgd"
@@ -68,7 +68,14 @@ class FitJob(NamedTuple):
         again = reading | {"threads": keywords["threads"]}
         penalized, model = model, model.refit(rows, **again, **errors) if self.refit else model
         for name, file in self.pictures.items():  # The fit is first, since it refuses most models.
-            if name != "fit":
+            if name == "descent":
+                from logitkit.report.charts.descent import plot_descent
+
+                plain: dict[str, Any] = keywords | {"solver": "auto", "shuffle": True, "seed": 0, "decay": 0.0}
+                plain |= dict.fromkeys(["learning_rate", "start", "batch_size", "max_iter"])
+                others = [fit(rows, self.target, **plain, **reading)] if keywords["solver"] != "auto" else []
+                plot_descent([model, *others], rows, path=file, **reading)
+            elif name != "fit":
                 getattr(model if name == "loss" else penalized, f"plot_{name}")(file)
             else:
                 has_one = len(model.encoder.variable_names()) == 1

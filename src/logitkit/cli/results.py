@@ -16,7 +16,7 @@ def as_text(result: Any) -> str:
     """A pandas table or series, or a mapping to numbers."""
     if not hasattr(result, "columns"):
         return aligned([[name.replace("_", " "), _figure(value)] for name, value in result.items()])
-    corner = " \\ ".join(filter(None, [result.index.name, result.columns.name]))
+    corner = " \\ ".join(filter(None, [":".join(filter(None, result.index.names)), result.columns.name]))
     rows = [[_label(name), *map(_figure, values)] for name, values in zip(result.index, result.to_numpy(float))]
     return aligned([[corner, *map(str, result.columns)], *rows])
 

@@ -48,6 +48,8 @@ def screen(
         Literal["model", "HC0", "HC1", "HC3"], shared.option("Model", "The kind of standard errors.")
     ] = "model",
     cluster: shared.Cluster = None,
+    survey_strata: shared.SurveyStrata = None,
+    domain: shared.Domain = None,
     threads: shared.Threads = None,
 ) -> None:
     """Add each candidate alone to a base model: odds ratios, tests and false-discovery rates.

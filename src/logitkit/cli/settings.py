@@ -37,6 +37,7 @@ def fit_keywords(given: dict[str, Any]) -> dict[str, Any]:
     return passed | {
         "alpha": alpha,
         "cluster": given["cluster"] or None,
+        "start": pairs(given["start"], float, "--start", "NAME=VALUE, such as Intercept=1") or None,
         "drop": given["drop"] or None,
         "categorical": given["categorical"] or None,
         "reference": references(given["reference"]),

@@ -36,6 +36,8 @@ Multinomial = Annotated[
 Ordinal = Annotated[bool, option("Model", "Fit proportional odds to ordered grades.", "--ordinal")]
 Firth = Annotated[bool, option("Model", "Give Firth's bias-reduced estimate.", "--firth")]
 Cluster = Annotated[list[str] | None, option("Model", "The column of clusters, for robust errors; twice for two ways.")]
+SurveyStrata = Annotated[str | None, option("Model", "The column of a survey's strata. `--cluster` gives the PSUs.")]
+Domain = Annotated[str | None, option("Model", "A true/false column of the survey's rows to fit.")]
 Threads = Annotated[int | None, option("Solver", "By default, all cores.")]
 
 

@@ -30,6 +30,9 @@ class Roles(NamedTuple):
     groups: Any = None
     #: For errors that are clustered in two ways.
     second_cluster: Any = None
+    #: A survey's strata, and whether a row is in the part of it that is fitted.
+    survey_strata: Any = None
+    domain: Any = None
     #: The matched sets of a conditional model.
     strata: Any = None
 
@@ -64,6 +67,7 @@ def _variables_of(source: Any) -> list[str]:
 
 
 NO_ROLES = Roles()
+SURVEY_ROLES = {"survey_strata", "domain"}
 
 
 class Dataset(NamedTuple):

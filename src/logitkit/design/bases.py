@@ -80,6 +80,16 @@ def _apply_poly(x: Array, learnt: list[float], settings: Settings) -> Array:
     return np.stack(_polynomials(x, learnt)[1:]).T
 
 
+def _quantiles(sample: Sample, shares: Array) -> Array:
+    """By NumPy's default rule."""
+    weight, n_rows = sample.total(lambda x, weights: (float(weights.sum()), x.size))
+    unit = min(weight / n_rows, 1)
+    positions = shares * (weight / unit - 1)
+    ranks = np.concatenate([np.floor(positions), np.ceil(positions)])
+    below, above = sample.at_ranks((ranks + 1e-6) * unit).reshape(2, -1)
+    return np.asarray(below + positions % 1 * (above - below))
+
+
 def _knots(sample: Sample, extent: Any, settings: Settings, columns_without_inner_knots: int) -> list[float]:
     """The lower bound, the inner knots and the upper bound."""
     low, high = (own if settings[side] is None else float(settings[side]) for own, side in zip(extent, _BOUNDS))
@@ -89,12 +99,7 @@ def _knots(sample: Sample, extent: Any, settings: Settings, columns_without_inne
         count = 0
         if settings["df"] is not None:
             count = _whole_number(settings, "df", columns_without_inner_knots) - columns_without_inner_knots
-        weight, n_rows = sample.total(lambda x, weights: (float(weights.sum()), x.size))
-        unit = min(weight / n_rows, 1)
-        positions = np.linspace(0, weight / unit - 1, count + 2)[1:-1]
-        ranks = np.concatenate([np.floor(positions), np.ceil(positions)])
-        below, above = sample.at_ranks((ranks + 1e-6) * unit).reshape(2, -1)
-        inner = below + positions % 1 * (above - below)
+        inner = _quantiles(sample, np.linspace(0, 1, count + 2)[1:-1])
     if not low < high or inner.size > MAX_COLUMNS or not ((low <= inner) & (inner <= high)).all():
         raise ValueError(
             f"it needs at most {MAX_COLUMNS} knots, all between distinct bounds, here {low:g} and {high:g}"
@@ -149,7 +154,47 @@ def _apply_natural_spline(x: Array, knots: list[float], settings: Settings) -> A
     return basis
 
 
+def _learn_restricted(sample: Sample, settings: Settings) -> list[float]:
+    """At Harrell's quantiles, from Regression Modeling Strategies, table 2.3."""
+    if isinstance(settings["knots"], list | tuple):
+        return _distinct_knots(np.sort(np.array(settings["knots"], float).reshape(-1)), 3)
+    count = _whole_number(settings, "knots", 3)
+    outer = 0.1 if count == 3 else 0.05 if count < 7 else 0.025
+    return _distinct_knots(_quantiles(sample, np.linspace(outer, 1 - outer, count)), 3)
+
+
+def _learn_ns(sample: Sample, settings: Settings) -> list[float]:
+    """At the knots of R's ns."""
+    if settings["df"] is not None and settings["knots"] is not None:
+        raise ValueError("it takes df or knots, and not both")
+    return _distinct_knots(np.array(_knots(sample, sample.extent(), settings | dict.fromkeys(_BOUNDS), 1)), 2)
+
+
+def _distinct_knots(knots: Array, least: int) -> list[float]:
+    if not (least <= knots.size <= MAX_COLUMNS and (np.diff(knots) > 0).all()):
+        found = ", ".join(f"{own:g}" for own in knots[:10])
+        raise ValueError(
+            f"it needs {least} to {MAX_COLUMNS} distinct knots, and has {found}. Use fewer, or list others"
+        )
+    return list(knots.tolist())
+
+
+def _apply_restricted(x: Array, knots: list[float], settings: Settings) -> Array:
+    """Harrell's basis: x itself, and then truncated cubes whose sum is a straight line beyond the outer knots."""
+    *inner, before, last = knots
+    inside = np.minimum(x, last)
+    cubes = [np.maximum(inside - knot, 0) ** 3 for knot in (*inner, before)]
+    columns = [
+        (cube - cubes[-1] * (last - knot) / (last - before) + 3 * (last - knot) * (before - knot) * (x - inside))
+        / (last - knots[0]) ** 2
+        for knot, cube in zip(inner, cubes)
+    ]
+    return np.stack([x, *columns]).T
+
+
 BASES = {
+    "rcs": Basis(_learn_restricted, _apply_restricted),
+    "ns": Basis(_learn_ns, _apply_restricted),
     "center": Basis(_learn_scale, _apply_scale),
     "scale": Basis(_learn_scale, _apply_scale),
     "poly": Basis(_learn_poly, _apply_poly),

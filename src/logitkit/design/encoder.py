@@ -75,6 +75,8 @@ class Factor(Struct, frozen=True, omit_defaults=True, dict=True):
     width: int | None = None
     #: The buckets of a hash that the training rows used. One more column is for all others. `None` is every bucket.
     buckets: list[int] | None = None
+    #: For a table in a paper: each level's observations and events, without sampling weights.
+    tallies: list[tuple[float, float]] = []
 
     @cached_property
     def _used(self) -> Array:

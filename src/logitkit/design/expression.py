@@ -42,9 +42,11 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "poly": {"degree": 1, "raw": False},
     "bs": {"df": None, "knots": None, "degree": 3, "lower_bound": None, "upper_bound": None},
     "cr": {"df": None, "knots": None, "lower_bound": None, "upper_bound": None},
+    "rcs": {"knots": 5},
+    "ns": {"df": None, "knots": None},
 }
 #: These give categories or several columns, so they cannot stand inside another operation.
-OUTERMOST = ("strata", "C", "hash", "poly", "bs", "cr")
+OUTERMOST = ("strata", "C", "hash", "poly", "bs", "cr", "rcs", "ns")
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -55,7 +57,6 @@ _MAX_NODES = 200
 MAX_BITS = 23
 _FROM_R = dict.fromkeys(["factor", "as.factor"], "write C(name) for a category") | {
     "offset": "give the offset's column as offset= (--offset)",
-    "ns": "write cr(name, df=4) for a natural spline",
 }
 
 

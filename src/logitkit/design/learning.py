@@ -1,7 +1,7 @@
 """Learn a table's variables and factors from its training rows."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -34,6 +34,7 @@ from .rows import Rows
 from .suspect_categories import check_labels
 from .table_reading import Schema
 
+_MOST_TALLIED = 1000
 Reference = Mapping[str, Any] | str | None
 _ROW_NUMBER = re.compile(r"(?i)id|.*[_ .]id|row_?names?|index|unnamed: \d+")
 
@@ -148,14 +149,17 @@ def learn_factors(
     categorical: list[str],
     reference: Reference,
     n_observations: float,
+    row_weight: float,
+    observed: Callable[[Rows], tuple[Array | None, Array]] | None,
 ) -> dict[str, Factor]:
+    """`observed` gives the rows' numbers of observations, or `None` for one each, and of events."""
     expressions = {name: learnt(frames, expression, name) for name, expression in expressions.items()}
     shaped = {
         name: own
         for name, own in expressions.items()
-        if own.operation in ("C", "cross", "poly", "bs", "cr") or _is_bare_category(own, schema)
+        if own.operation in ("C", "cross", "poly", "bs", "cr", "rcs", "ns") or _is_bare_category(own, schema)
     }
-    found = frames.fold(lambda part: {name: _shape(own, *part) for name, own in shaped.items()}) if shaped else {}
+    found = parts.fold(partial(_shapes, expressions=shaped, row_weight=row_weight, observed=observed)) if shaped else {}
     known = frames.first(lambda part: _levels(part[0])) or {}
     factors = {}
     for name, expression in expressions.items():
@@ -171,22 +175,24 @@ def learn_factors(
             continue
         inner, counts, first = expression.arguments[0] if expression.operation == "C" else expression, found[name], 0
         if _is_bare_category(inner, schema):
-            levels, counts = known[str(inner.value)], counts.tolist()
+            levels, counts = known[str(inner.value)], counts.T
             first = 0 if schema.orders.get(str(inner.value)) else _first_sorted(levels)
         else:
             levels = in_order(comparable(list(counts), name))
             counts = [counts[level] for level in levels]
         if (written := expression.settings.get("levels")) is not None:
-            by_level, levels, first = dict(zip(levels, counts)), _in_written_order(name, levels, written), 0
-            counts = [by_level[level] for level in levels]
+            of_level, levels, first = dict(zip(levels, counts)), _in_written_order(name, levels, written), 0
+            counts = [of_level[level] for level in levels]
         wanted, codes = _wanted_reference(name, expression, reference), schema.codes.get(inner.value, {})
         wanted = (
             wanted
             if not codes or wanted in levels
             else next((label for label in codes if same_value(wanted, codes[label])), wanted)
         )
-        position = first if wanted is None else _reference_position(name, wanted, levels, np.array(counts))
-        factors[name] = Factor(expression, levels, position, counts)
+        weights, *tallies = np.transpose(counts)
+        position = first if wanted is None else _reference_position(name, wanted, levels, weights)
+        by_level = list(zip(*(own.tolist() for own in tallies))) if len(levels) <= _MOST_TALLIED else []
+        factors[name] = Factor(expression, levels, position, weights.tolist(), tallies=by_level)
     _check_references(reference, factors)
     for name, factor in factors.items():
         if factor.levels is not None and factor.expression.operation == "column":
@@ -208,14 +214,21 @@ def _is_bare_category(expression: Expression, schema: Schema) -> bool:
     return expression.operation == "column" and schema.kinds[str(expression.value)] == "category"
 
 
-def _shape(expression: Expression, frame: Frame, weights: Array | None) -> Any:
-    """A category's summed weight by level, or a basis's width."""
+def _shapes(rows: Rows, expressions: dict[str, Expression], row_weight: float, observed: Any) -> dict[str, Any]:
+    weights = None if rows.weights is None else rows.weights / row_weight
+    lines = [weights, *(observed(rows) if observed else ())]
+    return {name: _shape(own, rows.frame, lines) for name, own in expressions.items()}
+
+
+def _shape(expression: Expression, frame: Frame, lines: list[Array | None]) -> Any:
+    """A category's totals of each line by level, or a basis's width."""
     if expression.operation in ("C", "cross", "column"):
         categories = frame.categories(expression)
-        totals = categories.totals(weights).astype(float)
+        first = categories.totals(lines[0]).astype(float)
+        totals = np.stack([first if own is lines[0] else categories.totals(own) for own in lines])
         # A variable's levels are the same in every part.
         is_variable = any(categories is own for own in frame.values.values())
-        return totals if is_variable else dict(zip(categories.levels, totals.tolist()))
+        return totals if is_variable else dict(zip(categories.levels, totals.T))
     width = frame.take(np.arange(min(frame.n_rows, 1))).numbers(expression).shape[1]
     return Extent(width, width)
 

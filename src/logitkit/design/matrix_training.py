@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.data import checks
 from logitkit.data.columns import Columns
-from logitkit.data.dataset import Dataset
+from logitkit.data.dataset import SURVEY_ROLES, Dataset
 from logitkit.data.tables.categories import Categories
 from logitkit.engine.source.parts import Extent, Parts
 from logitkit.errors import DataError
@@ -24,6 +24,8 @@ def matrix_training(
     datasets: Parts[Dataset], roles: dict[str, str | None], options: TargetOptions, encoder: ArrayEncoder | None = None
 ) -> Training:
     """`roles` are as `Roles.names` gives them."""
+    if roles.keys() & SURVEY_ROLES:
+        raise DataError("survey_strata and domain are for a table's columns, and this is a matrix. Pass a table.")
     parts = datasets.map(_read).kept()
     datasets.release()
     if roles.keys() & {"cluster", "groups"} and not parts.is_whole:

@@ -23,6 +23,7 @@ from .training import Training
 if TYPE_CHECKING:
     from logitkit.engine.matrix.column_layout import ColumnLayout
 
+_EXTRAS = "cluster", "second_cluster", "strata", "psu_scale", "stratum_scale"
 #: As `Training.weight_unit` and `Training.class_factors`.
 _Weighting = tuple[float | None, Array | None]
 
@@ -48,9 +49,7 @@ def unpenalized_objective(training: Training, workers: Workers, centered: bool =
 
 def block_of(rows: Rows, matrix: Any, weighting: _Weighting) -> Block:
     values, weights, (weight_unit, class_factors) = rows.values, rows.weights, weighting
-    extras: dict[str, Array] = {
-        role: values[role] for role in ("cluster", "second_cluster", "strata") if role in values
-    }
+    extras: dict[str, Array] = {role: values[role] for role in _EXTRAS if role in values}
     if class_factors is not None:
         extras["copies"] = values["weights"] / class_factors[rows.labels]
     elif weight_unit is None and "weights" in values:

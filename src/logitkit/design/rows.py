@@ -9,7 +9,7 @@ from logitkit.arrays import EMPTY, Array
 from logitkit.data import checks
 from logitkit.data.columns import Columns
 from logitkit.data.dataset import Dataset
-from logitkit.data.tables.categories import Categories
+from logitkit.data.tables.categories import Categories, as_level_of
 from logitkit.errors import DataError
 
 from .expression import Expression, column
@@ -19,6 +19,7 @@ from .variables import read_variables, variable_kinds
 
 #: The keys of the target and of the clusters among the categories, whose other keys are the variables' names.
 TARGET, CLUSTER, SECOND_CLUSTER = 0, 1, 2
+_TRUTHS = dict.fromkeys(["true", "yes", "1"], 1.0) | dict.fromkeys(["false", "no", "0"], 0.0)
 
 
 class Notations(NamedTuple):
@@ -47,6 +48,7 @@ class Rows(NamedTuple):
     notations: Notations = Notations()
     #: Where they stood among the rows that were read, unless they are all of those.
     positions: Array | None = None
+    #: Of a second kind, or a survey's strata.
     second_clusters: Categories | None = None
 
     @property
@@ -126,10 +128,25 @@ def read_roles(dataset: Dataset, known_classes: Sequence[Any] = (), as_written: 
     else:
         classes = _read_categories(dataset, "the target", roles.target, known_classes, as_written)
         classes = merge_spellings(classes) if dataset.table and not as_written else classes
+    if roles.domain is not None:
+        values["domain"] = _read_domain(dataset)
     rows = Rows(Frame(dataset.n_rows, {}), classes, values, clusters, dataset.where, read_strata(dataset))
-    if roles.second_cluster is None:
-        return rows
-    return rows._replace(second_clusters=_read_categories(dataset, "cluster", roles.second_cluster, (), as_written))
+    for role in given.keys() & {"second_cluster", "survey_strata"}:
+        rows = rows._replace(
+            second_clusters=_read_categories(dataset, role.removeprefix("second_"), given[role], (), as_written)
+        )
+    return rows
+
+
+def _read_domain(dataset: Dataset) -> Array:
+    """A missing value is outside it."""
+    found = _read_categories(dataset, "domain", dataset.roles.domain, (), False)
+    truths = [_TRUTHS.get(str(as_level_of(level, "")).casefold()) for level in found.levels]
+    for level in (
+        level for level, truth, count in zip(found.levels, truths, found.totals()) if truth is None and count
+    ):
+        raise DataError(f"domain must be true or false in each row, and has {level!r}. Make a column of that kind.")
+    return np.array([*(truth or 0.0 for truth in truths), 0.0])[found.codes]
 
 
 def read_strata(dataset: Dataset) -> Categories | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from logitkit.arrays import Array
 
-from .bases import BASES
+from .bases import BASES, b_spline_domain
 from .expression import Expression
 from .frame import Frame
 from .operations import OPERATIONS, TESTS
@@ -27,9 +27,12 @@ def slope(frame: Frame, expression: Expression, variable: str) -> Array | None:
 
 
 def _basis_slope(expression: Expression, x: Array) -> Array:
-    """A central difference that stays within the rows' range, outside which a spline may be undefined."""
-    step, apply = 1e-6 * np.ptp(x), BASES[expression.operation].apply
-    low, high = np.maximum(x - step, x.min()), np.minimum(x + step, x.max())
+    """A central difference that stays where the basis is defined."""
+    learnt, apply = expression.learnt, BASES[expression.operation].apply
+    is_spline = expression.operation in ("bs", "cr", "rcs", "ns")
+    step = 1e-6 * (learnt[-1] - learnt[0] if is_spline else np.ptp(x) or (learnt and learnt[-1]) or abs(x[0]) or 1)
+    ends = b_spline_domain(learnt, expression.settings) if expression.operation == "bs" else (-np.inf, np.inf)
+    low, high = np.maximum(x - step, ends[0]), np.minimum(x + step, ends[1])
     rise = apply(high, expression.learnt, expression.settings) - apply(low, expression.learnt, expression.settings)
     return (rise.T / (high - low)).T
 

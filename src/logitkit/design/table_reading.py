@@ -112,7 +112,10 @@ class ReadTable(NamedTuple):
     def role_names(self) -> dict[str, str]:
         """What a message calls each of the rows' values."""
         formula, roles = self.plan.formula, self.plan.roles.names()
-        names = {"cluster" if role == "groups" else role: name or role for role, name in roles.items()}
+        names = {
+            {"groups": "cluster", "survey_strata": "second_cluster"}.get(role, role): name or role
+            for role, name in roles.items()
+        }
         return names | dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
 
     def take(self, rows: Array) -> "ReadTable":
@@ -185,7 +188,7 @@ def _named_levels(key: Any, cells: list[Any], plan: Plan, schema: Schema) -> Cat
     sources = {
         TARGET: plan.roles.target,
         CLUSTER: plan.roles.groups if plan.roles.cluster is None else plan.roles.cluster,
-        SECOND_CLUSTER: plan.roles.second_cluster,
+        SECOND_CLUSTER: plan.roles.survey_strata if plan.roles.second_cluster is None else plan.roles.second_cluster,
     }
     name = _column_name(sources.get(key, key))
     levels = comparable(cells if name is None else schema.type_cells(name, cells), str(name))

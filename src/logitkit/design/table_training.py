@@ -7,6 +7,7 @@ from functools import partial
 from msgspec import structs
 
 from logitkit.arrays import Array
+from logitkit.data.dataset import SURVEY_ROLES
 from logitkit.data.tables.categories import usable_codes
 from logitkit.engine.source.parts import Parts
 from logitkit.errors import DataError, listing, warn
@@ -19,6 +20,7 @@ from .learning import checked_factor_values, learn_factors, learn_variables
 from .missing import Gaps, check_gaps, count_gaps, usable_rows
 from .panel import with_absorbed_codes
 from .rows import TARGET, Rows
+from .survey import Design, in_domain
 from .table_reading import ReadTable
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
@@ -43,9 +45,14 @@ def table_training(
     target = target._replace(
         order=formula.target_order or schema.orders.get(TARGET, target.order), codes=schema.codes.get(TARGET, {})
     )
+    design = Design.of(parts) if roles.keys() & SURVEY_ROLES else None
+    parts = parts.map(in_domain) if "domain" in roles else parts
     gaps = parts.fold(partial(count_gaps, names=names, missing=options.missing))
     check_gaps(gaps, options.missing)
     parts = parts.map(partial(usable_rows, names=names, missing=options.missing if gaps.by_column else None))
+    if design and not gaps.n_rows:
+        raise DataError("No row is in the domain. Check its column.")
+    parts, survey = design.applied(parts) if design else (parts, None)
     tally = parts.fold(Tally.of)
     outcome, row_weight = _outcome(tally, target, roles, formula, gaps), tally.row_weight(target.weight_type)
     dropped = _dropped(gaps, outcome, tally)
@@ -54,7 +61,13 @@ def table_training(
     flags = {f"{name}[missing]": Expression("missing", value=name) for name in flagged}
     frames = parts.map(partial(_weighted_frame, row_weight=row_weight))
     size = max(tally.total_weight / row_weight, tally.n_rows)
-    factors = learn_factors(parts, frames, formula.factors | flags, schema, plan.categorical, reference, size)
+    are_counts = target.weight_type == "frequency"
+    observed = None if outcome.has_classes else partial(_observed, outcome=outcome, are_counts=are_counts)
+    if observed and "weights" in roles and not are_counts:
+        outcome = structs.replace(outcome, tally=parts.fold(lambda rows: _totals(*observed(rows))))
+    factors = learn_factors(
+        parts, frames, formula.factors | flags, schema, plan.categorical, reference, size, row_weight, observed
+    )
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     outcome.family.require(*["intercept=False"] * (not intercept))
     # Thresholds, strata or absorbed factors stand in for it.
@@ -91,6 +104,7 @@ def table_training(
         dropped,
         is_cheap=is_cheap,
         absorbed=whole,
+        survey=survey,
     )
     if formula.strata:
         training = training._replace(
@@ -111,6 +125,15 @@ def coded(terms: list[tuple[str, ...]], factors: dict[str, Factor], intercept: b
 def _weighted_frame(rows: Rows, row_weight: float) -> tuple[Frame, Array | None]:
     weights = rows.weights
     return rows.frame, weights if weights is None or row_weight == 1 else weights / row_weight
+
+
+def _observed(rows: Rows, outcome: Outcome, are_counts: bool) -> tuple[Array | None, Array]:
+    counts, labels = rows.weights if are_counts else rows.values.get("trials"), labels_of(outcome, rows)
+    return counts, labels * (1.0 if counts is None else counts)
+
+
+def _totals(counts: Array | None, events: Array) -> tuple[float, float]:
+    return float(events.size if counts is None else counts.sum()), float(events.sum())
 
 
 def _outcome(

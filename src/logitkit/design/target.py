@@ -38,6 +38,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     trials: Expression | None = None
     #: As `Variable.codes`.
     codes: dict[str, Level] = {}
+    #: The observations and events, where weights that are no counts make `counts` differ from those.
+    tally: tuple[float, float] | None = None
 
     @property
     def family(self) -> Family:

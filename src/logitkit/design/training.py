@@ -16,6 +16,7 @@ from logitkit.errors import DataError, counted, listing
 from .encoder import ArrayEncoder, Factor, TableEncoder
 from .frame import Frame
 from .rows import Rows
+from .survey import Survey
 from .tally import Tally
 from .target import Outcome
 
@@ -128,6 +129,7 @@ class Training(NamedTuple):
     is_cheap: bool = True
     #: With absorbed factors, an encoder that also has a last term for each. The rows' values then hold their codes.
     absorbed: TableEncoder | None = None
+    survey: Survey | None = None
 
     @property
     def absorbed_factors(self) -> dict[str, Factor]:

@@ -1,9 +1,7 @@
 """A table of odds ratios for a paper, with a row for each reference level."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +9,10 @@ import numpy as np
 from logitkit.design.encoder import TableEncoder
 from logitkit.errors import OptionError
 from logitkit.model.fitted import Fitted
-from logitkit.text import printable, spreadsheet_text
 
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
+from .markup import Grid, GridRow, as_csv, as_latex, as_markdown
+
+CURVE = "part of a curve"
 
 
 class Row(NamedTuple):
@@ -47,32 +36,27 @@ def paper_table(model: Fitted, form: str, level: float, per: Mapping[str, float]
     ]
     is_marked = model.selection and not isinstance(model.errors, str)
     if form == "csv":
-        return _csv([row._replace(note=row.note or "optimistic") for row in rows] if is_marked else rows)
+        lines = ([*row[:2], *row.numbers, row.note or ("optimistic" if is_marked else "")] for row in rows)
+        return as_csv([["variable", "level", "odds_ratio", "lower", "upper", "p", "note"], *lines])
     header = ["Variable", "Level", "Odds ratio", f"{100 * level:g}% CI", "p (optimistic)" if is_marked else "p"]
     cells = [
         [row.variable * (not index or row.variable != rows[index - 1].variable), row.level, *shown_cells(row, digits)]
         for index, row in enumerate(rows)
     ]
-    if form == "markdown":
-        lines = [
-            [re.sub(r"([\\`*_\[\]<>|&$~!#])", r"\\\1", printable(cell)) for cell in row] for row in [header, *cells]
-        ]
-        return "".join(
-            f"| {' | '.join(line)} |\n" for line in [lines[0], [":--", ":--", "--:", "--:", "--:"], *lines[1:]]
-        )
-    head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in [header, *cells])
-    return "\n".join([r"\begin{tabular}{llrrr}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+    return (as_markdown if form == "markdown" else as_latex)(Grid(header, [*map(GridRow, cells)], n_labels=2))
+
+
+def variable_labels(model: Fitted) -> dict[str, str]:
+    if not isinstance(encoder := model.encoder, TableEncoder):
+        return {}
+    return encoder.labels | {name: f"{encoder.labels.get(name, name)} ({own})" for name, own in encoder.units.items()}
 
 
 def table_rows(model: Fitted, level: float, per: Mapping[str, float]) -> Iterator[Row]:
     table = model.odds_ratios(level, per).reindex(columns=["odds_ratio", "lower", "upper"])
     table["p"] = np.nan if isinstance(model.errors, str) else model.named_part(model.all_pvalues())
-    names, numbers, units = model.names, table.to_numpy(), model.units(per)
-    notes, labels = model.notes(), {}
-    if isinstance(encoder := model.encoder, TableEncoder):
-        labels = encoder.labels | {
-            name: f"{encoder.labels.get(name, name)} ({own})" for name, own in encoder.units.items()
-        }
+    names, numbers, units, labels = model.names, table.to_numpy(), model.units(per), variable_labels(model)
+    notes = dict.fromkeys(compress(names, model.named_part(model.is_curve)), CURVE) | model.notes()
     for factors, columns in model.terms:
         own = [column - (not model.intercept) for column in columns]
         factor = (
@@ -114,23 +98,9 @@ def shown_cells(row: Row, digits: int) -> list[str]:
     return [
         f"{'' if np.isnan(ratio) else number(ratio)} {note}".strip(),
         "" if np.isnan(lower) else f"{number(lower)} to {number(upper)}",
-        "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}",
+        shown_p(p),
     ]
 
 
-def _latex(cell: str) -> str:
-    escaped = re.sub(r"[\\~^<>|\[\]*&%$#_{}]", lambda match: _LATEX.get(match[0], "\\" + match[0]), printable(cell))
-    return escaped.replace("\N{INFINITY}", r"$\infty$")
-
-
-def _csv(rows: list[Row]) -> str:
-    def text(cell: str) -> str:
-        return spreadsheet_text(printable(cell))
-
-    writer = csv.writer(out := io.StringIO(), lineterminator="\n")
-    writer.writerow(["variable", "level", "odds_ratio", "lower", "upper", "p", "note"])
-    for row in rows:
-        writer.writerow(
-            [text(row.variable), text(row.level), *("" if np.isnan(x) else float(x) for x in row.numbers), row.note]
-        )
-    return out.getvalue()
+def shown_p(p: float) -> str:
+    return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,17 +1,20 @@
 """A fit by a descent method, measured against the exact one."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from msgspec import structs
 
 from logitkit.arrays import Array
+from logitkit.design.encoder import INTERCEPT
 from logitkit.design.problem import unpenalized_objective
+from logitkit.design.training import Training
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.solvers.descent.run import descend, safe_rate
 from logitkit.engine.solvers.driver import Accuracy, Status
 from logitkit.engine.solvers.minimize import NotFiniteError, expected_cost
-from logitkit.errors import ConvergenceError
+from logitkit.errors import ConvergenceError, OptionError, listing, suggestion
 from logitkit.inference.estimate import Estimate, estimate
 from logitkit.inference.penalty_path import PenaltyPath
 from logitkit.model.model import Model
@@ -44,7 +47,10 @@ def by_descent(objective: Objective, fits: Fits) -> Model:
             objective, free=guide.whole.free[objective.n_outputs - 1 :: objective.n_outputs].repeat(objective.n_outputs)
         )
     plain, objective = objective, replace(objective, ridge=ridge)
-    result = descend(objective, options.solver, options.descent, _minimum(guide), options.tol, options.max_iter)
+    settings = options.descent._replace(
+        start=None if options.start is None else _start(options.start, training, objective)
+    )
+    result, path = descend(objective, options.solver, settings, _minimum(guide), options.tol, options.max_iter)
     if not np.isfinite(result.loss):
         raise NotFiniteError
     exact = _exact_fit(plain, fits, result.theta) if yardstick_later else guide
@@ -77,12 +83,30 @@ def by_descent(objective: Objective, fits: Fits) -> Model:
         options.descent.rate,
         minimum and minimum / total,
         better_rate,
+        path=None if path is None else objective.layout.uncentered(path.T).T[:, not training.intercept :],
     )
     rank = exact.rank if exact else int(objective.with_reference().free.sum())
     estimability = (
         structs.replace(estimability_of(exact, fits.terms, False), reference_free=None) if exact else Estimability()
     )
     return model_of(reached, given, fits, errors, findings, run=run, rank=rank, estimability=estimability)
+
+
+def _start(given: Any, training: Training, objective: Objective) -> Array:
+    names = [INTERCEPT] * training.intercept + training.encoder.column_names()
+    if objective.n_outputs > 1:
+        raise OptionError("start is for a model of two classes. Leave it out.")
+    if hasattr(given, "keys"):
+        for name in set(given.keys()) - set(names):
+            raise OptionError(f"start names {name!r}, which is no coefficient. {suggestion(str(name), names)}")
+        given = [given.get(name, 0) for name in names]
+    values = np.asarray(given)
+    if values.shape not in ((), (len(names),)) or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+        raise OptionError(f"start must be one number, or one for each of {listing(names)}, in that order.")
+    return (
+        objective.layout.centered(np.append(np.zeros(int(not training.intercept)), np.broadcast_to(values, len(names))))
+        * objective.free
+    )
 
 
 def _minimum(exact: Estimate | None) -> float | None:

@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from msgspec import structs
+
+from logitkit import __version__
 from logitkit.errors import OptionError
 from logitkit.model.coefficient_path import Path
 from logitkit.model.model import Model
-from logitkit.model.records import Solver
+from logitkit.model.records import Call, Solver
 
 from .findings import describe_findings
 from .penalized import Fits
@@ -41,6 +44,8 @@ def fit(
     bias_correction: bool = False,
     cov: Literal["model", "HC0", "HC1", "HC3"] | None = "model",
     cluster: Any = None,
+    survey_strata: Any = None,
+    domain: Any = None,
     reference: Mapping[str, Any] | Literal["most_frequent"] | None = None,
     missing: Literal["drop", "indicator", "raise"] = "drop",
     drop: str | Sequence[str] | None = None,
@@ -48,6 +53,8 @@ def fit(
     fold_case: bool = False,
     solver: Solver = "auto",
     learning_rate: float | None = None,
+    decay: float = 0.0,
+    start: Any = None,
     batch_size: int | None = None,
     shuffle: bool = True,
     seed: int = 0,
@@ -97,6 +104,8 @@ def fit(
         bias_correction: With one or two absorbed factors, remove most of the bias that few rows a level cause.
         cov: Model-based or robust standard errors, or `None` to skip them.
         cluster: A column's name or an array, or a list of two. Errors are then robust, with the factor G / (G - 1).
+        survey_strata: The column of a survey's strata, within which `cluster` gives the PSUs. Tests then use t and F.
+        domain: A true/false column of the survey's rows to fit. The others still count for its design.
         reference: `{column: level}` or "most_frequent". By default each category's first level in sorted order.
             The target's entry names the reference class.
         missing: "drop" incomplete rows, fill them and add an "indicator", or "raise".
@@ -107,6 +116,8 @@ def fit(
             and stochastic gradient descent, for which stopping at `max_iter` is normal.
         learning_rate: With a number, a descent method is its textbook formula, on the columns as given, from zero.
             Without one it scales the columns and chooses its own steps.
+        decay: After t iterations or epochs, the rate is `learning_rate / (1 + decay * t)`.
+        start: A descent method's first coefficients: one for each, the intercept first; or `{name: value}`, and else 0.
         batch_size: The rows whose mean gradient makes one step of "sgd"; by default 1.
         shuffle: Whether "sgd" visits the rows in a new random order in each epoch.
         seed: For that order, and for the folds.
@@ -127,10 +138,37 @@ def fit(
     """
     keywords = {name: value for name, value in locals().items() if name not in ("data", "target")}
     with read_request(data, target, keywords) as (training, options):
-        return fit_training(training, options)
+        return structs.replace(fit_training(training, options), call=call_of(target, keywords))
 
 
-_NOT_FOR_PATHS = {"alpha", "cv", "cv_rule", "groups", "cluster", "cov", "firth", "solver", "seed"}
+def call_of(target: Any, keywords: Mapping[str, Any]) -> Call:
+    """The options that differ from their defaults, apart from those that say where the work ran."""
+    defaults, options = fit.__kwdefaults__ or {}, {}
+    for name, value in keywords.items():
+        if value is not (default := defaults.get(name)) and name not in ("scheduler", "memory", "threads"):
+            is_long = hasattr(value, "shape") or (isinstance(value, list | tuple) and len(value) > 20)
+            if (text := "an array" if is_long else repr(value)) not in (repr(default), "{}", "[]", "()"):
+                options[name] = (
+                    text
+                    if isinstance(value, str | int | float | list | tuple | dict | None) or is_long
+                    else type(value).__name__
+                )
+    return Call(target if isinstance(target, str) else None, options, __version__)
+
+
+_NOT_FOR_PATHS = {
+    "alpha",
+    "cv",
+    "cv_rule",
+    "groups",
+    "cluster",
+    "survey_strata",
+    "domain",
+    "cov",
+    "firth",
+    "solver",
+    "seed",
+}
 
 
 def path(

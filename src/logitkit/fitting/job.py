@@ -98,7 +98,12 @@ def suits_batch(training: Training, options: Options, n_rows: int | None = None)
 
 
 def has_robust_errors(training: Training, options: Options) -> bool:
-    return options.cov not in ("model", None) or training.is_sampled or "cluster" in training.roles
+    return (
+        options.cov not in ("model", None)
+        or training.is_sampled
+        or "cluster" in training.roles
+        or bool(training.survey)
+    )
 
 
 def batch_of(training: Training, is_centered: bool = False) -> Batch:

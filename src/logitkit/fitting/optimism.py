@@ -53,6 +53,8 @@ def validate(model: Fitted, data: Any, y: Any, resamples: int, seed: int, given:
     if model.weight_type is None and "weights" in model.roles:
         raise DataError(UNSTATED_WEIGHTS)
     model.require_unabsorbed("validate")
+    if "survey_strata" in model.roles:
+        raise DataError("Resamples do not keep to a survey's strata. To draw PSUs, fit with cluster alone.")
     if "second_cluster" in model.roles:
         raise DataError("A resample draws one kind of cluster. Fit with the one whose new members you want to predict.")
     if not model.run.converged:

@@ -33,6 +33,8 @@ class Options:
     cov: str | None = "model"
     solver: Solver = "auto"
     learning_rate: float | None = None
+    decay: float = 0.0
+    start: Any = None
     batch_size: int | None = None
     shuffle: bool = True
     seed: int = 0
@@ -63,6 +65,11 @@ class Options:
             require_number("learning_rate", self.learning_rate, positive=True)
             if self.solver == "auto":
                 raise OptionError("The exact solver has no learning rate. Choose solver 'gd', 'coordinate' or 'sgd'.")
+        require_number("decay", self.decay)
+        if self.decay and self.learning_rate is None:
+            raise OptionError("decay lowers a learning rate, and there is none. Give learning_rate too.")
+        if self.start is not None and self.solver == "auto":
+            raise OptionError("The exact solver's answer has no start. Choose solver 'gd', 'coordinate' or 'sgd'.")
         if self.batch_size is not None and self.solver != "sgd":
             raise OptionError("Only solver 'sgd' has a batch size. Choose it, or leave batch_size out.")
         self._check_penalty()
@@ -151,7 +158,7 @@ class Options:
     @property
     def descent(self) -> Settings:
         rate = None if self.learning_rate is None else float(self.learning_rate)
-        return Settings(rate, int(self.batch_size or 1), bool(self.shuffle), self.seed)
+        return Settings(rate, int(self.batch_size or 1), bool(self.shuffle), self.seed, float(self.decay))
 
 
 def choose(name: str, value: Any, *choices: Any) -> None:

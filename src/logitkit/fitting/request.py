@@ -8,7 +8,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from logitkit.data.dataset import Dataset, Roles
+from logitkit.data.dataset import SURVEY_ROLES, Dataset, Roles
 from logitkit.data.files.options import FileOptions
 from logitkit.data.opening import Request, is_on_dask, open_parts
 from logitkit.design.matrix_training import matrix_training
@@ -71,6 +71,8 @@ def sort_keywords(
     ):
         raise OptionError(UNSTATED_WEIGHTS.replace("This", "Firth's estimate" if options.firth else "Cross-validation"))
     roles = roles._replace(target=target).in_two_ways()
+    if roles.given().keys() & SURVEY_ROLES:
+        _check_survey(options, roles, target)
     if roles.second_cluster is not None and options.alpha == "cv":
         raise OptionError("Folds keep one kind of cluster together, so with alpha='cv', give cluster one column.")
     if hasattr(getattr(target, "dtype", None), "categories") and not is_on_dask(target):
@@ -104,6 +106,22 @@ def requested_family(target: Any, ordinal: bool) -> Family:
         if has_strata(target):
             return family_of("conditional")
     return family_of("ordinal" if ordinal else "binomial")
+
+
+def _check_survey(options: Options, roles: Roles, target: Any) -> None:
+    from logitkit.design.formula import has_absorbed, has_strata
+
+    refused = {
+        "weights that are not of weight_type='sampling'": roles.weights is not None
+        and options.weight_type != "sampling",
+        "cov": options.cov != "model",
+        "firth": options.firth,
+        "a penalty": options.alpha,
+        "clusters in two ways": roles.second_cluster is not None,
+        "absorbed factors or strata()": isinstance(target, str) and (has_absorbed(target) or has_strata(target)),
+    }
+    for feature in filter(refused.get, refused):
+        raise OptionError(f"survey_strata and domain shape a survey's own errors, and do not go with {feature}.")
 
 
 def _check_for_parts(options: Options, family: Family) -> None:

@@ -25,6 +25,8 @@ class Line(NamedTuple):
     chisq: float = np.nan
     is_ratio: bool = False
     note: str = ""
+    n_observations: float = np.nan
+    n_events: float = np.nan
 
 
 def as_table(names: list[str], figures: Array, lines: dict[int, list[Line]], is_robust: bool) -> "pd.DataFrame":
@@ -33,32 +35,24 @@ def as_table(names: list[str], figures: Array, lines: dict[int, list[Line]], is_
 
     sizes = np.ones(len(names), np.intp)
     sizes[list(lines)] = [*map(len, lines.values())]
-    (coef, se, chisq, n_rows), firsts = np.repeat(figures, sizes, axis=1), np.cumsum(sizes) - sizes
+    coef, se, chisq, n_rows, n_events, n_observations = np.repeat(figures, sizes, axis=1)
     terms, ones = np.repeat(np.array(names, object), sizes), np.ones(coef.size, int)
-    limits, notes = wald.interval(coef, se, 0.95).values(), np.full(coef.size, "", object)
-    columns = terms.copy(), coef, se, wald.two_sided_p(coef / se), *limits, n_rows, ones, chisq, ones > 0, notes
+    # First as if each were one plain coefficient, and then with the given lines in their places.
+    found = {"name": terms.copy(), "coef": coef, "se": se, "p": wald.two_sided_p(coef / se)}
+    found |= wald.interval(coef, se, 0.95) | {"n_rows": n_rows, "df": ones, "chisq": chisq, "is_ratio": ones > 0}
+    found |= {"note": np.full(coef.size, "", object), "n_observations": n_observations, "n_events": n_events}
     places = np.flatnonzero(np.repeat(np.isin(np.arange(len(names)), list(lines)), sizes))
-    for column, values in zip(columns, zip(*(line for own in lines.values() for line in own))):
-        column[places] = values
-    found = dict(zip(Line._fields, columns))
+    for field, values in zip(Line._fields, zip(*(line for own in lines.values() for line in own))):
+        found[field][places] = values
     term_p = np.where(found["df"] > 0, chdtrc(found["df"], np.maximum(chisq, 0)), np.nan)
+    table = {"term": terms, "coef": coef, "se": se, "p": found["p"]}
     with np.errstate(over="ignore"):
-        ratio, lower, upper = (
-            np.where(found["is_ratio"], np.exp(found[own]), np.nan) for own in ("coef", "lower", "upper")
-        )
-    table = {
-        "term": terms,
-        "coef": coef,
-        "se": se,
-        "p": found["p"],
-        "odds_ratio": ratio,
-        "lower": lower,
-        "upper": upper,
-    }
-    table |= {"n_rows": n_rows.astype(int), "df": found["df"], "lr_p": term_p * (np.nan if is_robust else 1)}
-    return pd.DataFrame(
-        table | {"fdr": np.repeat(_false_discovery_rates(term_p[firsts]), sizes), "note": notes}, found["name"]
-    )
+        for name, logs in ("odds_ratio", coef), ("lower", found["lower"]), ("upper", found["upper"]):
+            table[name] = np.where(found["is_ratio"], np.exp(logs), np.nan)
+    table |= {"n_rows": n_rows.astype(int), "n_observations": n_observations, "n_events": n_events, "df": found["df"]}
+    rates = np.repeat(_false_discovery_rates(term_p[np.cumsum(sizes) - sizes]), sizes)
+    table |= {"lr_p": term_p * (np.nan if is_robust else 1), "fdr": rates, "note": found["note"]}
+    return pd.DataFrame(table, found["name"])
 
 
 def _false_discovery_rates(p: Array) -> Array:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import structs
 
 from logitkit import progress
 from logitkit.arrays import Array
-from logitkit.data.dataset import Roles
+from logitkit.data.dataset import SURVEY_ROLES, Roles
 from logitkit.data.opening import is_table, require_paired
 from logitkit.data.tables.table import in_formula
 from logitkit.design.formula import parse_formula, sides_of
@@ -18,9 +19,10 @@ from logitkit.design.training import Training
 from logitkit.engine.kernels.many import Batch, Near
 from logitkit.engine.solvers.many import CHUNK_CELLS, COLD, minimize_many, near
 from logitkit.errors import ConvergenceError, DataError, OptionError, collected_warnings, counted, warn
+from logitkit.export.sections import Screened, Section, event_of, notes_of, sections_of, tally_of
 from logitkit.model.fitted import Fitted
 from logitkit.model.model import Model
-from logitkit.model.records import NO_ERRORS
+from logitkit.model.records import NO_ERRORS, Findings
 from logitkit.postestimation.likelihood_tests import Submodels
 from logitkit.postestimation.training_rows import Refit
 from logitkit.postestimation.wald_tests import wald_test
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
 
 #: What the models call a matrix's column, whose own name may be that of a base variable.
 _COLUMN = "(candidate)"
+#: Where the coefficient, its error, the likelihood ratio, the events and the observations lie beside the rows.
+_FIGURES = np.array([0, 1, 2, 4, 5])[:, None]
 
 
 def screen(data: Any, formula: str, candidates: Any = None, **options: Any) -> "pd.DataFrame":
@@ -77,6 +81,7 @@ class _Screen:
         else:
             self.candidates = among_terms(candidates, job.table, formula, self.reserved, self.declared)
         self._require_options_used()
+        self._sections, self._notes = dict[str, list[Section]](), dict[str, None]()
         self.base_job = self._job_for(formula)
         self.read = self.base_job.read()
         self.base = self.base_job.training(self.read)
@@ -106,7 +111,7 @@ class _Screen:
 
     def run(self) -> "pd.DataFrame":
         names = self.candidates.names
-        figures = np.full((4, len(names)), np.nan)
+        figures = np.full((6, len(names)), np.nan)
         progress.report("Screening", 0)
         with Workers(self.options.threads) as workers:
             for numbers, found in self._side_by_side(workers):
@@ -118,7 +123,11 @@ class _Screen:
                 lines[at] = self._alone(at)
         if noted := [names[at] for at, own in lines.items() if any(line.note for line in own)]:
             warn(f"{len(noted):,} of {counted(len(names), 'candidate')} had trouble, such as {noted[0]!r}. See note.")
-        return as_table(names, figures, lines, self.is_robust)
+        table, labels = as_table(names, figures, lines, self.is_robust), self.job.table.labels
+        base = " + ".join(term.name for term in self.base.table_encoder.terms)
+        note = f"Each term is fitted {f'beside {base}' if base else 'alone'}, on its own complete rows."
+        Screened(self._sections, labels, [note, *self._notes], event_of(self.base.outcome)).attach(table)
+        return table
 
     def _side_by_side(self, workers: Workers) -> Iterator[tuple[Array, Array]]:
         """Some numeric candidates, and their coefficients, errors, likelihood ratios and rows. NaN is not proved."""
@@ -149,16 +158,22 @@ class _Screen:
                 if is_float
                 else 0 * at
             )
-            has_gaps, result, alone = n_gaps > 0, np.full((4, at.size), np.nan), workers.alone()
+            has_gaps, result, alone = n_gaps > 0, np.full((6, at.size), np.nan), workers.alone()
             result[3] = base.n_rows - n_gaps
 
             def figures(problems: Batch, begin: Near, base_loss: Array) -> Any:
                 found = minimize_many(problems, accuracy, alone, begin, with_errors=True)
                 se = np.sqrt(np.where(np.isnan(found.loss), np.nan, found.covariance[:, -1, -1]))
-                return found.theta[:, -1], se, 2 * (base_loss - found.loss)
+                return (
+                    found.theta[:, -1],
+                    se,
+                    2 * (base_loss - found.loss),
+                    found.totals[:, 1],
+                    found.totals.sum(axis=1),
+                )
 
             wider = batch._replace(columns=columns)
-            result[:3, ~has_gaps] = figures(on_all_rows(wider, chosen[~has_gaps]), start, fitted.loss)
+            result[_FIGURES, ~has_gaps] = figures(on_all_rows(wider, chosen[~has_gaps]), start, fitted.loss)
             if may_skip and has_gaps.any():  # A missing row gets no weight, in the base model too.
                 gaps, chosen = np.isnan(columns[width:][has_gaps]), chosen[has_gaps]
                 columns[np.isnan(columns)] = 0
@@ -167,7 +182,7 @@ class _Screen:
                     start._replace(gram=COLD.gram),
                 )
                 base_loss = minimize_many(on_all_rows(wider, chosen[:, :-1]), accuracy.polished(), alone, begin).loss
-                result[:3, has_gaps] = figures(on_all_rows(wider, chosen), begin, base_loss)
+                result[_FIGURES, has_gaps] = figures(on_all_rows(wider, chosen), begin, base_loss)
             return at, result
 
         step = max(CHUNK_CELLS // n_rows, 1)
@@ -202,6 +217,13 @@ class _Screen:
             place for factors, own in added if any(encoder.factors[name].width for name in factors) for place in own
         }
         chisq, df = self._test(model, training, base_terms, places)
+        tally, by_class = tally_of(model) or (np.nan, np.nan), sections_of(model, 0.95)
+        self._sections[candidate] = [
+            own for at, own in enumerate(by_class) if at % len(encoder.terms) not in base_terms
+        ]
+        self._notes |= dict.fromkeys(notes_of(structs.replace(model, findings=Findings())))
+        for own in (own for own in self._sections[candidate] if own.names == [_COLUMN]):
+            own.key, own.names, own.labels = (own.key[0], candidate), [candidate], [candidate]
         views: dict[Any, Fitted] = {**model.class_views()} if model.outcome.is_multinomial else {None: model}
         names, lines = ["", *encoder.column_names()], []
         for value, view in views.items():
@@ -214,13 +236,17 @@ class _Screen:
                 name, is_ratio = name if value is None else f"{value}:{name}", place not in curved and df > 0
                 note, is_ratio = note or "adds nothing to the base" * (not df), is_ratio and note != "redundant"
                 lines.append(
-                    Line._make([name, *(own[place] for own in columns), model.n_rows, df, chisq, is_ratio, note])
+                    Line._make(
+                        [name, *(own[place] for own in columns), model.n_rows, df, chisq, is_ratio, note, *tally]
+                    )
                 )
         return lines
 
     def _test(self, model: Model, training: Training, base_terms: list[int], places: list[int]) -> tuple[float, int]:
         """Of the whole candidate. Robust errors have no likelihood, so there it is Wald's."""
         if self.is_robust:
+            from scipy.special import chdtri
+
             everything = model.coefficient_places(range(not model.intercept, len(model.estimates)))
             tested = np.setdiff1d(
                 model.coefficient_places(places), model.coefficient_places(model.positions(model.redundant))
@@ -229,7 +255,7 @@ class _Screen:
                 found = wald_test(model, (tested[:, None] == everything) * 1.0, 0.0)
             except DataError:
                 return np.nan, tested.size
-            return found["chisq"], int(found["df"])
+            return chdtri(found["df"], found["p"]) if model.design_df else found["chisq"], int(found["df"])
         if self.options.firth:
             with Workers(self.options.threads) as workers, np.errstate(invalid="ignore", over="ignore"):
                 test = Submodels(Refit(model, training, workers)).test(frozenset(), frozenset(places))
@@ -249,7 +275,8 @@ class _Gap(DataError):
 def _complete(read: ReadTable, missing: str) -> ReadTable:
     """Unlike a fit, this takes a candidate that is missing in most rows, since its result says how many it had."""
     rows = read.parts.whole
-    if not (gaps := gaps_in(rows, read.role_names, missing)):
+    # A survey's design counts the incomplete rows too.
+    if not (gaps := gaps_in(rows, read.role_names, missing)) or read.plan.roles.given().keys() & SURVEY_ROLES:
         return read
     try:
         count_gaps(rows, read.role_names, missing)

@@ -17,6 +17,7 @@ from logitkit.model.model import Model
 from logitkit.model.records import UNSTATED_WEIGHTS, Search, Selection
 from logitkit.postestimation.training_rows import require_clusters, training_of, training_rows
 
+from .fit import call_of
 from .job import TableJob, require_plain_fit
 from .options import Options, choose, require_number
 from .routes import fit_training
@@ -61,11 +62,13 @@ def select(
     with progress.bar():
         job = TableJob.open("select", data, formula, options)
         training = job.training(job.read())
-        if training.is_sampled or training.n_clusters:
+        if training.is_sampled or training.n_clusters or training.survey:
             warn("The search takes the rows as independent and equally sampled, so it may keep too many terms.")
         forced = _forced(training, [keep] if isinstance(keep, str) else keep or ())
         search = Search(criterion, direction, forced, float(p_value or 0.05))
-        return fit_by_search(training, search, job.options, training.n_observations)
+        model = fit_by_search(training, search, job.options, training.n_observations)
+    asked = {"criterion": criterion, "direction": direction, "keep": keep, "p_value": p_value}
+    return structs.replace(model, call=call_of(formula, asked | options))
 
 
 def _forced(training: Training, keep: Iterable[str]) -> list[int]:

@@ -50,7 +50,7 @@ def standard_errors(found: Estimate, training: Training, options: Options) -> tu
     se[se == 0] = np.nan
     if not options.firth:
         se[found.objective.layout.order[found.unbounded]] = np.nan
-    is_likelihood = not training.is_sampled and not training.n_clusters
+    is_likelihood = not (training.is_sampled or training.n_clusters or training.survey)
     errors = recorded(
         kind,
         se.reshape(-1, layout.n_outputs) if layout.n_outputs > 1 else se[: se.size - layout.n_auxiliary],
@@ -68,11 +68,21 @@ def kind_of_errors(training: Training, options: Options) -> str:
 
 
 def recorded(kind: str, se: Array, result: Covariance, robust: Robust | None) -> StandardErrors:
+    result = result._replace(is_repaired=result.is_repaired and not (robust and robust.df))  # There it is rounding.
     if result.is_repaired:
         warn(REPAIRED)
     root, diagonal = (result.root, result.diagonal) if result.whole else (None, None)
     n_clusters, parts = (robust.n_clusters, robust.parts) if robust else (0, {})
-    return StandardErrors(kind, se, root, diagonal, n_clusters, parts=parts, is_repaired=result.is_repaired)
+    return StandardErrors(
+        kind,
+        se,
+        root,
+        diagonal,
+        n_clusters,
+        parts=parts,
+        is_repaired=result.is_repaired,
+        df=robust.df if robust else None,
+    )
 
 
 def _with_small_terms(
@@ -94,6 +104,9 @@ def _with_small_terms(
 
 def robust_plan(kind: str, training: Training, objective: Objective, rank: int, is_reduced: bool) -> Robust | None:
     """Rows that are predicted perfectly count for nothing here, and nor do clusters that have no others."""
+    if survey := training.survey:  # But a survey keeps all its PSUs.
+        parts = {"both" if "cluster" in training.roles else "row": 1.0, "second_cluster": -1.0}
+        return Robust(False, survey.n_psus, parts, survey.n_psus - survey.n_strata)
     ways = GROUPINGS if "second_cluster" in training.roles else GROUPINGS[: bool(training.n_clusters)]
     if not ways and kind == "model":
         return None

@@ -41,6 +41,8 @@ class Robust(NamedTuple):
     n_clusters: int
     #: Each part's multiplier, by what the rows' scores are first summed in: one of `GROUPINGS`, or "row".
     parts: dict[str, float]
+    #: A survey's degrees of freedom.
+    df: int | None = None
 
 
 def with_inverse_hessian(estimate: Estimate) -> tuple[Estimate, Inverse]:

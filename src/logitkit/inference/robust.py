@@ -101,6 +101,7 @@ def _row_terms(block: Block, objective: Objective, theta: Array, root: Array, di
             residuals = _left_out_residuals(
                 residuals, objective.family.row_hessians(part, theta) @ variances / copies[..., None]
             )
+        copies = copies / part.extras["psu_scale"][:, None] ** 2 if "psu_scale" in part.extras else copies
         sizes = residuals / np.sqrt(copies)
         moves = np.einsum("ikr,ik->ir", score_roots, sizes)
         if n_auxiliary := objective.layout.n_auxiliary:
@@ -141,9 +142,12 @@ def _cluster_sums(block: Block, objective: Objective, theta: Array, way: str) ->
     columns = [np.ones((groups.size, 1))]
     columns += [dense.take(np.arange(dense.n_rows)).values] if dense else []
     columns += [sparse.as_scipy] if sparse else []
-    summings = (_summing(groups, clusters.size, own) for own in _residuals(block, objective, theta).T)
+    scale = block.extras.get("stratum_scale" if way == "second_cluster" else "psu_scale", 1.0)  # Of a survey.
+    summings = (_summing(groups, clusters.size, own * scale) for own in _residuals(block, objective, theta).T)
     sums = [csr_array(summing @ part) for summing in summings for part in columns]
-    sums.insert(1, csr_array(_summing(groups, clusters.size, 1.0) @ objective.family.auxiliary_gradients(block, theta)))
+    sums.insert(
+        1, csr_array(_summing(groups, clusters.size, scale) @ objective.family.auxiliary_gradients(block, theta))
+    )
     by_class = hstack(sums, format="csr")
     return clusters, by_class[:, np.arange(theta.size).reshape(objective.n_outputs, -1).T.ravel()]
 

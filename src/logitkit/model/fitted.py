@@ -19,6 +19,7 @@ from .records import (
     NO_ERRORS,
     PROFILED_LEVEL,
     Absorbed,
+    Call,
     Estimability,
     Findings,
     Goodness,
@@ -62,6 +63,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     estimability: Estimability = Estimability()
     selection: Selection | None = None
     absorbed: Absorbed | None = None
+    call: Call | None = None
 
     @property
     def expanded(self) -> Self:
@@ -104,6 +106,19 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     def without_thresholds(self, scores: Array) -> Array:
         """One linear predictor for each row, from an ordinal model's one at each cut."""
         return scores[:, 0] - self.estimates[0] if self.family.needs_intercept else scores
+
+    @property
+    def design_df(self) -> int | None:
+        """A survey's PSUs less its strata."""
+        return None if isinstance(self.errors, str) else self.errors.df
+
+    @property
+    def is_curve(self) -> Array:
+        """By place in the estimates, whether it is a column of a spline or polynomial, which means nothing alone."""
+        mask, factors = np.zeros(len(self.estimates), bool), getattr(self.encoder, "factors", {})
+        for names, places in self.terms if any(own.width for own in factors.values()) else ():
+            mask[places] = any(factors[name].width for name in names)
+        return mask
 
     @property
     def why_no_errors(self) -> str:
@@ -213,6 +228,11 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         lines = np.searchsorted(errors.kept, places) if errors.kept else places
         return errors.root[lines], errors.diagonal[lines]
 
+    def has_covariance_of(self, combinations: Array) -> bool:
+        errors = self.require_errors()
+        used = np.flatnonzero(np.atleast_2d(combinations).any(axis=0))
+        return errors.root is not None and bool(np.isin(used, errors.kept or used).all())
+
     def combined_root(self, combinations: Array) -> Array:
         """R such that `R @ R.T` is the covariance of `combinations` times the first so many `parameters`."""
         used = np.flatnonzero(combinations.any(axis=0))
@@ -289,11 +309,15 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         return self._table(lambda model: model.limits(level))
 
     def odds_ratios(self, level: float = 0.95, per: Mapping[str, float] | None = None) -> "pd.DataFrame":
-        """`odds_ratio`, with `lower` and `upper` if there are errors. `per={"income": 1000}` sets a column's unit."""
+        """`odds_ratio`, with `lower` and `upper` if there are errors. `per={"income": 1000}` sets a column's unit.
+
+        The columns of a spline or polynomial have none. See `odds_ratio_curve`.
+        """
         has_errors = not isinstance(self.errors, str)
         logs = self._table(lambda model: {"odds_ratio": model.estimates} | (model.limits(level) if has_errors else {}))
         with np.errstate(over="ignore"):
-            return np.exp(logs.mul(np.resize(self.units(per or {}), len(logs)), axis=0))
+            units = np.where(self.named_part(self.is_curve), np.nan, self.units(per or {}))
+            return np.exp(logs.mul(np.resize(units, len(logs)), axis=0))
 
     @property
     def loglik(self) -> float:
@@ -392,7 +416,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     def limits(self, level: float) -> dict[str, Array]:
         errors = self.require_errors()
-        limits = wald.interval(self.estimates, errors.se, level)
+        limits = wald.interval(self.estimates, errors.se, level, errors.df)
         for name, position in zip(self.findings.separated, self.positions(self.findings.separated)):
             profiled = errors.profiled.get(name) if level == PROFILED_LEVEL else None
             limits["lower"][position], limits["upper"][position] = profiled.limits if profiled else (np.nan, np.nan)
@@ -401,7 +425,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     def all_pvalues(self) -> Array:
         """Wald's, and the likelihood ratio's for separated columns."""
         errors = self.require_errors()
-        p = wald.two_sided_p(self.estimates / errors.se)
+        p = wald.two_sided_p(self.estimates / errors.se, errors.df)
         for name, position in zip(self.findings.separated, self.positions(self.findings.separated)):
             p[position] = errors.profiled[name].p if name in errors.profiled else np.nan
         return p

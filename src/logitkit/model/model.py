@@ -149,13 +149,84 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
 
         return wald_test(self, hypothesis, value)
 
+    def wald_tests(self) -> "pd.DataFrame":
+        """Type II Wald tests by term, with a row for the non-linear part of each spline or polynomial."""
+        from logitkit.postestimation.term_tests import wald_tests
+
+        return wald_tests(self)
+
     def margins(
-        self, data: Any, y: Any = None, *, variables: Sequence[str] | None = None, level: float = 0.95, **given: Any
+        self,
+        data: Any,
+        variables_or_y: Any = None,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        scale: Literal["difference", "ratio", "odds_ratio"] = "difference",
+        *,
+        variables: Any = None,
+        level: float = 0.95,
+        **given: Any,
     ) -> "pd.DataFrame":
-        """Average marginal effects over the training rows: slopes for numbers, differences for 0/1 and categories."""
+        """Average effects over any rows: slopes for numbers, and differences or ratios for 0/1 and categories.
+
+        Args:
+            data: The rows. They need no target.
+            variables_or_y: As `variables`; or the target of an array, by which the training rows are recognised.
+            at: `{name: value or list}`. All the rows are set to each combination.
+            by: A column, several, or a value for each row. Each group is averaged apart.
+            scale: "ratio" is that of mean risks, and "odds_ratio" the conditional one. Their `se` is the logarithm's.
+            variables: Names, or `{name: (base, other)}` to compare two values. By default, all.
+            level: That of the intervals.
+        """
         from logitkit.postestimation.margins import margins
 
-        return margins(self, data, y, variables, level, given)
+        second, known = variables_or_y, self.encoder.variable_names()
+        is_list = isinstance(second, list | tuple) and all(isinstance(own, str) for own in second)
+        is_named = isinstance(second, str | Mapping) or (
+            is_list and (self.outcome.expression or set(second) <= set(known))
+        )
+        if variables is None and is_named:
+            variables = second
+        elif second is not None:
+            given["y"] = second
+        return margins(self, data, variables, at, by, scale, level, given)
+
+    def risks(
+        self, data: Any, at: Mapping[str, Any] | None = None, by: Any = None, *, level: float = 0.95, **given: Any
+    ) -> "pd.DataFrame":
+        """The mean probability over any rows: `risk`, `se`, `lower` and `upper`. `at` and `by` are as in `margins`."""
+        from logitkit.postestimation.comparisons import risks
+
+        return risks(self, data, at, by, level, given)
+
+    def odds_ratio_curve(
+        self,
+        data: Any,
+        variable: str,
+        reference: float | None = None,
+        values: Any = None,
+        *,
+        level: float = 0.95,
+        **given: Any,
+    ) -> "pd.DataFrame":
+        """The odds ratio at `values` of a number against a `reference`. The defaults are its range and median."""
+        from logitkit.postestimation.comparisons import odds_ratio_curve
+
+        return odds_ratio_curve(self, data, variable, reference, values, level, given)
+
+    def plot_odds_ratio_curve(
+        self,
+        data: Any,
+        variable: str,
+        reference: float | None = None,
+        path: Path | None = None,
+        ax: "Axes | None" = None,
+        **given: Any,
+    ) -> "Axes":
+        """Draw `odds_ratio_curve`, with its band."""
+        from logitkit.report.charts.papers import plot_curve
+
+        return plot_curve(self.odds_ratio_curve(data, variable, reference, **given), given.get("level", 0.95), path, ax)
 
     @property
     def pseudo_r2(self) -> dict[str, float]:

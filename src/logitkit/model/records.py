@@ -89,6 +89,8 @@ class StandardErrors(Struct, frozen=True, eq=False, omit_defaults=True):
     is_repaired: bool = False
     #: If the covariance is only that of some parameters, their places.
     kept: list[int] | None = None
+    #: For a survey, whose `n_clusters` are its PSUs, those less its strata.
+    df: int | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -277,10 +279,20 @@ class Run(Struct, frozen=True, eq=False, omit_defaults=True):
     safe_rate: float | None = None
     #: How often the blocks were read, if they were on disk or on a cluster.
     passes: int | None = None
+    #: Of a descent with two coefficients: where it began, and where it stood after some or all iterations.
+    path: Array | None = None
 
     @property
     def least_loss(self) -> float | None:
         return float(self.losses[-1]) if self.solver == "auto" else self.minimum
+
+
+class Call(Struct, frozen=True):
+    """What was asked for, in words, and of which release."""
+
+    formula: str | None
+    options: dict[str, str]
+    version: str
 
 
 class Findings(Struct, frozen=True, omit_defaults=True):

@@ -52,6 +52,7 @@ class Factor(_Record):
     counts: list[float] = []
     width: int | None = None
     buckets: list[int] | None = None
+    tallies: list[tuple[float, float]] = []
 
 
 class Term(_Record):
@@ -81,6 +82,7 @@ class Outcome(_Record):
     complete: bool = True
     is_ordered: bool = field(default=False, name="ordered")
     codes: dict[str, Level] = {}
+    tally: tuple[float, float] | None = None
 
 
 class Profiled(_Record):
@@ -99,6 +101,7 @@ class StandardErrors(_Record):
     parts: dict[str, float] = {}
     is_repaired: bool = False
     kept: list[int] | None = None
+    df: int | None = None
 
 
 class Directions(_Record):
@@ -191,6 +194,7 @@ class Run(_Record):
     minimum: float | None = None
     safe_rate: float | None = None
     passes: int | None = None
+    path: Array | None = None
 
 
 class Cause(_Record):
@@ -221,6 +225,12 @@ class Strata(_Record):
     n_uninformative: int
     n_uninformative_rows: int
     examples: list[Level]
+
+
+class Call(_Record):
+    formula: str | None
+    options: dict[str, str]
+    version: str
 
 
 class Findings(_Record):
@@ -256,6 +266,7 @@ class Model(_Record):
     means: Array | None = None
     selection: Selection | None = None
     absorbed: Absorbed | None = None
+    call: Call | None = None
 
 
 class Stack(_Record):

@@ -49,7 +49,7 @@ class Stack(Struct, frozen=True, eq=False):
         counts, losses = self.class_counts[line], np.trim_zeros(self.losses[line], "b")
         values = [value for value, count in zip(fits.outcome.values, counts) if count]
         factors = {
-            name: structs.replace(self.encoder.factors[name], counts=own[line].tolist())
+            name: structs.replace(self.encoder.factors[name], counts=own[line].tolist(), tallies=[])
             for name, own in self.level_counts.items()
         }
         n_observations = self.n_observations[line] if fits.weight_type or "weights" not in fits.roles else None

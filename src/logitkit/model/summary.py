@@ -72,7 +72,10 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
         kind = f" ({model.weight_type})" if role == "weights" and model.weight_type else ""
         other = "successes plus failures" if role == "trials" and outcome.trials else "given as an array"
         kind = f": {findings.strata.describe()}" if role == "strata" and findings.strata else kind
-        yield role.removeprefix("second_").capitalize(), (other if column is None else f"column {column!r}") + kind
+        yield (
+            role.removeprefix("second_").removeprefix("survey_").capitalize(),
+            (other if column is None else f"column {column!r}") + kind,
+        )
     if absorbed := model.absorbed:
         sizes = ", ".join(f"{name} ({counted(len(own.counts), 'level')})" for name, own in absorbed.factors.items())
         apart = (
@@ -103,12 +106,8 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "Identical", listing(group, 100)
     if findings.redundant:
         yield "Redundant", describe_dependence(model)
-    if not isinstance(errors := model.errors, str) and (errors.n_clusters or errors.kind != "model"):
-        kind = "HC0" if errors.kind == "model" else errors.kind
-        clusters = f", in {errors.n_clusters:,} clusters" + " (the fewer of the two kinds)" * (
-            "second_cluster" in model.roles
-        )
-        yield "Errors", f"robust ({kind})" + clusters * bool(errors.n_clusters) + f". {REPAIRED}" * errors.is_repaired
+    if text := describe_errors(model):
+        yield "Errors", text
     run = model.run
     if run.solver != "auto":
         steps = "its own steps" if run.learning_rate is None else f"learning rate {run.learning_rate:g}"
@@ -129,6 +128,21 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
         "Pseudo-R2",
         f"McFadden {r2['mcfadden']:z.3f}, Cox-Snell {r2['cox_snell']:z.3f}, Nagelkerke {r2['nagelkerke']:z.3f}",
     )
+
+
+def describe_errors(model: Fitted) -> str:
+    """Empty for the model's own."""
+    if isinstance(errors := model.errors, str) or not (errors.n_clusters or errors.kind != "model"):
+        return ""
+    if errors.df:
+        strata = errors.n_clusters - errors.df
+        design = f"{counted(errors.n_clusters, 'PSU')} in {strata:,} strat{'um' if strata == 1 else 'a'}"
+        return f"linearised, from {design}, with {errors.df:,} degrees of freedom"
+    clusters = f", in {errors.n_clusters:,} clusters" + " (the fewer of the two kinds)" * (
+        "second_cluster" in model.roles
+    )
+    kind = "HC0" if errors.kind == "model" else errors.kind
+    return f"robust ({kind})" + clusters * bool(errors.n_clusters) + f". {REPAIRED}" * errors.is_repaired
 
 
 def describe_dependence(model: Fitted) -> str:
@@ -243,8 +257,14 @@ def _coefficients(model: Fitted, max_rows: int | None) -> str:
     coef, se, lower, upper = scaled[rows].T
     z = np.where([notes.get(names[row], "").startswith("separated") for row in rows], np.nan, coef / se)
     with np.errstate(over="ignore"):
-        columns = {"coef": (coef, 5), "se": (se, 5), "z": (z, 3), "p": (model.named_part(p)[rows], 2)}
-        columns |= {"odds ratio": (np.exp(coef), 5), "lower 95%": (np.exp(lower), 5), "upper 95%": (np.exp(upper), 5)}
+        columns = {
+            "coef": (coef, 5),
+            "se": (se, 5),
+            "t" if model.design_df else "z": (z, 3),
+            "p": (model.named_part(p)[rows], 2),
+        }
+        ratios = np.where(model.named_part(model.is_curve)[rows], np.nan, np.exp([coef, lower, upper]))
+        columns |= {name: (own, 5) for name, own in zip(("odds ratio", "lower 95%", "upper 95%"), ratios)}
     columns = {name: column for name, column in columns.items() if not np.isnan(column[0]).all()}
     table = [["", *columns, ""]] + [
         [names[row], *(number(values[index], digits) for values, digits in columns.values()), notes.get(names[row], "")]

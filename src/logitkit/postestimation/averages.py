@@ -5,22 +5,21 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from logitkit.arrays import UNMOVED, Array
 from logitkit.data.columns import Columns
-from logitkit.design.encoder import TableEncoder, Term
-from logitkit.design.frame import Frame
 from logitkit.engine.families.multinomial import against_own_class
 from logitkit.model.estimability import aliased_probe, is_moved, separating_probe
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import linear_scores
 
+from .counterfactual import part_of_score
 from .evaluation_data import EvaluationData
 from .limits import Limits, training_limits
 
 ALIASED = "it needs rows that the data does not determine, such as an empty cell, or a column without those it follows"
 SEPARATED = "it depends on how the separated coefficients run to infinity"
+OTHER_ROWS = "separated coefficients decide some of these rows, and only the training rows show their limits"
 
 
 class Average(NamedTuple):
@@ -38,6 +37,13 @@ class Average(NamedTuple):
         gradient = self.gradient - other.gradient if has_error else None
         return Average(self.value - other.value, gradient, reason=self.reason or other.reason)
 
+    def logarithm(self) -> "Average":
+        if self.value == 0:
+            return self._replace(value=-np.inf, gradient=None)
+        return self._replace(
+            value=float(np.log(self.value)), gradient=None if self.gradient is None else self.gradient / self.value
+        )
+
 
 class Rest(NamedTuple):
     """The rows without some of their columns, which stand at `positions`."""
@@ -52,8 +58,8 @@ class Rest(NamedTuple):
 class Averages:
     """Of the event, or of the class with the given number.
 
-    With `limits`, these are the training rows, and separated ones count at their limit. Without, they count as
-    they are scored, and as fixed.
+    With `limits`, separated rows count at their limit. Without, they count as they are scored, and as fixed; or if it
+    `is_strict`, they leave the average undetermined.
     """
 
     def __init__(
@@ -63,9 +69,10 @@ class Averages:
         index: int = 0,
         limits: Limits | None = None,
         variance: Callable[[Array], float] | None = None,
+        is_strict: bool = False,
     ) -> None:
         """`variance` gives that of a gradient times the parameters, where the model lacks its whole covariance."""
-        self.variance = variance
+        self.variance, self._is_strict = variance, is_strict
         self.model, self.rows, self.limits, self.shares = model, rows, limits, rows.weights / rows.weights.sum()
         self.aliased, self._separating = aliased_probe(model), separating_probe(model)
         self._index, self._coefficients = index, model.predictor_coefficients
@@ -76,7 +83,7 @@ class Averages:
         if not self._has_errors or average.gradient is None:
             return np.nan
         gradient = self.model.family.parameter_gradient(average.gradient)
-        if self.variance:
+        if self.variance and not self.model.has_covariance_of(gradient):
             return float(np.sqrt(variance)) if (variance := self.variance(gradient)) > 0 else np.nan
         return float(np.linalg.norm(self.model.combined_root(gradient[None]))) or np.nan
 
@@ -107,6 +114,8 @@ class Averages:
             scores += limits
         elif self._separating is not None:
             limits = is_moved(rest.separating + part_of_score(imagined, self._separating))
+            if self._is_strict and limits.any():
+                return Average(np.nan, reason=OTHER_ROWS)
             shares = shares * ~limits
         fitted, rates = self._probability(scores)
         gradient = None
@@ -115,6 +124,21 @@ class Averages:
             gradient = self._sums(self.rows.columns, spread, intercept=True)
             gradient[rest.positions + 1] = self._sums(imagined, spread)[rest.positions + 1]
         return Average(float(self.shares @ fitted), gradient, limits)
+
+    def of_log_odds(self, one: Columns, other: Columns) -> Average:
+        """The difference in log odds between two settings of some columns. Of classes, it is against the first."""
+        unit = np.zeros(self._coefficients.shape[1:])
+        unit.flat[self._index] = 1
+        if self.model.outcome.is_multinomial:
+            unit[0] -= 1
+        for probe, reason in (self.aliased, ALIASED), (self._separating, SEPARATED):
+            if probe is not None:
+                moves = part_of_score(one, probe) - part_of_score(other, probe)
+                if is_moved(moves @ unit if moves.ndim > 1 else moves).any():
+                    return Average(np.nan, reason=reason)
+        weights = np.multiply.outer(self.shares, unit)
+        gradient = self._sums(one, weights) - self._sums(other, weights)
+        return Average(float(np.vdot(gradient, self._coefficients)), gradient)
 
     def of_slope(self, slopes: Sequence[Columns], values: Array) -> Average:
         """The probability's slope in a variable with these values, given the slopes of some columns."""
@@ -144,8 +168,18 @@ class Averages:
         step = float(np.std(values.astype(float)) or abs(values[0]) or 1)
         if self.aliased is not None and is_moved(step * rise(self.aliased)).any():
             return ALIASED
+        if (
+            self.aliased is not None
+            and self.rows.is_imagined
+            and is_moved(linear_scores(self.rows.columns, self.aliased)).any()
+        ):
+            return ALIASED
         if self._separating is None:
             return ""
+        if self.limits is None and is_moved(linear_scores(self.rows.columns, self._separating)).any():
+            return OTHER_ROWS
+        if np.isnan(self._training_limits).any():
+            return SEPARATED
         is_open, moves = (
             self._training_limits == 0,
             np.broadcast_to(step * rise(self._separating), self.rows.scores.shape),
@@ -160,6 +194,8 @@ class Averages:
 
     @cached_property
     def _training_limits(self) -> Array:
+        if self.limits and self.rows.is_imagined:
+            return self.limits.of(self.limits.moves(self.rows.columns, np.empty(0, int)))
         return training_limits(self.model, self.rows)
 
     @cached_property
@@ -191,30 +227,3 @@ class Averages:
         sums[slice(1, None) if columns.positions is None else columns.positions + 1] = np.concatenate(parts)
         sums[0] = weights.sum(axis=0) * intercept
         return sums
-
-
-def part_of_score(columns: Columns, coefficients: Array) -> Array:
-    """What some columns add to the score, without the intercept."""
-    assert columns.positions is not None
-    own = coefficients[np.append(0, columns.positions + 1)]
-    own[0] = 0
-    return linear_scores(columns._replace(positions=None), own)
-
-
-class Products:
-    """The products of a formula that hold any of some factors."""
-
-    def __init__(self, encoder: TableEncoder, frame: Frame, keys: list[str]) -> None:
-        found = [(coding, own) for coding, own in encoder.product_columns() if not coding.keys().isdisjoint(keys)]
-        self._encoder = structs.replace(encoder, terms=[Term(list(coding), [coding]) for coding, _ in found])
-        self._positions = np.concatenate([np.empty(0, np.intp), *(np.arange(own.start, own.stop) for _, own in found)])
-        self._values = encoder.factor_values(frame, {key for coding, _ in found for key in coding})
-        self._n_rows = frame.n_rows
-        #: Whether they hold no other factor, so that setting these factors adds one amount to every row's score.
-        self.is_additive = self._values.keys() <= set(keys)
-
-    def columns(self, changes: dict[str, Array]) -> Columns:
-        """Their columns, with some factors' values changed."""
-        n_rows = next(map(len, changes.values()), self._n_rows)
-        columns = self._encoder.encode(self._values | changes, n_rows)
-        return columns._replace(positions=self._positions[columns.positions])

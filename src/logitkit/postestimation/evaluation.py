@@ -109,7 +109,7 @@ def evaluate(
 
 def are_independent(model: Fitted, rows: EvaluationData) -> bool:
     """Whether the rows stand for so many independent observations as their weights say, as intervals need."""
-    return model.roles.keys().isdisjoint(["cluster", "groups"]) and (
+    return model.roles.keys().isdisjoint(["cluster", "groups", "survey_strata"]) and (
         "weights" not in rows.row_values or model.weight_type == "frequency"
     )
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import structs
 
 from logitkit.arrays import Array
 from logitkit.data import checks
@@ -28,7 +29,7 @@ from logitkit.model.reading import columns_read, completed_roles, request_for, r
 
 Result = TypeVar("Result")
 #: The roles that count in measuring a model.
-MEASURED = "target", "weights", "trials", "offset", "strata"
+MEASURED = "target", "weights", "trials", "offset", "strata", "domain"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class EvaluationData:
     unscored: UnscoredRows
     #: Whether these are only some of the rows, since all would not fit in memory.
     is_sample: bool = False
+    #: Whether some variables were set to other values.
+    is_imagined: bool = False
 
     def take(self, rows: Array) -> "EvaluationData":
         if rows.size == self.labels.size and (np.diff(rows) > 0).all():
@@ -83,16 +86,33 @@ class EvaluationData:
 
 def evaluation_data(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> EvaluationData:
     """All the rows in memory, with the roles that they had in training."""
+    return with_target(model, opened(model, data, y, given, []))
+
+
+def opened(model: Fitted, data: Any, y: Any, given: dict[str, Any], also: list[str]) -> Dataset:
+    """For several readings, with some further columns."""
     data, request = _request(model, data, y, given, Roles._fields)
-    dataset = open_data(data, request)
-    return required(
-        _labelled(
-            dataset,
-            model,
-            needed=("weights", "trials", "offset", "strata"),
-            optional=("cluster", "second_cluster", "groups"),
-        )
-    ).on_host()
+    select = request.select
+    return open_data(data, request._replace(select=select and (lambda table: [*select(table), *also])))
+
+
+def with_target(model: Fitted, dataset: Dataset) -> EvaluationData:
+    needed, optional = ("weights", "trials", "offset", "strata"), ("cluster", "second_cluster", "groups", "domain")
+    return required(_labelled(dataset, model, needed, optional)).on_host()
+
+
+def without_target(model: Fitted, dataset: Dataset) -> EvaluationData:
+    """Any rows that can be scored, with their weights if they have any. Their labels are all 0."""
+    outcome, zeros = model.outcome, np.zeros(dataset.n_rows, np.int8)
+    has_trials = completed_roles(model, dataset, (), ["trials"]).trials is not None
+    blank = structs.replace(
+        model,
+        outcome=structs.replace(
+            outcome, event=outcome.event if outcome.event is not None or outcome.has_classes else "success"
+        ),
+    )
+    dataset = dataset.with_roles(target=zeros if has_trials else Categories(zeros, outcome.values[:1]))
+    return required(_labelled(dataset, blank, ("offset",), ("weights", "trials", "domain"))).on_host()
 
 
 def on_evaluation_parts(
@@ -100,7 +120,7 @@ def on_evaluation_parts(
 ) -> Result:
     """Here weights are used only where the data has them."""
     data, request = _request(model, data, y, given, MEASURED)
-    label = partial(_labelled, model=model, needed=("trials", "offset", "strata"), optional=("weights",))
+    label = partial(_labelled, model=model, needed=("trials", "offset", "strata"), optional=("weights", "domain"))
     with open_parts(data, request) as (datasets, _):
         return with_settled_types(
             datasets, columns_read(model, request.roles, MEASURED), lambda own: work(own.map(label))
@@ -141,15 +161,21 @@ def _labelled(dataset: Dataset, model: Fitted, needed: tuple[str, ...], optional
     model.family.require(*roles.given())
     rows = read_roles(dataset._replace(roles=(roles := roles._replace(target=target))), model.outcome.values)
     require_role_units(model, dataset.table, roles)
-    values, labels = rows.all_values, _labels(model.outcome, rows)
+    values, labels = dict(rows.all_values), _labels(model.outcome, rows)
     for name, column in {model.outcome.name: labels, **{r: v for r, v in values.items() if r != "successes"}}.items():
         if (lacking := np.flatnonzero(np.isnan(column))).size:
             problems.append(Problem(name, "is missing", lacking))
+    if (domain := values.pop("domain", None)) is not None:
+        problems = [
+            own._replace(cells=None, rows=inside)
+            for own in problems
+            if (inside := own.rows[domain[own.rows] == 1]).size
+        ]
     scores = (scores.T + values["offset"]).T if "offset" in values else scores
     unscored = UnscoredRows(len(scores), problems, cautions)
     found = EvaluationData(columns, frame, values, labels, scores, np.arange(len(scores)), unscored)
-    if problems:
-        found = found.take(np.delete(found.positions, np.concatenate([problem.rows for problem in problems])))
+    if left_out := [problem.rows for problem in problems] + ([] if domain is None else [np.flatnonzero(domain == 0)]):
+        found = found.take(np.delete(found.positions, np.concatenate(left_out)))
     names, positions = {role: role for role in values} | {"successes": "The target"}, found.positions
     checks.check_row_values(found.row_values, names, lambda row: dataset.where(int(positions[row])))
     if values.keys() & {"weights", "trials"}:

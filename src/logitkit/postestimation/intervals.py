@@ -32,5 +32,5 @@ def with_limits(model: Fitted, scored: Scores, level: float) -> dict[str, Array]
     for probe in (aliased_probe(model), separating_probe(model)):
         if probe is not None:
             variances[is_moved(linear_scores(columns, probe))] = np.nan
-    limits = wald.interval(scores, np.sqrt(variances), level)
+    limits = wald.interval(scores, np.sqrt(variances), level, model.design_df)
     return {name: probability(values) for name, values in ({"probability": scores} | limits).items()}

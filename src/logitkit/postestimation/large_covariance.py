@@ -78,7 +78,7 @@ def _of_absorbed(
 
 
 def _robust(errors: StandardErrors, objective: Objective, theta: Array, direction: Array) -> float:
-    if errors.kind == "HC3":  # Leverage needs the whole inverse.
+    if errors.kind == "HC3" or errors.df:  # These need the whole inverse, or all of the survey's rows.
         return np.nan
     plan = Robust(False, errors.n_clusters, errors.parts)
     return float(meat_of(objective, theta, direction[:, None], np.zeros(theta.size), plan).inner[0, 0])

@@ -16,7 +16,8 @@ from logitkit.data.columns import Columns
 from logitkit.engine.families.binomial import probability
 from logitkit.model.estimability import moves_along
 
-from .averages import ALIASED, SEPARATED, Averages, Rest, part_of_score
+from .averages import ALIASED, SEPARATED, Averages, Rest
+from .counterfactual import part_of_score
 
 _NODES = chebyshev.chebpts1(16)
 _CELLS = 1 << 20

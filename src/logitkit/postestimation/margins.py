@@ -1,73 +1,88 @@
-"""Average marginal effects of the user's own variables, through every column that each enters."""
+"""The table of margins: each variable's effects, by class, by group and at given values."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit import progress
-from logitkit.arrays import Array
-from logitkit.data.columns import Columns
-from logitkit.data.tables.categories import Categories
-from logitkit.design.encoder import ArrayEncoder, Factor, TableEncoder
-from logitkit.design.operations import TESTS
-from logitkit.design.slopes import slope
-from logitkit.errors import DataError, listing, suggestion, warn
+from logitkit.design.encoder import TableEncoder
+from logitkit.errors import OptionError, listing, warn
 from logitkit.model import wald
 from logitkit.model.fitted import Fitted
 
-from .averages import Average, Averages, Products
-from .large_covariance import variance_from_rows
-from .limits import Limits
-from .training_rows import training_rows
+from .counterfactual import require_variables
+from .effects import Effect, Scale, Setting, effects_of
+from .population import Population, index_of, population
 
 if TYPE_CHECKING:
     import pandas as pd
 
-#: Up to so many levels, a pass over the rows for each is quickest.
-_FEW_LEVELS = 30
-#: Without the whole covariance, each level costs a solve.
-_MOST_SOLVED = 1000
 _AT_LIMIT = "it takes rows to or from a probability of exactly 0 or 1, where Wald errors fail, so use lr_tests"
-_IMPOSSIBLE = "no row could take that step while its variable's other terms stay as they are"
-
-
-class _Effect(NamedTuple):
-    name: str
-    value: float = np.nan
-    se: float = np.nan
-    #: Why the value is NaN.
-    reason: str = ""
+_NO_COVARIANCE = "the model is too large to keep the covariance that it needs, and these rows cannot give it"
+_TITLES = {"difference": None, "ratio": "risk ratio", "odds_ratio": "conditional odds ratio"}
+#: By class and variable; by effect; and by cell.
+_Found = dict[tuple[int, str], dict[str, dict[tuple[Any, ...], Effect]]]
 
 
 def margins(
-    model: Fitted, data: Any, y: Any, variables: Sequence[str] | None, level: float, given: dict[str, Any]
+    model: Fitted,
+    data: Any,
+    variables: Any,
+    at: Mapping[str, Any] | None,
+    by: Any,
+    scale: Scale,
+    level: float,
+    given: dict[str, Any],
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    model.family.require("margins")
-    known, variables = model.encoder.variable_names(), [variables] if isinstance(variables, str) else variables
-    for name in set(variables or ()) - set(known):
-        raise DataError(f"The model has no variable {name!r}. {suggestion(name, known)}")
-    threads, wanted = given.pop("threads", None), _with_covariance(model) if variables is None else variables
-    rows, whole = training_rows(model, data, y, given), model.expanded
-    limits = Limits(whole, rows) if whole.estimability.separating else None
-    with variance_from_rows(model, rows, threads) as variance:
-        by_class = [
-            _effects(Averages(whole, rows, index, limits, variance), wanted)
-            for index in range(len(model.classes) if model.outcome.has_classes else 1)
-        ]
-    lacking: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for effect in by_class[0]:
-        if effect.reason:
-            lacking["margin", effect.reason].append(effect.name)
-        elif limits and np.isnan(effect.se) and not isinstance(model.errors, str):
-            lacking["standard error", _AT_LIMIT].append(effect.name)
-    if lacking:
-        warn(" ".join(f"There is no {what} for {listing(names)}: {why}." for (what, why), names in lacking.items()))
-    tables = [_table(effects, level) for effects in by_class]
-    return pd.concat(tables, keys=model.classes, names=["class", None]) if model.outcome.has_classes else tables[0]
+    if scale not in _TITLES:
+        raise OptionError(f"scale cannot be {scale!r}. Choose from {listing(_TITLES)}.")
+    model.family.require(*["margins"] * (scale != "odds_ratio"))
+    pairs, found = _pairs(model, variables), _Found()
+    # Grades share one odds ratio, and other classes have theirs against the first.
+    has_classes = model.outcome.is_multinomial or (model.outcome.has_classes and scale != "odds_ratio")
+    classes = range(scale == "odds_ratio", len(model.classes)) if has_classes else [0]
+    with population(model, data, given.pop("y", None), by, given) as people:
+        places = {name: index for index, name in enumerate(people.model.encoder.variable_names())}
+        for key, rows in people.cells(at):
+            for index in classes:
+                setting = Setting(people.averages(rows, index), scale, people.rows)
+                for done, (name, pair) in enumerate(pairs.items()):
+                    progress.report("Averaging effects", done / len(pairs))
+                    for effect in effects_of(setting, name, places[name], pair):
+                        found.setdefault((index, name), {}).setdefault(effect.name, {})[key] = effect
+    # A step in two variables is an effect of each, and is shown once.
+    lines = {
+        (*[model.classes[index]] * has_classes, name, *key): (effect, (index, variable))
+        for (index, variable), by_name in found.items()
+        for name, cells in by_name.items()
+        for key, effect in cells.items()
+    }
+    effects = [effect for effect, _ in lines.values()]
+    _warn_of_gaps(people, effects)
+    value, se = np.reshape([(own.value, own.se) for own in effects], (-1, 2)).T
+    shown, df = np.asarray if scale == "difference" else np.exp, model.design_df
+    columns = {"effect": shown(value), "se": se, "p": wald.two_sided_p(value / se, df)}
+    columns |= {side: shown(own) for side, own in wald.interval(value, se, level, df).items()}
+    if len(people.groups) > 1 or any(np.size(own) > 1 for own in (at or {}).values()):
+        tests = {owner: _interaction_p(people.model, by_name) for owner, by_name in found.items()}
+        columns["p_interaction"] = np.array([tests[owner] for _, owner in lines.values()])
+    index = index_of(list(lines), [*["class"] * has_classes, None, *people.by, *(at or ())])
+    return pd.DataFrame(np.transpose(list(columns.values())), index, pd.Index(list(columns), name=_TITLES[scale]))
+
+
+def _pairs(model: Fitted, variables: Any) -> dict[str, Any]:
+    """The two values to compare for each variable, or `None` for its usual effects."""
+    names = _with_covariance(model) if variables is None else [variables] if isinstance(variables, str) else variables
+    pairs = dict(names) if isinstance(names, Mapping) else dict.fromkeys(names)
+    require_variables(model, pairs)
+    for name, pair in pairs.items():
+        if pair is not None and (np.ndim(pair) != 1 or len(pair) != 2):
+            raise OptionError(f"Give {name!r} two values, the base first, as in (40, 60); not {pair!r}.")
+    return pairs
 
 
 def _with_covariance(model: Fitted) -> list[str]:
@@ -84,192 +99,33 @@ def _with_covariance(model: Fitted) -> list[str]:
     return [name for name in encoder.variable_names() if name in used]
 
 
-def _effects(averages: Averages, wanted: Sequence[str]) -> list[_Effect]:
-    encoder, effects = averages.model.encoder, dict[str, _Effect]()
-    places = {name: index for index, name in enumerate(encoder.variable_names())}
-    for done, name in enumerate(wanted):
-        progress.report("Averaging effects", done / len(wanted))
-        index = places[name]
-        own = (
-            _column_effects(averages, name, index) if isinstance(encoder, ArrayEncoder) else _Variable(averages, index)
+def _interaction_p(model: Fitted, by_name: dict[str, dict[tuple[Any, ...], Effect]]) -> float:
+    """Wald's test that each of a variable's effects is the same in all the cells."""
+    lists = [list(cells.values()) for cells in by_name.values()]
+    if isinstance(model.errors, str) or any(
+        own.gradient is None or not np.isfinite(own.value) for cells in lists for own in cells
+    ):
+        return np.nan
+    values = np.array([own.value - cells[0].value for cells in lists for own in cells[1:]])
+    gradients, to_parameters = [], model.family.parameter_gradient
+    for first, other in ((cells[0].gradient, own.gradient) for cells in lists for own in cells[1:]):
+        # Without any interaction, equal gradients differ by their rounding alone.
+        gradients.append(
+            to_parameters(np.where(np.abs(other - first) > 1e-10 * (np.abs(other) + np.abs(first)), other - first, 0))
         )
-        effects |= {effect.name: effect for effect in own}
-    return list(effects.values())
+    if not gradients or not model.has_covariance_of(np.array(gradients)):
+        return np.nan
+    return wald.chi_squared_test(
+        *wald.quadratic_form(values, model.combined_root(np.array(gradients))), model.design_df
+    )["p"]
 
 
-def _table(effects: list[_Effect], level: float) -> "pd.DataFrame":
-    import pandas as pd
-
-    effect, se = np.reshape([(own.value, own.se) for own in effects], (-1, 2)).T
-    columns = {"effect": effect, "se": se, "p": wald.two_sided_p(effect / se), **wald.interval(effect, se, level)}
-    return pd.DataFrame(np.transpose(list(columns.values())), [own.name for own in effects], list(columns))
-
-
-def _effect(averages: Averages, name: str, average: Average) -> _Effect:
-    return _Effect(name, average.value, averages.standard_error(average), average.reason)
-
-
-def _is_binary(values: Array) -> bool:
-    return values[0] in (0, 1) and bool(((values == 0) | (values == 1)).all())
-
-
-def _column_effects(averages: Averages, name: str, index: int) -> Iterator[_Effect]:
-    values, moved = averages.rows.variable(index), np.array([index])
-    if not _is_binary(values):
-        yield _effect(averages, name, averages.of_column(index, values))
-        return
-    actual, zeros, ones = (Columns(column[:, None], None, moved) for column in (values, 0 * values, 0 * values + 1))
-    rest = averages.rest(actual)
-    yield _effect(averages, name, averages.of_probability(rest, ones).minus(averages.of_probability(rest, zeros)))
-
-
-class _Variable:
-    """The effects of one of a table's variables. Every row that they are worked out on is one that could occur."""
-
-    def __init__(self, averages: Averages, index: int) -> None:
-        encoder, frame = averages.model.encoder, averages.rows.frame
-        assert isinstance(encoder, TableEncoder)
-        assert frame is not None
-        self._averages, self._encoder, self._frame, self._variable = averages, encoder, frame, encoder.variables[index]
-        self._name = self._variable.name
-        self._own = _factors_of(encoder, [self._name])
-
-    def __iter__(self) -> Iterator[_Effect]:
-        name, values = self._name, self._frame.values[self._name]
-        if isinstance(values, Categories):
-            yield from self._of_category()
-        elif self._variable.hashed:
-            yield _Effect(name, reason="it is hashed, so the model does not know its values")
-        elif not (known := values[~self._frame.filled[name]] if name in self._frame.filled else values).size:
-            yield _Effect(name, reason="it is missing in every row")
-        elif _is_binary(known):
-            yield from self._between(np.array([0, 1], values.dtype), [name, name], 0)
-        elif (place := self._only_column()) is not None:
-            yield _effect(self._averages, name, self._averages.of_column(place, values))
-        else:
-            yield from self._of_number(values, known)
-
-    def _of_category(self) -> Iterator[_Effect]:
-        # The variable's own factor, if it has one, gives the labels and the reference level.
-        label, levels, reference = self._name, self._variable.levels or [], 0
-        for key, factor in self._own.items():
-            if factor.levels and set(levels) <= set(factor.levels):
-                label, levels, reference = key, factor.levels, factor.reference
-        labels = [f"{label}[T.{level}]" for level in levels]
-        return self._between(Categories(np.arange(len(levels)), levels), labels, reference)
-
-    def _only_column(self) -> int | None:
-        """Where the variable stands, if it is a column by itself and enters no other."""
-        found = [own for own in self._encoder.product_columns() if not own[0].keys().isdisjoint(self._own)]
-        is_bare = [factor.expression.operation for factor in self._own.values()] == ["column"]
-        return found[0][1].start if is_bare and len(found) == 1 and len(found[0][0]) == 1 else None
-
-    def _of_number(self, values: Array, known: Array) -> Iterator[_Effect]:
-        terms = {key: factor for key, factor in self._own.items() if factor.expression.operation != "missing"}
-        slopes = {key: slope(self._frame, factor.expression, self._name) for key, factor in terms.items()}
-        steps = [key for key, rate in slopes.items() if rate is None]
-        for key in steps:
-            factor = terms[key]
-            if factor.levels and factor.expression.arguments[0].operation == "column":  # It has no values in between.
-                labels = [f"{key}[T.{level}]" for level in factor.levels]
-                yield from self._between(np.array(factor.levels, values.dtype), labels, factor.reference)
-                return
-        if len(steps) < len(terms):
-            yield self._slope({key: rate for key, rate in slopes.items() if rate is not None}, values)
-        is_single = all(len(factor.expression.variables) == 1 for factor in terms.values())
-        if len(steps) == len(terms) and is_single and not (len(steps) == 1 and _has_levels(terms[steps[0]])):
-            yield from self._of_bands(np.unique(known))
-        else:
-            for key in steps:
-                yield from self._of_step(key)
-
-    def _slope(self, rates: dict[str, Array], values: Array) -> _Effect:
-        """A missing value cannot change a little, so its row adds 0. Nor can a value that a test singles out."""
-        frame = self._frame
-        is_missing = frame.filled.get(self._name, np.zeros(frame.n_rows, bool))
-        is_fixed = is_missing.copy()
-        for node in (node for factor in self._own.values() for node in factor.expression.walk()):
-            if node.operation in TESTS and self._name in node.variables:
-                outcomes = frame.numbers(node)
-                for side in (0, 1):
-                    rows = (outcomes == side) & ~is_missing
-                    is_code = node.variables == [self._name] and rows.any() and not np.ptp(values[rows])
-                    is_fixed |= rows & (is_code or node.operation == ("!=", "==")[side])
-        if not all(np.isfinite(rate[~is_fixed]).all() for rate in rates.values()):
-            return _Effect(self._name, reason="its slope is infinite in some rows, as that of a square root is at 0")
-        parts = [
-            Products(self._encoder, frame, [key]).columns({key: np.where(is_fixed, 0, rate.T).T})
-            for key, rate in rates.items()
-        ]
-        return _effect(self._averages, self._name, self._averages.of_slope(parts, values))
-
-    def _of_bands(self, distinct: Array) -> Iterator[_Effect]:
-        """The variable enters only in steps, so each run of values that score alike is set against the lowest."""
-        coded = np.column_stack(list(self._values_at(distinct).values()))
-        firsts = np.flatnonzero(np.append(True, (coded[1:] != coded[:-1]).any(axis=1)))
-        ends = zip(distinct[firsts], distinct[np.append(firsts[1:], 0) - 1])
-        labels = [f"{self._name}[{low:.10g}{f' to {high:.10g}' * bool(low < high)}]" for low, high in ends]
-        return self._between(distinct[firsts], labels, 0)
-
-    def _of_step(self, key: str) -> Iterator[_Effect]:
-        """A step can be taken by itself if its variables enter nothing else."""
-        factor = self._own[key]
-        linked = _factors_of(self._encoder, factor.expression.variables)
-        flags = [name for name, other in linked.items() if other.expression.operation == "missing"]
-        if not _has_levels(factor) or len(linked) > 1 + len(flags):
-            return iter([_Effect(key, reason=_IMPOSSIBLE)])
-        labels = [f"{key}[T.{level}]" for level in factor.levels] if factor.levels else [key, key]
-
-        def values_at(at: Array) -> dict[str, Array]:
-            return {key: at if factor.levels else at.astype(float)} | dict.fromkeys(flags, np.zeros(at.size))
-
-        return self._differences(list(linked), values_at, labels, factor.reference, True)
-
-    def _values_at(self, values: Array | Categories) -> dict[str, Array]:
-        """The variable's factors where it has these values: one for each row, or any number if they hold no other."""
-        return self._encoder.factor_values(self._frame.with_variable(self._name, values), self._own)
-
-    def _between(self, values: Array | Categories, labels: list[str], reference: int) -> Iterator[_Effect]:
-        is_single = all(len(factor.expression.variables) == 1 for factor in self._own.values())
-        return self._differences(
-            list(self._own), lambda at: self._values_at(values.take(at)), labels, reference, is_single
-        )
-
-    def _differences(
-        self,
-        keys: list[str],
-        values_at: Callable[[Array], dict[str, Array]],
-        labels: list[str],
-        reference: int,
-        is_single: bool,
-    ) -> Iterator[_Effect]:
-        """`values_at` gives some factors' values by level. If `is_single`, they depend on nothing else in a row."""
-        averages, products = self._averages, Products(self._encoder, self._frame, keys)
-        rest, others = averages.rest(products.columns({})), np.delete(np.arange(len(labels)), reference).tolist()
-        if not others:
-            yield _Effect(self._name, reason="the model's columns are the same for all of its values")
-        elif (
-            len(labels) > (_MOST_SOLVED if averages.variance else _FEW_LEVELS)
-            and is_single
-            and products.is_additive
-            and rest.scores.ndim == 1
-        ):
-            from .many_levels import level_effects
-
-            found = level_effects(averages, rest, products.columns(values_at(np.arange(len(labels)))), reference)
-            yield from (_Effect(labels[at], *(part[at] for part in found)) for at in others)
-        else:
-
-            def average(at: int) -> Average:
-                return averages.of_probability(rest, products.columns(values_at(np.full(self._frame.n_rows, at))))
-
-            base = average(reference)
-            yield from (_effect(averages, labels[at], average(at).minus(base)) for at in others)
-
-
-def _factors_of(encoder: TableEncoder, names: list[str]) -> dict[str, Factor]:
-    return {key: own for key, own in encoder.factors.items() if not set(names).isdisjoint(own.expression.variables)}
-
-
-def _has_levels(factor: Factor) -> bool:
-    return factor.levels is not None or factor.expression.operation in TESTS
+def _warn_of_gaps(people: Population, effects: list[Effect]) -> None:
+    lacking: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for effect in effects:
+        if effect.reason:
+            lacking["margin", effect.reason][effect.name] = None
+        elif np.isnan(effect.se) and not isinstance(people.model.errors, str) and (people.limits or people.variance):
+            lacking["standard error", _AT_LIMIT if people.limits else _NO_COVARIANCE][effect.name] = None
+    if lacking:
+        warn(" ".join(f"There is no {what} for {listing(names)}: {why}." for (what, why), names in lacking.items()))

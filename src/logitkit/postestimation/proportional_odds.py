@@ -38,8 +38,8 @@ def proportional_odds_test(model: Fitted, data: Any, y: Any, given: dict[str, An
         raise DataError(
             f"This test takes up to {_MOST_COEFFICIENTS:,} columns times thresholds. Merge grades or levels."
         )
-    if "second_cluster" in model.roles:
-        raise DataError("This test takes clusters in one way. Fit with one column as cluster.")
+    if "second_cluster" in model.roles or model.design_df:
+        raise DataError("This test takes no survey design, and clusters in one way. Fit with one column as cluster.")
     rows = training_rows(model, data, y, given)
     gradient, hessian, meat = _by_cut(model, rows, errors.kind != "model" or errors.n_clusters > 0)
     units, tests = np.eye(size), {}

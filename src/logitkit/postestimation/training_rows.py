@@ -38,7 +38,7 @@ def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Ev
         raise DataError(f"These are not the rows that the model was fitted on: {difference}. Pass the training data.")
     if model.is_outdated:
         warn(OUTDATED)
-    return _as_weighted_in_training(model, rows)
+    return as_weighted_in_training(model, rows)
 
 
 def as_selected(model: Fitted, rows: EvaluationData, data: Any, y: Any, given: dict[str, Any]) -> EvaluationData:
@@ -67,7 +67,7 @@ def with_scope(model: Fitted) -> Fitted:
 
 def difference_from_training(model: Fitted, rows: EvaluationData) -> str:
     """Empty if there is none."""
-    rows, model = _as_weighted_in_training(model, rows), model.expanded
+    rows, model = as_weighted_in_training(model, rows), model.expanded
     weights, expected = rows.weights, sum(model.outcome.counts)
     if model.outcome.complete and not math.isclose(weights.sum(), expected, rel_tol=1e-9):
         return f"they count {weights.sum():,.6g} complete rows, and it had {expected:,.6g}"
@@ -82,7 +82,7 @@ def difference_from_training(model: Fitted, rows: EvaluationData) -> str:
     return ""
 
 
-def _as_weighted_in_training(model: Fitted, rows: EvaluationData) -> EvaluationData:
+def as_weighted_in_training(model: Fitted, rows: EvaluationData) -> EvaluationData:
     values = rows.row_values
     if model.weight_type != "sampling" or "weights" not in values:
         return rows
@@ -174,7 +174,7 @@ def refitting(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterat
 
 def require_likelihood(model: Fitted) -> None:
     """Profiles and likelihood ratios treat the rows as independent draws from the model."""
-    if model.weight_type == "sampling" and "weights" in model.roles:
+    if (model.weight_type == "sampling" and "weights" in model.roles) or model.design_df:
         raise DataError(
             "Sampling weights give no true likelihood. Use conf_int and wald_test, whose errors are robust."
         )

@@ -14,7 +14,7 @@ from logitkit.arrays import Array
 from logitkit.errors import DataError, listing, suggestion
 from logitkit.model.estimability import open_combinations
 from logitkit.model.fitted import Fitted
-from logitkit.model.wald import chi_squared_test
+from logitkit.model.wald import chi_squared_test, quadratic_form
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,11 +34,10 @@ def wald_test(model: Fitted, hypothesis: Any, value: Any) -> "pd.Series":
     se = np.linalg.norm(root, axis=1)
     if not se.all():
         raise DataError("The hypothesis has a part that names no coefficient, or that holds whatever the data says.")
-    vectors, sizes, _ = np.linalg.svd(root / se[:, None], full_matrices=False)
-    kept, z = sizes > 1e-10 * sizes[0], estimates / se
-    if np.linalg.norm(z - vectors[:, kept] @ (z @ vectors[:, kept])) > 1e-6 * (1 + np.linalg.norm(z)):
+    chisq, df = quadratic_form(estimates, root)
+    if math.isnan(chisq):
         raise DataError("The hypothesis contradicts itself, or has more parts than the covariance has clusters.")
-    test = chi_squared_test(np.sum((z @ vectors[:, kept] / sizes[kept]) ** 2), int(kept.sum()))
+    test = chi_squared_test(chisq, df, model.design_df)
     return pd.Series(test | ({"estimate": estimates[0], "se": se[0]} if se.size == 1 else {}))
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from logitkit import __version__
 from logitkit.arrays import Array
 from logitkit.data.files.atomic import replacing
 from logitkit.errors import OptionError, counted
@@ -70,7 +72,9 @@ def report(
         loss=loss_chart([("loss", model)], most_points=300) if model.run.losses.size else None,
         path=model.validation and path_chart(model.validation.trace, model.alpha),
         validation=model.validation and validation_chart(model.validation),
-        facts=[(name, words.clipped(text)) for name, text in [*facts(model), *_threshold_facts(model)]],
+        facts=[
+            (name, words.clipped(text)) for name, text in [*_call_facts(model), *facts(model), *_threshold_facts(model)]
+        ],
     )
     if path is not None:
         with replacing(path) as file:
@@ -94,6 +98,25 @@ def _within_strata(model: Fitted, rows: EvaluationData, held_out: bool | None) -
         f"In {found['n_strata']:,} strata, a case outranks a control {words.percent(found['auc'])} of the time, and "
         f"the likeliest row is a case in {words.percent(found['accuracy'])}. {origin(model, rows, held_out).meaning}"
     )
+
+
+def _call_facts(model: Fitted) -> list[tuple[str, str]]:
+    call, terms = model.call, [":".join(factors) for factors, _ in model.terms]
+    absorbed = f" | {' + '.join(model.absorbed.factors)}" if model.absorbed else ""
+    has_constant = model.intercept or absorbed or model.family.needs_intercept is not None
+    terms = ["0"] * (not has_constant) + terms + [f"strata({model.roles.get('strata')})"] * ("strata" in model.roles)
+    # A selected model, or one of "all the others", has other terms than its formula shows.
+    is_written = (
+        call
+        and call.formula
+        and "~" in call.formula
+        and not model.selection
+        and not re.search(r"[~+(\s]\.($|[^\w])", call.formula)
+    )
+    formula = call.formula if call and is_written else f"{model.outcome.name} ~ {' + '.join(terms) or 1}{absorbed}"
+    options = [("Options", ", ".join(map("=".join, call.options.items())) or "the defaults")] if call else []
+    fitted_by = f", from a fit by {call.version}" if call and call.version != __version__ else ""
+    return [("Formula", str(formula)), *options, ("Software", f"logitkit {__version__}{fitted_by}")]
 
 
 def _threshold_facts(model: Fitted) -> list[tuple[str, str]]:

@@ -109,7 +109,7 @@ def reading_notes(model: Fitted) -> Iterator[str]:
                 "where its partner is 0 or at its reference level."
             )
         if any(factor.width for factor in encoder.factors.values()):
-            yield "The numbered parts of a curve, such as [1] and [2], mean nothing one by one."
+            yield "The numbered parts of a curve, such as [1] and [2], mean nothing one by one, so have no odds ratio."
 
 
 def clipped(text: str, length: int = 1500) -> str:

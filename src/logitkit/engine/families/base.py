@@ -32,7 +32,7 @@ _SERIAL_NUMBERS = count()
 Feature = Literal[
     "multinomial", "ordinal", "an event", "trials", "weights", "an offset", "intercept=False", "data in parts",
     "firth", "a descent method", "solver='coordinate'", "alpha='cv'", "cov='HC3'", "--holdout",
-    "margins", "predict_interval", "vif", "influence", "this plot", "plots of probabilities",
+    "margins", "risks", "predict_interval", "vif", "influence", "this plot", "plots of probabilities",
 ]  # fmt: skip
 
 

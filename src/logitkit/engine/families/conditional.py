@@ -103,7 +103,9 @@ class Conditional(Family):
     needs_intercept = False
     refuses = (
         refusing(_WITH_A_FACTOR, "firth", "weights", "trials", "multinomial", "ordinal", "alpha='cv'")
-        | refusing(_NOT_IDENTIFIED, "margins", "predict_interval", "influence", "this plot", "plots of probabilities")
+        | refusing(
+            _NOT_IDENTIFIED, "margins", "risks", "predict_interval", "influence", "this plot", "plots of probabilities"
+        )
         | refusing("Leave solver at 'auto'", "a descent method")
         | refusing("Use 'HC0' or 'HC1'", "cov='HC3'")
         | refusing("It would split the strata, so put whole strata in a file for --test", "--holdout")

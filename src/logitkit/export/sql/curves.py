@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Array
-from logitkit.design.bases import b_spline, b_spline_domain
+from logitkit.design.bases import BASES, b_spline, b_spline_domain
 from logitkit.design.expression import Expression
 
 from .syntax import ZERO, case, number, polynomial, times, total
@@ -62,10 +62,21 @@ def _natural_spline(curve: Curve, coefficients: Array) -> str:
     return _pieces(curve.x, np.array(knots), [knots[0], *knots], [before, *spline.c.T.tolist(), after])
 
 
+def _restricted_spline(curve: Curve, coefficients: Array) -> str:
+    knots = curve.expression.learnt
+    return _natural_spline(curve, BASES["rcs"].apply(np.array(knots), knots, {}) @ coefficients)
+
+
 def _pieces(x: str, breaks: Array, origins: list[float], powers: list[list[float]]) -> str:
     *earlier, last = (polynomial(f"({x} - {number(origin)})", own) for origin, own in zip(origins, powers))
     branches = [(f"{x} < {number(end)}", piece) for end, piece in zip(breaks, earlier)]
     return case(*branches, otherwise=last) if branches else last
 
 
-CURVES: dict[str, Callable[[Curve, Array], str]] = {"poly": _polynomial, "bs": _b_spline, "cr": _natural_spline}
+CURVES: dict[str, Callable[[Curve, Array], str]] = {
+    "poly": _polynomial,
+    "bs": _b_spline,
+    "cr": _natural_spline,
+    "rcs": _restricted_spline,
+    "ns": _restricted_spline,
+}

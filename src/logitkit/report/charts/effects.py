@@ -9,13 +9,11 @@ from msgspec import structs
 from logitkit.arrays import Array
 from logitkit.data.columns import Columns
 from logitkit.data.tables.categories import Categories
-from logitkit.design.encoder import ArrayEncoder, TableEncoder
-from logitkit.design.frame import Frame
-from logitkit.engine.families.binomial import probability
-from logitkit.errors import DataError, suggestion
-from logitkit.model import wald
+from logitkit.design.encoder import TableEncoder
 from logitkit.model.fitted import Fitted
-from logitkit.postestimation.averages import Averages, Products
+from logitkit.postestimation.averages import Averages
+from logitkit.postestimation.comparisons import risk_limits
+from logitkit.postestimation.counterfactual import Counterfactual, factors_of, require_variables
 from logitkit.postestimation.evaluation_data import EvaluationData
 
 from .chart import Chart, Series, shortened
@@ -36,16 +34,10 @@ class _Settings(NamedTuple):
 
 
 def effect(model: Fitted, rows: EvaluationData, variable: str) -> Chart:
-    encoder, names = model.encoder, model.encoder.variable_names()
-    if variable not in names:
-        raise DataError(f"The model has no variable {variable!r}. {suggestion(str(variable), names)}")
+    require_variables(model, [variable])
     # Between two values that a formula accepts there may be one that it does not. The curve has a gap there.
     with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-        if isinstance(encoder, ArrayEncoder):
-            settings = _column_settings(rows, names.index(variable))
-        else:
-            assert rows.frame is not None
-            settings = _variable_settings(encoder, rows.frame, rows.weights, names.index(variable))
+        settings = _settings(model, rows, variable)
         series = _series(model, rows, settings)
     name, note = shortened(variable), settings.note
     if model.estimability.aliased and np.isnan(series[0].y).any():
@@ -67,63 +59,37 @@ def _series(model: Fitted, rows: EvaluationData, settings: _Settings) -> list[Se
     # A value that makes the separated coefficients decide more rows than they do has no Wald interval.
     decided, means = averages.of_probability(rest, settings.actual).limits, series[0].y
     se = np.array([np.nan if np.any(own.limits > decided) else averages.standard_error(own) for own in found])
-    # On the scale of log odds, so that the limits stay between 0 and 1.
-    limits = wald.interval(np.log(means / (1 - means)), se / (means * (1 - means)), 0.95)
-    return [series[0]._replace(lower=probability(limits["lower"]), upper=probability(limits["upper"]))]
+    limits = risk_limits(model, means, se, 0.95)
+    return [series[0]._replace(lower=limits["lower"], upper=limits["upper"])]
 
 
-def _column_settings(rows: EvaluationData, index: int) -> _Settings:
-    def columns(values: Array) -> Columns:
-        return Columns(values[:, None], None, np.array([index]))
+def _settings(model: Fitted, rows: EvaluationData, name: str) -> _Settings:
+    encoder, index, frame = model.encoder, model.encoder.variable_names().index(name), rows.frame
+    changing, weights = Counterfactual(model, rows, [name]), rows.weights
+    factors = factors_of(encoder, [name]).values() if isinstance(encoder, TableEncoder) else ()
 
-    return _number_settings(rows.variable(index), rows.weights, columns)
+    def at_value(value: object) -> Columns:
+        return changing.at({name: value}, is_checked=False)
 
-
-def _variable_settings(encoder: TableEncoder, frame: Frame, weights: Array, index: int) -> _Settings:
-    name = encoder.variables[index].name
-    if encoder.variables[index].hashed:
-        raise DataError(f"{name!r} is hashed, so the model does not know its values. Choose another variable.")
-    own = {key: factor for key, factor in encoder.factors.items() if name in factor.expression.variables}
-    encode, values = Products(encoder, frame, list(own)).columns, frame.values[name]
-
-    def columns(value: Array | Categories) -> Columns:
-        return encode(encoder.factor_values(frame.with_variable(name, value), own))
-
-    if isinstance(values, Categories):
-        levels, totals = values.levels, np.bincount(values.codes, weights, len(values.levels))
-        for factor in own.values():  # The model's order, and its rare levels too, where it has them.
+    if frame and isinstance(encoder, TableEncoder) and isinstance(found := frame.values[name], Categories):
+        levels, totals = found.levels, np.bincount(found.codes, weights, len(found.levels))
+        for factor in factors:  # The model's order, and its rare levels too, where it has them.
             if factor.levels and set(encoder.variables[index].levels or ()) <= set(factor.levels):
                 levels, totals = factor.levels, np.array(factor.counts)
-        codes = np.zeros(frame.n_rows, np.int32)
-        return _level_settings(levels, totals, encode({}), lambda at: columns(Categories(codes, [levels[at]])))
-    known = ~frame.filled[name] if name in frame.filled and not frame.filled[name].all() else slice(None)
-    is_category = any(factor.levels for factor in own.values())
-    return _number_settings(values[known], weights[known], columns, encode({}), is_category)
-
-
-def _number_settings(
-    values: Array,
-    weights: Array,
-    columns: Callable[[Array], Columns],
-    actual: Columns | None = None,
-    is_category: bool = False,
-) -> _Settings:
-    actual = columns(values) if actual is None else actual
+        return _level_settings(levels, totals, changing.actual, lambda at: at_value(levels[at]))
+    known = ~frame.filled[name] if frame and name in frame.filled and not frame.filled[name].all() else slice(None)
+    values, weights, is_category = rows.variable(index)[known], weights[known], any(own.levels for own in factors)
     distinct, codes = np.unique(values, return_inverse=True)
-
-    def at_value(value: float) -> Columns:
-        return columns(np.full(actual.shape[0], value, values.dtype))
-
     if distinct.size <= 2 or (is_category and distinct.size <= _MOST_LEVELS):
-        levels = [f"{value:.10g}" for value in distinct]
-        return _level_settings(levels, np.bincount(codes, weights), actual, lambda at: at_value(distinct[at]))
+        labels = [f"{value:.10g}" for value in distinct]
+        return _level_settings(labels, np.bincount(codes, weights), changing.actual, lambda at: at_value(distinct[at]))
     # The far tails would squeeze most of the rows into a corner.
     low, high = np.quantile(values, [0.01, 0.99], weights=weights, method="inverted_cdf")
     inner = distinct[(low <= distinct) & (distinct <= high)] if low < high else distinct
     grid = np.linspace(float(inner[0]), float(inner[-1]), _GRID)
     if is_category:  # Other values may be unseen levels.
         grid = np.unique(inner[np.searchsorted(inner, grid).clip(max=inner.size - 1)]).astype(float)
-    return _Settings(grid, actual, [at_value(value) for value in grid])
+    return _Settings(grid, changing.actual, [at_value(value) for value in grid])
 
 
 def _level_settings(

@@ -72,9 +72,7 @@ def plot_loss(
     """Overlay the loss by iteration of `{label: model}` on a log scale, and mark the minimum. `path` saves it."""
     from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-    chart = loss_chart(
-        list(models.items()) if isinstance(models, Mapping) else [(_describe(own), own) for own in models]
-    )
+    chart = loss_chart(named_runs(models))
     with canvas(path, ax) as ax:
         draw(chart, None, ax).set_yscale("log")
         for line in ax.lines:  # Shorter runs lie on top, or a longer run of the same path would hide them.
@@ -89,6 +87,10 @@ def plot_loss(
             ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.8g}"))
             ax.yaxis.set_minor_locator(NullLocator())
     return ax
+
+
+def named_runs(models: Mapping[object, Fitted] | Sequence[Fitted]) -> list[tuple[object, Fitted]]:
+    return list(models.items()) if isinstance(models, Mapping) else [(_describe(own), own) for own in models]
 
 
 def _describe(model: Fitted) -> str:

@@ -66,15 +66,21 @@ def plot_odds_ratios(
         Series(shown.name, np.arange(len(names)), numbers[:, 0], shown.color, "dots", numbers[:, 1], numbers[:, 2])
         for shown, numbers in zip(found.by_class, found.numbers.clip(scale.low, scale.high))
     ]
+    against = "" if model.reference_class is None else f" against {shortened(model.reference_class)}"
+    intervals = "" if isinstance(model.errors, str) else ", with 95% interval"
+    return draw_forest(names, series, scale, f"odds ratio{label(against)}{intervals}\n{found.note}".strip(), path, ax)
+
+
+def draw_forest(
+    names: list[str], series: list[Series], scale: Scale, title: str, path: FilePath | None, ax: "Axes | None"
+) -> "Axes":
     with canvas(path, ax, len(names) * (1 + len(series)) // 2) as ax:
         ax.set(xscale="log", xlim=(scale.low, scale.high))
         ax.axvline(1, color="0.5", linewidth=1)
         add_legend(ax, draw_levels(ax, names, series), series)
         ax.set_xticks(list(scale.ticks), list(scale.ticks.values()))
         ax.set_xticks([], minor=True)
-        against = "" if model.reference_class is None else f" against {shortened(model.reference_class)}"
-        intervals = "" if isinstance(model.errors, str) else ", with 95% interval"
-        ax.set_xlabel(f"odds ratio{label(against)}{intervals}\n{found.note}".strip(), wrap=True)
+        ax.set_xlabel(title, wrap=True)
     return ax
 
 

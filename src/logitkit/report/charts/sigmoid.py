@@ -1,5 +1,6 @@
 """A model of one or two numeric columns, drawn over its data."""
 
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from logitkit.arrays import Array
 from logitkit.data.columns import Columns
 from logitkit.design.encoder import ArrayEncoder
 from logitkit.design.frame import Frame
-from logitkit.engine.families.binomial import probability
 from logitkit.errors import DataError, listing
 from logitkit.model.estimability import aliased_probe, is_moved
 from logitkit.model.fitted import Fitted
@@ -26,6 +26,7 @@ _MOST_POINTS = 3000
 def plot_sigmoid(
     model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: "Axes | None"
 ) -> "Axes":
+    model.family.require("this plot")
     (name,), (x,), shares = _points(model, data, y, given, 1)
     grid = np.linspace(x.min(), x.max(), 400)
     with canvas(path, ax) as ax:
@@ -43,13 +44,17 @@ def plot_boundary(
 
     names, points, shares = _points(model, data, y, given, 2)
     across, up = np.meshgrid(*(np.linspace(x.min() - np.ptp(x) / 25, x.max() + np.ptp(x) / 25, 250) for x in points))
-    surface = _probabilities(model, [across.ravel(), up.ravel()]).reshape(across.shape)
+    surface = _probabilities(model, [across.ravel(), up.ravel()])
     with canvas(path, ax) as ax:
-        shades = LinearSegmentedColormap.from_list("classes", ["#B3D5E8", "white", "#F2CFB3"])
-        filled = ax.contourf(across, up, surface, np.linspace(0, 1, 11), cmap=shades)
-        ax.figure.colorbar(filled, ax=ax, label=f"probability of {_class_labels(model)[1]}")
+        if model.outcome.has_classes:
+            _draw_regions(ax, across, up, surface.reshape(*across.shape, -1))
+        else:
+            surface = surface.reshape(across.shape)
+            shades = LinearSegmentedColormap.from_list("classes", ["#C9E1EF", "white", "#F6DEC9"])
+            filled = ax.contourf(across, up, surface, np.linspace(0, 1, 11), cmap=shades)
+            ax.figure.colorbar(filled, ax=ax, label=f"probability of {_class_labels(model)[1]}")
         _scatter(ax, model, points[0], points[1], shares)
-        if (surface < 0.5).any() and (surface > 0.5).any():
+        if not model.outcome.has_classes and (surface < 0.5).any() and (surface > 0.5).any():
             ax.contour(across, up, surface, [0.5], colors="black")
             ax.plot([], [], color="black", label="probability 0.5")
         ax.set(xlabel=label(names[0]), ylabel=label(names[1]))
@@ -57,11 +62,22 @@ def plot_boundary(
     return ax
 
 
+def _draw_regions(ax: "Axes", across: Array, up: Array, shares: Array) -> None:
+    """Where each class is the likeliest."""
+    second, first = np.moveaxis(np.sort(shares)[..., -2:], -1, 0)
+    for own, color in zip(np.moveaxis(shares, -1, 0), cycle(COLORS)):
+        lead = own - np.where(own == first, second, first)
+        if (lead > 0).any():
+            ax.contourf(across, up, lead, [0, 2], colors=color, alpha=0.13)
+        if (lead > 0).any() and (lead < 0).any():
+            ax.contour(across, up, lead, [0], colors="black", linewidths=0.8)
+
+
 def _points(
     model: Fitted, data: Any, y: Any, given: dict[str, Any], count: int
 ) -> tuple[list[str], list[Array], Array]:
     """The columns' names and values, and each row's share of events, for a readable number of rows."""
-    model.family.require("this plot")
+    model.family.require("plots of probabilities")
     model.require_unabsorbed("this plot")
     encoder, names = model.encoder, model.encoder.variable_names()
     numeric = isinstance(encoder, ArrayEncoder) or all(
@@ -79,34 +95,28 @@ def _points(
 
 def _probabilities(model: Fitted, values: list[Array]) -> Array:
     encoder, n_rows = model.encoder, values[0].size
+    coefficients, shares = model.predictor_coefficients, model.family.probabilities
     if isinstance(encoder, ArrayEncoder):
-        return probability(linear_scores(Columns(np.column_stack(values), None), model.estimates))
+        return shares(linear_scores(Columns(np.column_stack(values), None), coefficients))
     names, probe = encoder.variable_names(), aliased_probe(model)
     frame = Frame(n_rows, dict(zip(names, values)), dict.fromkeys(names, np.zeros(n_rows, bool)))
     with np.errstate(invalid="ignore"):
         columns = encoder.encode(encoder.factor_values(frame), n_rows)
         is_open = probe is not None and is_moved(linear_scores(columns, probe))
-        return np.where(is_open, np.nan, probability(linear_scores(columns, model.estimates)))
+        return np.where(is_open, np.nan, shares(linear_scores(columns, coefficients)).T).T
 
 
 def _class_labels(model: Fitted) -> list[str]:
     outcome = model.outcome
-    if outcome.event is None:
+    if outcome.event is None and not outcome.has_classes:
         return ["mostly failures", "success"]
-    return [label(f"{outcome.name} = {value}").lstrip("_") for value in (outcome.other, outcome.event)]
+    values = outcome.values if outcome.has_classes else (outcome.other, outcome.event)
+    return [label(f"{outcome.name} = {value}").lstrip("_") for value in values]
 
 
-def _scatter(ax: "Axes", model: Fitted, across: Array, up: Array, shares: Array) -> None:
-    size, opacity = (22, 0.8) if shares.size <= 300 else (8, 0.35)
-    for is_event, name in enumerate(_class_labels(model)):
-        rows = (shares > 0.5) == is_event
-        ax.scatter(
-            across[rows],
-            up[rows],
-            size,
-            COLORS[is_event],
-            marker="o^"[is_event],
-            alpha=opacity,
-            linewidths=0,
-            label=name,
-        )
+def _scatter(ax: "Axes", model: Fitted, across: Array, up: Array, labels: Array) -> None:
+    size, opacity = (42, 1.0) if labels.size <= 300 else (16, 0.8)
+    classes = labels if model.outcome.has_classes else labels > 0.5
+    for number, (name, color, marker) in enumerate(zip(_class_labels(model), cycle(COLORS), cycle("o^sDvP"))):
+        rows, style = classes == number, {"marker": marker, "alpha": opacity, "edgecolors": "white", "linewidths": 0.5}
+        ax.scatter(across[rows], up[rows], size, color, label=name, zorder=3, **style)  # type: ignore[arg-type]

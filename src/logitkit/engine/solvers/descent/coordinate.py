@@ -1,6 +1,7 @@
 """Coordinate descent: one coefficient at a time in the user's order, the intercept last."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -32,10 +33,11 @@ def coordinate_descent(objective: Objective, settings: Settings) -> Iterator[Str
     visits = np.roll(np.argsort(objective.layout.order), -1)
     visits = visits[objective.free[visits]]
 
-    theta = objective.null_start() if settings.rate is None else np.zeros(objective.size)
+    theta = settings.first(objective.null_start() if settings.rate is None else np.zeros(objective.size))
     eta, curvature = rows.linear_predictor(theta), np.empty(rows.matrix.n_rows)
     rate, weights = (settings.rate or 0.0) / objective.total_weight, or_empty(rows.weights)
-    while True:
-        coordinate_sweep(visits, dense_columns, *compressed, rows.labels, weights, objective.ridge, rate, theta, eta)
+    for n_done in count():
+        own = rate * settings.share_of_rate(n_done)
+        coordinate_sweep(visits, dense_columns, *compressed, rows.labels, weights, objective.ridge, own, theta, eta)
         loss = link(eta.copy(), rows.labels, or_empty(rows.weights), curvature)
         yield Stretch(theta[None].copy(), np.array([loss + objective.ridge @ theta**2 / 2]))

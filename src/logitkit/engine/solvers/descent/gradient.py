@@ -21,15 +21,18 @@ PLAIN_STEPS = 100
 
 def gradient_descent(objective: Objective, settings: Settings) -> Iterator[Stretch]:
     if settings.rate is None:
-        return _with_line_search(objective)
-    return _at_fixed_rate(objective, settings.rate / objective.total_weight * objective.free)
+        return _with_line_search(objective, settings)
+    return _at_fixed_rate(objective, settings.rate / objective.total_weight * objective.free, settings)
 
 
-def _at_fixed_rate(objective: Objective, rates: Array) -> Iterator[Stretch]:
-    point, count = objective.evaluate(np.zeros(objective.size)), 0
+def _at_fixed_rate(objective: Objective, rates: Array, settings: Settings) -> Iterator[Stretch]:
+    point, count = objective.evaluate(settings.first(np.zeros(objective.size))), 0
     is_tiny = objective.n_outputs == 1 and not objective.source.is_large and objective.source.n_entries <= _TINY_CELLS
-    while count < PLAIN_STEPS or not is_tiny:
-        point, count = objective.evaluate(point.theta - rates * point.gradient), count + 1
+    while count < PLAIN_STEPS or settings.decay or not is_tiny:
+        point, count = (
+            objective.evaluate(point.theta - settings.share_of_rate(count) * rates * point.gradient),
+            count + 1,
+        )
         yield Stretch.to(point)
 
     rows, theta = objective.source.all_rows(), point.theta
@@ -43,9 +46,9 @@ def _at_fixed_rate(objective: Objective, rates: Array) -> Iterator[Stretch]:
         yield Stretch(path[1:], losses[1:])
 
 
-def _with_line_search(objective: Objective) -> Iterator[Stretch]:
+def _with_line_search(objective: Objective, settings: Settings) -> Iterator[Stretch]:
     """Descend on standardised columns. Each search starts from the length that the last step's curvature suggests."""
-    point = objective.evaluate(objective.null_start())
+    point = objective.evaluate(settings.first(objective.null_start()))
     centering = Centering.of(objective, *objective.hessian_edges(point.at))
     spread = centering.spread + objective.ridge
     scale = np.divide(objective.free, spread, out=np.zeros(objective.size), where=spread > 0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitkit.arrays import EMPTY, Array
 from logitkit.engine.families.base import position
 from logitkit.engine.objective.objective import Objective
 from logitkit.engine.solvers.driver import Iterate, Status, run
@@ -21,6 +22,7 @@ from .stretch import Settings, Stretch
 METHODS = {"gd": gradient_descent, "coordinate": coordinate_descent, "sgd": stochastic_descent}
 #: Left to itself, SGD stops this near the minimum: each further digit would take many times the epochs.
 SGD_GOAL = 2e-4
+_PATH_POINTS = 1000
 
 
 class _Limits(NamedTuple):
@@ -36,16 +38,36 @@ class _Limits(NamedTuple):
 
 def descend(
     objective: Objective, solver: str, settings: Settings, minimum: float | None, tol: float, max_iter: int | None
-) -> Iterate:
-    """`minimum` is the objective's least value, if it has one and it is known."""
+) -> tuple[Iterate, Array | None]:
+    """With the path of `theta`, if two coefficients move. `minimum` is the objective's least value, if it is known."""
+    path = [settings.first(np.zeros(objective.size) if settings.rate else objective.null_start())[None]]
+    is_drawable = objective.n_outputs == 1 and objective.size <= 3 and np.count_nonzero(objective.free) == 2
     limits, basis = _limits(objective, solver, settings, minimum, tol, max_iter), None
     if settings.rate is None and whitening.is_affordable(objective):
         objective, basis = whitening.whitened(objective)
+        if settings.start is not None and basis is not None:
+            settings = settings._replace(start=np.linalg.lstsq(basis, settings.start)[0])
     check_rate(objective, solver, settings)
-    result = run(_watched(METHODS[solver](objective, settings), limits, minimum), limits.max_iter, tol)
+
+    def recorded(stretch: Stretch) -> Stretch:
+        path.append(stretch.thetas.copy() if basis is None else stretch.thetas @ basis.T)
+        return stretch
+
+    stretches = METHODS[solver](objective, settings)
+    result = run(
+        _watched(map(recorded, stretches) if is_drawable else stretches, limits, minimum), limits.max_iter, tol
+    )
     if result.status is Status.DIVERGED and settings.rate:
         raise diverged(objective, solver, settings.rate)
-    return result if basis is None else result._replace(theta=basis @ result.theta)
+    result = result if basis is None else result._replace(theta=basis @ result.theta)
+    return result, _thinned(np.concatenate(path)[: len(result.losses) + 1]) if is_drawable else None
+
+
+def _thinned(steps: Array) -> Array:
+    """The early steps are the long ones, so those are all kept."""
+    if len(steps) <= _PATH_POINTS:
+        return steps
+    return steps[np.unique(np.geomspace(1, len(steps), _PATH_POINTS).round().astype(int)) - 1]
 
 
 def _limits(
@@ -66,7 +88,8 @@ def _limits(
     limits = _Limits(max_iter, least * (1 + tol), least * (1 + goal))
     if settings.rate is None:
         return limits
-    start = finite_point(objective, np.zeros(objective.size)).loss * (1 + 1e-9)
+    firsts = [np.zeros(objective.size), *[settings.first(EMPTY)] * (settings.start is not None)]
+    start = max(finite_point(objective, theta).loss for theta in firsts) * (1 + 1e-9)
     # The noise of SGD alone can lift the loss well above its start.
     return (
         limits._replace(high=5 * start, too_high=5 * start, patience=5)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -22,8 +23,12 @@ _DECAY_POWER = 0.6
 def stochastic_descent(objective: Objective, settings: Settings) -> Iterator[Stretch]:
     learner = Learner(objective.size, settings)
     learner.observe(objective)
+    if settings.start is not None:
+        learner.coef = objective.layout.uncentered(settings.start)
     best = np.inf
-    while True:
+    for n_done in count():
+        if settings.rate and settings.decay:
+            learner = learner.copy(settings._replace(rate=settings.rate * settings.share_of_rate(n_done)))
         theta = learner.epoch(objective)
         loss = objective.loss(theta)
         yield Stretch(theta[None], np.array([loss]))

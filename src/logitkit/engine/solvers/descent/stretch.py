@@ -14,6 +14,15 @@ class Settings(NamedTuple):
     batch_size: int = 1
     shuffle: bool = True
     seed: int = 0
+    decay: float = 0.0
+    #: The first `theta`, or `None` for the method's own.
+    start: Array | None = None
+
+    def share_of_rate(self, n_done: int) -> float:
+        return 1 / (1 + self.decay * n_done)
+
+    def first(self, otherwise: Array) -> Array:
+        return otherwise if self.start is None else self.start.copy()
 
 
 class Stretch(NamedTuple):
