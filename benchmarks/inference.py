@@ -91,10 +91,35 @@ def families(arguments):
     yield f"conditional, {n_sets:,} strata of five", *beside_r("clogit", table, f"y ~ {terms} + strata(set)")
 
 
+def comparisons(arguments):
+    if not shutil.which("Rscript"):
+        return
+    random, n = (draws := Draws(arguments.seed)).random, draws.about(100_000)
+    table = pd.DataFrame({"age": random.uniform(20, 80, n), "smoke": random.integers(0, 2, n)})
+    table = table.assign(
+        sex=random.choice(["f", "m"], n), region=random.choice(list("abcde"), n), x=random.normal(size=n)
+    )
+    table["y"] = (table.age / 40 + table.smoke / 2 + table.x / 3 + random.logistic(size=n) > 2.5).astype(int)
+    model = lk.fit(table, "y ~ age + smoke * sex + region + x")
+    jobs = {
+        "all average effects": lambda: model.margins(table),
+        "risks at two values, by group": lambda: model.risks(table, {"smoke": [0, 1]}, "sex"),
+        "risk ratios by group": lambda: model.margins(table, "smoke", by="sex", scale="ratio"),
+        "a difference between two ages": lambda: model.margins(table, {"age": (40, 60)}),
+    }
+    with TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder, "table.csv"), index=False)
+        lines = subprocess.check_output(["Rscript", Path(__file__).with_name("comparisons.R"), path]).splitlines()
+    for (name, job), line in zip(jobs.items(), lines, strict=True):
+        peer_seconds, *errors = map(float, line.split())
+        np.testing.assert_allclose(np.sort(job().se), np.sort(errors), rtol=1e-3)
+        yield f"{name}, {n:,} rows", best_times(job)[0], "marginaleffects", peer_seconds
+
+
 def run(arguments):
     warnings.simplefilter("ignore")
     print_header("job", "logitkit (s)", "peer", "peer (s)", "speed-up")
-    for jobs in flights, firth, families:
+    for jobs in flights, firth, families, comparisons:
         if not arguments.only or jobs.__name__ in arguments.only:
             for job, seconds, peer, peer_seconds in jobs(arguments):
                 print_row(job, f"{seconds:.3g}", peer, f"{peer_seconds:.3g}", f"{peer_seconds / seconds:.2f}x")

@@ -180,3 +180,52 @@ def test_screen_select_refit_and_validate(folder):
     assert "What to expect on new rows" in (folder / "page.html").read_text()
     refitted = json.loads(run("fit", "s.csv", "y", "--alpha", "0.1", "--l1-ratio", "1", "--refit", "--json").stdout)
     assert refitted["se"] == pytest.approx(lk.fit(data, "y ~ x").se.to_dict(), rel=1e-6)
+
+
+def test_a_study_from_the_command_line(folder):
+    (births := dataset("MASS", "birthwt")).to_csv("births.csv", index=False)
+    model = lk.fit(births, formula := "low ~ rcs(lwt, 3) + smoke * C(race)")
+    run("fit", "births.csv", formula, "--save", "model.json")
+
+    def inferred(*arguments):
+        return json.loads(run("infer", "model.json", "births.csv", *arguments, "--json").stdout)
+
+    risks = inferred("--risks", "--at", "smoke=0,1")["risks"]
+    assert_allclose([row["risk"] for row in risks.values()], model.risks(births, {"smoke": [0, 1]}).risk)
+    text = run(
+        "infer",
+        "model.json",
+        "births.csv",
+        "--margins",
+        "--variable",
+        "lwt=100,150",
+        "--by",
+        "race",
+        "--scale",
+        "ratio",
+    ).stdout
+    assert "p_interaction" in text
+    found = inferred("--wald-tests", "--curve", "lwt=120", "--plot-curve", "curve.png")
+    assert_allclose([row["p"] for row in found["wald_tests"].values()], model.wald_tests().p)
+    assert found["curve"]["120.0"]["odds_ratio"] == 1
+    text = run(
+        "table", "Adjusted=model.json", "--crude", "births.csv", "--label", "smoke=Smoker", "--forest", "f.png"
+    ).stdout
+    crude = lk.screen(births, "low ~ 1", ["rcs(lwt, 3)", "smoke", "C(race)"])
+    assert text.strip() == lk.table({"Crude": crude, "Adjusted": model}, labels={"smoke": "Smoker"}).strip()
+    assert {"curve.png", "f.png"} <= {path.name for path in folder.iterdir()}
+    assert "go with" in run("infer", "model.json", "births.csv", "--vif", "--by", "race", status=2).stderr
+
+
+def test_survey_and_descent_options(folder):
+    data = stores().assign(adult=lambda rows: rows.x > -1, band=lambda rows: rows.firm // 5)
+    data.to_csv("s.csv", index=False)
+    design = {"weights": "n", "weight_type": "sampling", "cluster": "firm", "survey_strata": "band", "domain": "adult"}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in design.items()]
+    found = json.loads(run("fit", "s.csv", "y ~ x", *flags, "--json").stdout)
+    assert_allclose(list(found["se"].values()), quiet_fit(data, "y ~ x", **design).se)
+    flags = ["--solver=gd", "--learning-rate=1", "--decay=0.1", "--start=x=2", "--max-iter=5", "--plot-descent=d.png"]
+    found = json.loads(run("fit", "s.csv", "y ~ x", *flags, "--json").stdout)
+    expected = lk.fit(data, "y ~ x", solver="gd", learning_rate=1, decay=0.1, start={"x": 2}, max_iter=5)
+    assert_allclose(list(found["coef"].values()), expected.coef)
+    assert (folder / "d.png").exists()

@@ -201,3 +201,41 @@ def test_bad_input_is_named(solver):
         quiet_fit(np.where(X > 4, np.nan, X), y, solver=solver, learning_rate=0.1)
     with pytest.raises(lk.DataError, match="learning_rate must be"):
         lk.fit(X, y, solver=solver, learning_rate=0)
+
+
+@pytest.mark.parametrize("solver", ["gd", "sgd"])
+def test_start_and_decay_follow_the_formula(solver):
+    design, w, path = with_ones(D[["x"]]), np.array([-1.0, 0.5]), [[-1.0, 0.5]]
+    for t in range(6):
+        for rows in [np.s_[:]] if solver == "gd" else [np.s_[i : i + 1] for i in range(10)]:
+            errors = expit(design[rows] @ w) - D.y.to_numpy()[rows]
+            w = w - 0.05 / (1 + 0.5 * t) * design[rows].T @ errors / errors.size
+        path.append(w)
+    options = {"solver": solver, "learning_rate": 0.05, "decay": 0.5, "max_iter": 6, "tol": 0}
+    options |= {"shuffle": False} if solver == "sgd" else {}
+    for start in [-1, 0.5], {"x": 0.5, "Intercept": -1}:
+        model = quiet_fit(D, "y", start=start, **options)
+        assert_allclose(model.coef, w, rtol=1e-10)
+        assert_allclose(model.run.path[[0, -1]], [path[0], w], rtol=1e-10)
+
+
+@pytest.mark.parametrize("solver", SOLVERS[:2])
+def test_own_steps_reach_the_optimum_from_any_start(solver):
+    model = lk.fit(D, "y", solver=solver, start=[3, -2], max_iter=5000)
+    assert_allclose(model.run.path[0], [3, -2])
+    assert_allclose(model.coef, lk.fit(D, "y").coef, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"solver": "gd", "start": [1, 2, 3]}, "one for each of"),
+        ({"solver": "gd", "start": {"z": 1}}, "no coefficient"),
+        ({"solver": "gd", "start": [np.nan, 1]}, "one for each of"),
+        ({"solver": "gd", "decay": 0.1}, "learning_rate"),
+        ({"start": [0, 0]}, "start"),
+    ],
+)
+def test_bad_start_or_decay(options, message):
+    with pytest.raises(lk.DataError, match=message):
+        lk.fit(D, "y", **options)

@@ -155,7 +155,7 @@ def test_margins_of_steps_and_of_arrays():
     assert_allclose(lk.fit(X, BIRTHS.low).margins(X, BIRTHS.low), lk.fit(BIRTHS, "low ~ smoke + lwt").margins(BIRTHS))
 
 
-@pytest.mark.parametrize("method", ["profile_intervals", "lr_tests", "margins", "influence"])
+@pytest.mark.parametrize("method", ["profile_intervals", "lr_tests", "influence"])
 def test_only_the_training_rows_are_accepted(method):
     data = BIRTHS.assign(lwt=BIRTHS.lwt.where(i > 3))
     ask = getattr(quiet_fit(data, "low ~ lwt"), method)

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import logitkit as lk
 
-from .support import D, simulate
+from .support import D_COEF, D, simulate, simulate_classes
 
 mpl.use("Agg")
 
@@ -46,3 +46,26 @@ def test_boundary_lies_at_a_half():
     assert_allclose(model.predict_proba(line), 0.5, atol=1e-3)
     with pytest.raises(lk.DataError, match="one numeric column"):
         model.plot_sigmoid(X, y)
+
+
+def test_boundaries_of_classes_lie_where_the_best_two_tie():
+    X, y = simulate_classes(300, 2, 3, seed=3)
+    model = lk.fit(X, y)
+    lines = [
+        own
+        for each in model.plot_boundary(X, y).collections
+        if not getattr(each, "filled", True)
+        for own in each.allsegs[0]
+    ]
+    ranked = np.sort(model.predict_proba(np.vstack(lines)))
+    assert_allclose(ranked[:, -1], ranked[:, -2], atol=0.01)
+
+
+def test_paths_over_the_contours():
+    slow = lk.fit(D, "y", solver="gd", learning_rate=0.1, start=[1, -0.5], max_iter=30)
+    descent, newton, best = lk.plot_descent({"gd": slow, "Newton": lk.fit(D, "y")}, D).lines
+    assert_allclose(descent.get_xydata()[[0, -1]], [[1, -0.5], slow.coef])
+    assert_allclose(newton.get_xydata()[[0, -1]], [[1, -0.5], D_COEF], rtol=1e-5)
+    assert_allclose(best.get_xydata(), [D_COEF], rtol=1e-5)
+    with pytest.raises(lk.DataError, match="same two coefficients"):
+        lk.plot_descent([lk.fit(D, "y ~ poly(x, 2)")], D)

@@ -14,10 +14,12 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.special import expit, logit
+from scipy.special import expit
 
 import logitkit as lk
 from logitkit.report.charts.canvas import _CHINESE_FONTS
+
+from .support import dataset
 
 mpl.use("Agg")
 
@@ -178,11 +180,11 @@ def test_effect_is_the_average_prediction(model):
         model.plot_effect(LOANS, "hom")
 
 
-def test_effect_of_a_lone_category_has_the_predictions_interval():
+def test_effect_of_a_lone_category_has_the_interval_of_its_proportion():
     fitted = lk.fit(LOANS, "default ~ home")
     bars = np.array(fitted.plot_effect(LOANS, "home", ax=axes()).collections[0].get_segments())
-    expected = fitted.predict_interval(pd.DataFrame({"home": sorted(set(LOANS.home))}))
-    assert_allclose(logit(bars[:, :, 0]), logit(expected[["lower", "upper"]]))
+    rate, n = (LOANS.default == "yes").groupby(LOANS.home).agg(["mean", "size"]).to_numpy().T
+    assert_allclose(bars[:, :, 0].T, rate + np.outer([-1.959964, 1.959964], np.sqrt(rate * (1 - rate) / n)), rtol=1e-6)
 
 
 def test_thinned_curves_keep_their_measures():
@@ -271,3 +273,14 @@ def test_prints_in_chromium(model, tmp_path):
     model.report(tmp_path / "report.html", LOANS)
     chromium(tmp_path / "report.html", f"--print-to-pdf={tmp_path / 'report.pdf'}")
     assert 2 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) <= 5
+
+
+def test_the_page_states_how_the_model_was_made(tmp_path):
+    data = dataset("MASS", "birthwt")
+    lk.fit(data, "low ~ log(lwt) + smoke", cov="HC1", offset=np.zeros(189), threads=1).save(tmp_path / "m.json")
+    page = lk.load(tmp_path / "m.json").report()
+    assert all(
+        own in page for own in ("low ~ log(lwt) + smoke", "HC1", "offset=an array", f"logitkit {lk.__version__}")
+    )
+    assert "threads" not in page
+    assert "low ~ age + ht" in lk.fit(data[["low", "age", "ht"]], "low").report()

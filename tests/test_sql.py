@@ -234,3 +234,8 @@ def test_the_terms_above_cover_the_table_of_operations():
     formulas = [f"y ~ {terms}" for terms in TERMS.strip().replace("\n", "; ").split("; ")]
     factors = [own for formula in formulas for own in quiet_fit(training(), formula, alpha=1).encoder.factors.values()]
     assert set().union(*(operations(factor.expression) for factor in factors)) >= OPERATIONS.keys()
+
+
+@pytest.mark.parametrize("term", ["rcs(x, 4)", "rcs(x, [1, 2, 3]) * z", "ns(x, df=3)"])
+def test_reported_splines_within_and_past_their_knots(term):
+    assert_agrees(quiet_fit(training(), f"y ~ {term}"), {"x": np.linspace(-2, 7, 40), "z": np.linspace(0, 2, 40)})

@@ -84,7 +84,10 @@ def test_released_files_still_open_whole(path):
     rows = loans[["balance", "income"]].to_numpy() if path.stem == "array" else loans.assign(branch=[0, 0, 1, 1, 1])
     probabilities, table = path.with_suffix(".txt").read_text().split("\n", 1)
     assert_allclose(model.predict_proba(rows), json.loads(probabilities), rtol=1e-12)
-    assert model.table(digits=4) == table
+    # A curve's columns once had odds ratios, and keep only their names and p-values.
+    for found, expected in zip(model.table(digits=4).splitlines(), table.splitlines(), strict=True):
+        cells = np.s_[1::4] if "part of a curve" in found else np.s_[:]
+        assert found.split("|")[cells] == expected.split("|")[cells]
     assert model.outcome.name in model.summary()
 
 

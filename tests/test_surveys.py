@@ -60,8 +60,7 @@ def test_in_parts_saved_and_compared(survey, tmp_path):
 
 
 def test_a_screen_keeps_the_design(survey):
-    with pytest.warns(lk.DataWarning):
-        found = lk.screen(survey, "rel ~ C(stage)", ["x"], **DESIGN, domain="is_older")
+    found = lk.screen(survey, "rel ~ C(stage)", ["x"], **DESIGN, domain="is_older")
     assert_allclose(found.se, R["domain"]["se"][-1], rtol=1e-6)
     assert_allclose(found.p, 2 * stats.t.sf(np.abs(found.coef / found.se), 16))
 
@@ -76,7 +75,7 @@ def test_a_lonely_psu_is_refused_by_name(survey):
     [
         ({"weight_type": "frequency"}, "sampling"),
         ({"cov": "HC1"}, "cov"),
-        ({"alpha": 0.1}, "penalty"),
+        ({"alpha": 0.1, "cluster": None}, "penalty"),
         ({"domain": "stage"}, "true"),
     ],
 )

@@ -151,7 +151,11 @@ def _ratios(model, rows, case):
 
 
 def _table(model):
-    table = pd.read_csv(io.StringIO(lk.table(model, "csv"))).dropna(subset="rows").fillna({"level": ""})
+    table = (
+        pd.read_csv(io.StringIO(lk.table(model, "csv")), dtype={"level": str})
+        .dropna(subset="rows")
+        .fillna({"level": ""})
+    )
     return _flat(table.set_index(["term", "level"])[["rows", "events"]])
 
 

@@ -103,10 +103,9 @@ def _start(given: Any, training: Training, objective: Objective) -> Array:
     values = np.asarray(given)
     if values.shape not in ((), (len(names),)) or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
         raise OptionError(f"start must be one number, or one for each of {listing(names)}, in that order.")
-    return (
-        objective.layout.centered(np.append(np.zeros(int(not training.intercept)), np.broadcast_to(values, len(names))))
-        * objective.free
-    )
+    theta = np.zeros(objective.size)
+    theta[not training.intercept :] = values
+    return objective.layout.centered(theta) * objective.free
 
 
 def _minimum(exact: Estimate | None) -> float | None:

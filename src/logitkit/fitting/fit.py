@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
 from msgspec import structs
 
 from logitkit import __version__
@@ -143,17 +144,22 @@ def fit(
 
 def call_of(target: Any, keywords: Mapping[str, Any]) -> Call:
     """The options that differ from their defaults, apart from those that say where the work ran."""
-    defaults, options = fit.__kwdefaults__ or {}, {}
-    for name, value in keywords.items():
-        if value is not (default := defaults.get(name)) and name not in ("scheduler", "memory", "threads"):
-            is_long = hasattr(value, "shape") or (isinstance(value, list | tuple) and len(value) > 20)
-            if (text := "an array" if is_long else repr(value)) not in (repr(default), "{}", "[]", "()"):
-                options[name] = (
-                    text
-                    if isinstance(value, str | int | float | list | tuple | dict | None) or is_long
-                    else type(value).__name__
-                )
+    defaults = fit.__kwdefaults__ or {}
+    texts = {name: _written(value) for name, value in keywords.items() if value is not defaults.get(name)}
+    options = {
+        name: text
+        for name, text in texts.items()
+        if name not in ("scheduler", "memory", "threads") and text not in (repr(defaults.get(name)), "{}", "[]", "()")
+    }
     return Call(target if isinstance(target, str) else None, options, __version__)
+
+
+def _written(value: Any) -> str:
+    """A model holds no rows, so an option that has a value for each is only named."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if hasattr(value, "shape") or (isinstance(value, list | tuple) and len(value) > 20):
+        return "an array"
+    return repr(value) if isinstance(value, str | int | float | list | tuple | dict | None) else type(value).__name__
 
 
 _NOT_FOR_PATHS = {

@@ -319,7 +319,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
     def plot_boundary(
         self, data: Any, y: Any = None, path: Path | None = None, ax: "Axes | None" = None, **given: Any
     ) -> "Axes":
-        """For a model of two numeric columns, draw the rows, and the line on which the probability is a half."""
+        """For a model of two numeric columns, draw the rows, and the lines at which the likeliest class changes."""
         from logitkit.report.charts.sigmoid import plot_boundary
 
         return plot_boundary(self, data, y, given, path, ax)

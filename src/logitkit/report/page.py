@@ -101,22 +101,24 @@ def _within_strata(model: Fitted, rows: EvaluationData, held_out: bool | None) -
 
 
 def _call_facts(model: Fitted) -> list[tuple[str, str]]:
-    call, terms = model.call, [":".join(factors) for factors, _ in model.terms]
-    absorbed = f" | {' + '.join(model.absorbed.factors)}" if model.absorbed else ""
-    has_constant = model.intercept or absorbed or model.family.needs_intercept is not None
-    terms = ["0"] * (not has_constant) + terms + [f"strata({model.roles.get('strata')})"] * ("strata" in model.roles)
-    # A selected model, or one of "all the others", has other terms than its formula shows.
-    is_written = (
-        call
-        and call.formula
-        and "~" in call.formula
-        and not model.selection
-        and not re.search(r"[~+(\s]\.($|[^\w])", call.formula)
-    )
-    formula = call.formula if call and is_written else f"{model.outcome.name} ~ {' + '.join(terms) or 1}{absorbed}"
+    call = model.call
     options = [("Options", ", ".join(map("=".join, call.options.items())) or "the defaults")] if call else []
     fitted_by = f", from a fit by {call.version}" if call and call.version != __version__ else ""
-    return [("Formula", str(formula)), *options, ("Software", f"logitkit {__version__}{fitted_by}")]
+    return [("Formula", _formula(model)), *options, ("Software", f"logitkit {__version__}{fitted_by}")]
+
+
+def _formula(model: Fitted) -> str:
+    """As it was written, unless the terms were selected or stood for "all the others"."""
+    written = (model.call and model.call.formula) or ""
+    if "~" in written and not model.selection and not re.search(r"[~+(\s]\.($|[^\w])", written):
+        return written
+    terms = [":".join(factors) for factors, _ in model.terms]
+    if not (model.intercept or model.absorbed or model.family.needs_intercept is not None):
+        terms.insert(0, "0")
+    if "strata" in model.roles:
+        terms.append(f"strata({model.roles['strata']})")
+    absorbed = f" | {' + '.join(model.absorbed.factors)}" if model.absorbed else ""
+    return f"{model.outcome.name} ~ {' + '.join(terms) or 1}{absorbed}"
 
 
 def _threshold_facts(model: Fitted) -> list[tuple[str, str]]:

@@ -30,6 +30,8 @@ _MOST_PRODUCTS = 20_000
 #: A factor with fewer levels costs few products anyway.
 _MANY_LEVELS = 30
 _FEW_ROWS = 100_000
+#: For each row.
+_MOST_LINKS = 12
 
 
 class Reduced:
@@ -100,8 +102,11 @@ class Reduced:
         patience = PATIENCE * (2 if self._blocks else 1)
         for n_products in range(_MOST_PRODUCTS):
             if n_products >= patience and not self._is_fresh:
-                self._improve()
-                precondition, size = self._preconditioner(free[:count]), np.inf
+                # A block is formed once the products so far have cost about as much as that will.
+                if self._improve(min(n_products / 3, _MOST_LINKS) * max(self.panel.n_rows, _FEW_ROWS)):
+                    precondition, size = self._preconditioner(free[:count]), np.inf
+                self._is_fresh |= n_products >= 3 * _MOST_LINKS
+                patience = 3 * _MOST_LINKS
             scaled = precondition(residual)
             size, earlier = float(residual @ scaled), size
             if not size > 0 or is_enough(size, gain) or n_products > 50 + 10 * count:  # Then only rounding is left.
@@ -137,16 +142,35 @@ class Reduced:
 
         return precondition
 
-    def _improve(self) -> None:
+    def _improve(self, most_links: float) -> bool:
+        """Renew the preconditioner, and say whether any of it changed."""
         panel, self._is_fresh = self.panel, True
-        if self._blocks or panel.n_rows < _FEW_ROWS:  # On the first occasion, it is nearly always a factor's fault.
+        # On the first occasion, it is nearly always a factor's fault.
+        if has_changed := bool(self._blocks or panel.n_rows < _FEW_ROWS):
             self._gram = panel.gram(self.weights) / self._total
         for codes, (start, stop) in zip(panel.codes, pairwise(panel.edges[:-1])):
-            if stop - start > _MANY_LEVELS and (laplacian := self._laplacian(codes, start, stop)) is not None:
-                self._blocks[start] = _solver(laplacian, 2000.0 * panel.n_rows)
+            if stop - start <= _MANY_LEVELS:
+                continue
+            if self._n_links(codes) > most_links:
+                self._is_fresh = False
+            else:
+                self._blocks[start], has_changed = (
+                    _solver(self._laplacian(codes, start, stop), 2e3 * panel.n_rows),
+                    True,
+                )
+        return has_changed
+
+    def _n_links(self, codes: Array) -> float:
+        """About the sum, over the largest factor's members, of the squared number of levels that each moves among."""
+        starts = self.panel.starts
+        # Members are drawn by their rows, so that no large one is missed.
+        rows = np.arange(0, starts[-1], step := max(1, starts[-1] // 300))
+        members, draws = np.unique(np.searchsorted(starts, rows, "right") - 1, return_counts=True)
+        n_levels = np.array([np.unique(codes[starts[own] : starts[own + 1]]).size for own in members])
+        return float(step * (draws / (starts[members + 1] - starts[members])) @ (n_levels**2 * (n_levels > 1)))
 
     def _laplacian(self, codes: Array, start: int, stop: int) -> Any:
-        """A factor's block of S, or `None` if it has too many links to form."""
+        """A factor's block of S."""
         from scipy import sparse
 
         panel, starts = self.panel, self.panel.starts
@@ -155,8 +179,6 @@ class Reduced:
         entries = self.weights, codes.view(np.int32), starts.astype(np.int32)
         cells = sparse.csr_array(entries, (starts.size - 1, stop))[movers]
         cells.sum_duplicates()
-        if np.square(np.diff(cells.indptr), dtype=float).sum() > 12 * panel.n_rows:
-            return None
         cells = cells[:, start:]
         links = cells.T @ (sparse.diags_array(self._reciprocals[panel.n_shared + movers]) @ cells)
         links = links - sparse.diags_array(links.diagonal())
