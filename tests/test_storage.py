@@ -4,6 +4,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import msgspec
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal

@@ -78,10 +78,9 @@ def as_latex(grid: Grid) -> str:
         lines.append(" & ".join(spans) + r" \\")
     for rows in filter(None, [[GridRow(grid.header)], grid.rows, grid.totals]):
         lines += [*map(line, rows), r"\hline"]
-    lines += [
-        rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{\footnotesize {escaped(own)}}} \\" for own in grid.notes
-    ]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    # As rows of the table, notes would widen its last column.
+    notes = [rf"\par\noindent{{\footnotesize {escaped(own)}\par}}" for own in grid.notes]
+    return "\n".join([*lines, r"\end{tabular}", *notes, ""])
 
 
 def as_html(grid: Grid) -> str:
@@ -122,7 +121,7 @@ def as_docx(grid: Grid) -> bytes:
     document = docx.Document()
     table, page = document.add_table(0, len(grid.header), "Table Grid"), document.sections[0]
     # Each column gets the room of its longest cell, on a page that is turned if they need it.
-    widths = [12 + 5 * min(max(map(len, own)), 30) for own in zip(*(row.cells for row in rows[bool(spans) :]))]
+    widths = [16 + 5.6 * min(max(map(len, own)), 30) for own in zip(*(row.cells for row in rows[bool(spans) :]))]
     page.left_margin = page.right_margin = Inches(0.75)
     if sum(widths) > 7 * 72:
         page.page_width, page.page_height = page.page_height, page.page_width

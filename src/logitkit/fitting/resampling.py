@@ -43,7 +43,11 @@ class Population(NamedTuple):
         # Unlike a column, the score has no unit. A blend of the columns then tells apart the rows that tie in it.
         blend = linear_scores(rows.columns, np.random.default_rng(0).normal(size=training.encoder.n_columns + 1))
         keys = np.round(scores.reshape(len(scores), -1)[:, -1], 7), blend, values.get("offset", blend)
-        kept = np.lexsort((weights, *(key[order] for key in keys[::-1]), labels))
+        # Equal rows of different clusters or strata are told apart by the rest of those.
+        marks = copies * (keys[0][order] + np.pi * labels)
+        groups = (values[role][order].astype(np.intp) for role in ("strata", "cluster") if role in values)
+        company = [np.bincount(own, marks)[own].round(4) for own in groups]
+        kept = np.lexsort((*company, weights, *(key[order] for key in keys[::-1]), labels))
         kept, pieces = kept[copies[kept] > 0], np.ceil(copies).astype(np.intp)
         if needs_single_rows:
             if (count := int(pieces.sum())) > max(_MOST_DRAWS, kept.size):

@@ -48,6 +48,9 @@ def term_tests(model: Fitted, of: int | None = None) -> Iterator[tuple[str, dict
 class _Tests:
     def __init__(self, model: Fitted, of: int | None) -> None:
         self._model, self._errors, self._aliases = model, model.require_errors(), dependences(model)
+        # Identical columns share one effect, and are as confounded as any other dependence.
+        for first, *copies in map(model.positions, model.findings.repeated):
+            self._aliases = self._aliases | {copy: [first] for copy in copies}
         self._classes = np.s_[:] if of is None else np.s_[of : of + 1]
         self._redundant = set(model.positions(model.redundant))
         self._separated = set(model.positions(model.separated if model.method != "firth" else []))

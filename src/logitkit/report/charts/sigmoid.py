@@ -115,7 +115,7 @@ def _class_labels(model: Fitted) -> list[str]:
 
 
 def _scatter(ax: "Axes", model: Fitted, across: Array, up: Array, labels: Array) -> None:
-    size, opacity = (42, 1.0) if labels.size <= 300 else (16, 0.8)
+    size, opacity = np.clip(18_000 / labels.size, 16, 48), 1.0 if labels.size <= 1000 else 0.8
     classes = labels if model.outcome.has_classes else labels > 0.5
     for number, (name, color, marker) in enumerate(zip(_class_labels(model), cycle(COLORS), cycle("o^sDvP"))):
         rows, style = classes == number, {"marker": marker, "alpha": opacity, "edgecolors": "white", "linewidths": 0.5}
