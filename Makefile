@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PEERS_PYTHON ?= python3.14
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -17,12 +18,16 @@ lint: .venv/group-lint
 	$(BIN)/lint-imports
 
 # The peers get their best BLAS kernels.
-benchmark: .venv/group-benchmark
+benchmark: .venv/group-benchmark .venv/peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+.venv/peers: pyproject.toml
+	$(PEERS_PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet --group peers
+	touch $@
 
 .venv/package: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) "pip>=25.1"
 	$(INSTALL) --editable .
 	touch $@
 

@@ -64,8 +64,8 @@ def run(arguments):
             for rate in 0.05, 0.1, 0.2, 0.5:
                 more = ["-c", "-k", "--holdout_off", "--passes", passes] * (passes > 1)
                 settings = "-d", rows, "-b", 22, "--loss_function", "logistic", "-l", rate, "-f", model, *more
-                seconds = processes.python("-c", _VOWPAL_WABBIT, *settings, rounds=1).seconds
-                processes.python("-c", _VOWPAL_WABBIT, "-t", "-d", held, "-i", model, "-p", scores, rounds=1)
+                seconds = processes.peer("-c", _VOWPAL_WABBIT, *settings).seconds
+                processes.peer("-c", _VOWPAL_WABBIT, "-t", "-d", held, "-i", model, "-p", scores)
                 results.append((seconds, log_loss(np.loadtxt(scores))))
             seconds, loss = map(min, zip(*results))
             print_row(f"Vowpal Wabbit, passes={passes}, at its best rate", f"{seconds:.3g}", f"{loss:.5f}")

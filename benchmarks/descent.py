@@ -1,7 +1,6 @@
 """The descent methods: one epoch of SGD as a whole call, one gradient step, and many tiny steps."""
 
 import subprocess
-import sys
 import tempfile
 import warnings
 from functools import partial
@@ -14,6 +13,7 @@ import logitkit as lk
 
 from . import workloads
 from .exact import objective, ours, read_time
+from .processes import PEERS_PYTHON
 from .timing import best_times, print_header, print_row
 
 # Run apart, so that each timing reads its cache from the start.
@@ -34,7 +34,7 @@ def vowpal_wabbit_seconds(X, y):
                 entries = slice(*X.indptr[row : row + 2])
                 pairs = map("{}:{:.5g}".format, X.indices[entries].tolist(), X.data[entries].tolist())
                 file.write(f"{2 * label - 1} | {' '.join(pairs)}\n")
-        command = [sys.executable, "-c", _VOWPAL_WABBIT, "-d", str(text), "-c"]
+        command = [PEERS_PYTHON, "-c", _VOWPAL_WABBIT, "-d", str(text), "-c"]
         return min([float(subprocess.check_output(command)) for _ in range(4)][1:])
 
 

@@ -70,14 +70,6 @@ def liblinear(X, y, C):
     return fit
 
 
-def snap_ml(X, y, C):
-    from snapml import LogisticRegression
-
-    # It penalises its intercept, unless the constant column is large.
-    settings = {"regularizer": max(1 / C, 1e-3), "fit_intercept": True, "intercept_scaling": 10.0, "max_iter": _MANY}
-    return lambda tol: _fitted(LogisticRegression(tol=tol, dual=sparse.issparse(X), n_jobs=2, **settings), X, y)
-
-
 def peers_for(X, y):
     """The peers that can take this matrix, the likeliest to win first, since a slow one is then cut short."""
     narrow, is_sparse = X.shape[1] <= _DENSE_HESSIAN_COLUMNS, sparse.issparse(X)
@@ -92,6 +84,5 @@ def peers_for(X, y):
         "glum": narrow and glum,
         "statsmodels": not is_sparse and statsmodels,
         "LIBLINEAR": liblinear,
-        "Snap ML": snap_ml,
     }
     return {name: peer for name, peer in peers.items() if peer}

@@ -1,10 +1,16 @@
 """Time whole processes."""
 
 import os
+import pickle
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+#: For the peers that have no build for our own Python. `make benchmark` sets it up.
+PEERS_PYTHON = Path(sys.prefix, "peers/bin/python")
 
 
 class Usage(NamedTuple):
@@ -20,9 +26,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def python(*arguments, rounds=2, **environment):
+def python(*arguments, rounds=2, executable=sys.executable, **environment):
     """The best time, and the peak resident memory."""
-    command, runs = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)], []
+    command, runs = [sys.executable, "-S", "-c", _LAUNCHER, executable, *map(str, arguments)], []
     for _ in range(rounds):
         start = time.perf_counter()
         peak = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=os.environ | environment).stdout
@@ -32,3 +38,13 @@ def python(*arguments, rounds=2, **environment):
 
 def logitkit(*arguments, **settings):
     return python("-m", "logitkit", *arguments, **settings)
+
+
+def peer(*arguments):
+    return python(*arguments, rounds=1, executable=PEERS_PYTHON)
+
+
+def apart(job, *arguments):
+    """The result of a function of `apart.py`, in the peers' Python."""
+    command = [PEERS_PYTHON, "-m", "benchmarks.apart", job]
+    return pickle.loads(subprocess.check_output(command, input=pickle.dumps(arguments), cwd=ROOT))

@@ -116,7 +116,7 @@ def vowpal_wabbit(path, X, y, least, best_seconds):
     for passes in (1, 2, 4, 8):
         for rate in (0.1, 0.5):
             more = ["-c", "-k", "--holdout_off", "--passes", passes] * (passes > 1)
-            seconds = processes.python("-c", _VOWPAL_WABBIT, path, weights, "-l", rate, *more, rounds=1).seconds
+            seconds = processes.peer("-c", _VOWPAL_WABBIT, path, weights, "-l", rate, *more).seconds
             found = dict(re.findall(r"^(\d+):(\S+)", weights.read_text(), re.MULTILINE))
             *slopes, intercept = (float(found[index]) for index in sorted(found, key=int))  # Its constant is last.
             closest = min(closest, objective(X, y, np.inf, (intercept, np.array(slopes))) / least - 1)

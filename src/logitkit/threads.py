@@ -12,6 +12,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+lazy from threadpoolctl import ThreadpoolController
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -24,7 +26,7 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def _submit(
+def _submit[Item, Result](
     pool: ThreadPoolExecutor, stop: threading.Event, function: Callable[[Item], Result], item: Item
 ) -> Future[Result]:
     context = copy_context()
@@ -36,7 +38,6 @@ def _submit(
 def find_blas() -> Any:
     """It searches all the loaded libraries, which takes as long as a fit of 50,000 rows."""
     import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded to be found.
-    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 
@@ -98,7 +99,7 @@ class Workers:
     def cancelled(self) -> bool:
         return self._stop.is_set()
 
-    def alone(self) -> "Workers":
+    def alone(self) -> Workers:
         """One thread, which stops when these do."""
         single = Workers(1)
         single._stop = self._stop

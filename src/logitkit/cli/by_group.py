@@ -1,14 +1,15 @@
 """`logitkit fit --by`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from logitkit.fitting.by_group import fit_each
+lazy from logitkit.model.by_group import GroupFits
+lazy from logitkit.report.charts.canvas import picture_format
 
 from .console import check_outputs, print_json, print_text, running
 from .results import write_columns
 from .sources import as_file, local_files
-
-if TYPE_CHECKING:
-    from logitkit.model.by_group import GroupFits
 
 
 def fit_by_group(
@@ -22,9 +23,6 @@ def fit_by_group(
     json: bool,
 ) -> None:
     with running(), as_file(data) as path:
-        from logitkit.fitting.by_group import fit_each
-        from logitkit.report.charts.canvas import picture_format
-
         check_outputs([save, table, *plots.values()], local_files(path, keywords))
         for file in plots.values():
             picture_format(file)
@@ -47,16 +45,16 @@ def fit_by_group(
     return print_json(about | {"groups": groups})
 
 
-def _tables(fits: "GroupFits") -> dict[str, Any]:
+def _tables(fits: GroupFits) -> dict[str, Any]:
     errors = {} if fits.why_no_errors else {"se": fits.standard_errors, "pvalues": fits.all_pvalues}
     return {"coef": fits.estimates} | errors
 
 
-def _notes(fits: "GroupFits") -> list[str | None]:
+def _notes(fits: GroupFits) -> list[str | None]:
     return [" ".join(fits.troubles.get(at, {}).values()) or None for at in range(len(fits))]
 
 
-def _as_columns(fits: "GroupFits") -> dict[str, Any]:
+def _as_columns(fits: GroupFits) -> dict[str, Any]:
     figures = {"n_rows": fits.row_counts}
     for kind, values in _tables(fits).items():
         figures |= {f"{kind.replace('pvalues', 'p')} {label}": own for label, own in zip(fits.column_labels, values.T)}

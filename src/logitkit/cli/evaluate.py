@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+lazy from logitkit.model.storage import load_model
+
 from . import shared
 from .console import print_json, print_text, running
 from .results import as_data, evaluation_as_text
@@ -27,8 +29,6 @@ def evaluate(
     `logitkit evaluate model.json test.csv`
     """
     with running(), as_file(data) as path:
-        from logitkit.model.storage import load_model
-
         results = load_model(model).evaluate(path, threshold=threshold, groups=groups, weights=weights, **reading)
     if json:
         print_json(as_data(results))

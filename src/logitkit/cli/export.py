@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+lazy from logitkit.model.storage import load_model
+
 from . import shared
 from .console import print_json, print_text, running
 from .settings import pairs
@@ -29,8 +31,6 @@ def export(
     """
     units = pairs(per, float, "--per", "COLUMN=UNIT, such as income=1000")
     with running():
-        from logitkit.model.storage import load_model
-
         if to == "sql":
             text = load_model(model).to_sql(of=of, offset=offset, booleans=boolean or ())
         else:

@@ -14,6 +14,10 @@ from logitkit.model.model import Model
 from logitkit.model.reading import request_for
 from logitkit.postestimation.evaluation_data import MEASURED
 from logitkit.report.charts.canvas import picture_format
+lazy from logitkit.design.formula import target_of
+lazy from logitkit.fitting.selection import select
+lazy from logitkit.report.charts.descent import plot_descent
+lazy from logitkit.report.page import require_page_name
 
 from .console import check_outputs
 from .sources import local_files, read_once
@@ -53,15 +57,11 @@ class FitJob(NamedTuple):
         )
         held_out, test_reading = None, reading
         if holdout:
-            from logitkit.design.formula import target_of
-
             rows, held_out = (
                 Holdout(rows, holdout, self.keywords["seed"], side, partial(target_of, self.target or ""))
                 for side in (False, True)
             )
         if self.search:
-            from logitkit.fitting.selection import select
-
             model = select(rows, self.target, **self.search, **keywords, **reading)
         else:
             model = fit(rows, self.target, **keywords, **reading)
@@ -69,8 +69,6 @@ class FitJob(NamedTuple):
         penalized, model = model, model.refit(rows, **again, **errors) if self.refit else model
         for name, file in self.pictures.items():  # The fit is first, since it refuses most models.
             if name == "descent":
-                from logitkit.report.charts.descent import plot_descent
-
                 plain: dict[str, Any] = keywords | {"solver": "auto", "shuffle": True, "seed": 0, "decay": 0.0}
                 plain |= dict.fromkeys(["learning_rate", "start", "batch_size", "max_iter"])
                 others = [fit(rows, self.target, **plain, **reading)] if keywords["solver"] != "auto" else []
@@ -110,6 +108,4 @@ class FitJob(NamedTuple):
         for picture in self.pictures.values():
             picture_format(picture)
         if report:
-            from logitkit.report.page import require_page_name
-
             require_page_name(report)

@@ -3,22 +3,32 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+lazy import numpy as np
+lazy import pyarrow as pa
+
+lazy from logitkit.data.dataset import Dataset, Roles
+lazy from logitkit.data.files.options import FileOptions
+lazy from logitkit.data.files.writing import holds_text, write_delimited, write_tables
+lazy from logitkit.data.opening import Request, open_data
+lazy from logitkit.design.scoring import Problem
+lazy from logitkit.design.target import Outcome
+lazy from logitkit.errors import OptionError
+lazy from logitkit.model.batches import scored_parts
+lazy from logitkit.model.by_group import GroupFits
+lazy from logitkit.model.group_scoring import group_probabilities
+lazy from logitkit.model.model import Model
+lazy from logitkit.model.prediction import Scores, probabilities
+lazy from logitkit.model.storage import load
+lazy from logitkit.postestimation.explanation import reasons
+lazy from logitkit.postestimation.intervals import with_limits
 
 from . import shared
 from .console import check_outputs, print_json, running
 from .results import with_columns
 from .sources import as_file, local_files
-
-if TYPE_CHECKING:
-    from logitkit.data.dataset import Dataset
-    from logitkit.design.scoring import Problem
-    from logitkit.design.target import Outcome
-    from logitkit.model.by_group import GroupFits
-    from logitkit.model.model import Model
-    from logitkit.model.prediction import Scores
 
 
 @shared.reading_files
@@ -60,15 +70,6 @@ def predict(
         return part[0]
 
     with running(), as_file(data) as path:
-        import pyarrow as pa
-
-        from logitkit.data.files.options import FileOptions
-        from logitkit.data.files.writing import holds_text, write_delimited, write_tables
-        from logitkit.errors import OptionError
-        from logitkit.model.batches import scored_parts
-        from logitkit.model.model import Model
-        from logitkit.model.storage import load
-
         check_outputs([output], [model, *local_files(path, reading)])
         fitted, with_input = load(model), bool(output) or not json
         settings: dict[str, Any] = {
@@ -97,19 +98,15 @@ def predict(
 
 
 def _output(
-    dataset: "Dataset",
-    scores: "Scores",
+    dataset: Dataset,
+    scores: Scores,
     is_whole: bool,
-    model: "Model",
+    model: Model,
     with_input: bool,
     interval: Any,
     n_reasons: Any,
     as_text: Any,
 ) -> tuple[Any, dict[str, int]]:
-    from logitkit.model.prediction import probabilities
-    from logitkit.postestimation.explanation import reasons
-    from logitkit.postestimation.intervals import with_limits
-
     added = _probability_columns(model.outcome, shares := probabilities(model, scores))
     added |= {} if interval is None else with_limits(model, scores, interval)
     added |= reasons(model, scores, n_reasons) if n_reasons else {}
@@ -120,12 +117,8 @@ def _output(
 
 
 def _output_by_group(
-    fits: "GroupFits", path: str, offset: str | None, unseen: str, options: Any, with_input: bool, as_text: bool
+    fits: GroupFits, path: str, offset: str | None, unseen: str, options: Any, with_input: bool, as_text: bool
 ) -> tuple[Any, dict[str, int]]:
-    from logitkit.data.dataset import Roles
-    from logitkit.data.opening import Request, open_data
-    from logitkit.model.group_scoring import group_probabilities
-
     dataset = open_data(path, Request(options, Roles(offset=offset), verbatim=True))
     shares, problems = group_probabilities(fits, dataset, unseen)
     notes = _notes(len(shares), problems)
@@ -134,10 +127,7 @@ def _output_by_group(
     return with_columns(dataset if with_input else None, added, as_text), counts
 
 
-def _probability_columns(outcome: "Outcome", shares: Any) -> dict[str, Any]:
-    import numpy as np
-    import pyarrow as pa
-
+def _probability_columns(outcome: Outcome, shares: Any) -> dict[str, Any]:
     if not outcome.has_classes:
         return {"probability": shares}
     likeliest = pa.array(outcome.values).take(pa.array(shares.argmax(axis=1), mask=np.isnan(shares[:, 0])))
@@ -145,7 +135,7 @@ def _probability_columns(outcome: "Outcome", shares: Any) -> dict[str, Any]:
     return {"prediction": likeliest, "probability": shares.max(axis=1)} | by_class
 
 
-def _notes(n_rows: int, problems: "list[Problem]") -> list[str | None]:
+def _notes(n_rows: int, problems: list[Problem]) -> list[str | None]:
     notes: list[str | None] = [None] * n_rows
     for problem in problems:
         for row, note in zip(problem.rows.tolist(), problem.notes()):

@@ -1,15 +1,17 @@
 """Results as text, as JSON, and as columns beside the input's."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pyarrow as pa
+lazy from msgspec.structs import asdict
 
 from logitkit.errors import warn
 from logitkit.text import aligned, number, spreadsheet_text
-
-if TYPE_CHECKING:
-    from logitkit.data.dataset import Dataset
-    from logitkit.model.model import Model
-    from logitkit.model.records import Step
+lazy from logitkit.data.dataset import Dataset
+lazy from logitkit.data.files.writing import holds_text, write_tables
+lazy from logitkit.model.model import Model
+lazy from logitkit.model.records import Step
 
 
 def as_text(result: Any) -> str:
@@ -38,10 +40,8 @@ def as_data(result: Any) -> Any:
     return result.to_dict() if hasattr(result, "to_dict") else result
 
 
-def with_columns(dataset: "Dataset | None", added: dict[str, Any], as_text: bool) -> Any:
+def with_columns(dataset: Dataset | None, added: dict[str, Any], as_text: bool) -> Any:
     """The input's cells stay as they are. With `as_text`, the added ones are made safe for a spreadsheet."""
-    import pyarrow as pa
-
     names: list[str] = []
     columns = []
     if dataset and dataset.table:
@@ -71,7 +71,7 @@ def evaluation_as_text(results: dict[str, Any]) -> str:
     return "\n\n".join(map(as_text, [{name: results[name] for name in results if name not in tables}, *shown]))
 
 
-def steps_as_text(steps: "list[Step]") -> str:
+def steps_as_text(steps: list[Step]) -> str:
     lines = [
         [f"{own.action} {own.term}", str(own.df or ""), "" if own.p is None else number(own.p, 2)]
         + [f"{value:.2f}" for value in (own.deviance, own.aic, own.bic)]
@@ -81,16 +81,12 @@ def steps_as_text(steps: "list[Step]") -> str:
 
 
 def write_columns(columns: dict[str, Any], path: Path) -> None:
-    from logitkit.data.files.writing import holds_text, write_tables
-
     is_text = holds_text(path)
     named = {spreadsheet_text(name) if is_text else name: own for name, own in columns.items()}
     write_tables(iter([with_columns(None, named, is_text)]), path)
 
 
-def model_as_json(model: "Model") -> dict[str, Any]:
-    from msgspec.structs import asdict
-
+def model_as_json(model: Model) -> dict[str, Any]:
     if model.outcome.is_multinomial:
         views = {str(key): _by_name(view) for key, view in model.class_views().items()}
         tables = {
@@ -129,7 +125,7 @@ def model_as_json(model: "Model") -> dict[str, Any]:
     }
 
 
-def _by_name(model: "Model") -> dict[str, Any]:
+def _by_name(model: Model) -> dict[str, Any]:
     columns: dict[str, Any] = {"coef": model.estimates, "se": None, "pvalues": None}
     if not isinstance(model.errors, str):
         columns |= {"se": model.errors.se, "pvalues": model.all_pvalues(), **model.limits(0.95)}

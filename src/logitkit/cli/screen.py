@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+lazy from numpy.lib.format import open_memmap
 
 from logitkit.errors import DataError
 from logitkit.text import aligned, number
@@ -89,8 +90,6 @@ def screen(
 
 
 def _mapped(path: Path) -> Any:
-    from numpy.lib.format import open_memmap
-
     try:
         return open_memmap(path.expanduser(), "r")
     except (OSError, ValueError) as error:

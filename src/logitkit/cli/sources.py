@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
+lazy import tempfile
 
 from logitkit.errors import DataError
-
-if TYPE_CHECKING:
-    from logitkit.data.opening import Request
+lazy from logitkit.data.files.finding import find_files
+lazy from logitkit.data.opening import Request
 
 
 @contextmanager
@@ -20,8 +20,6 @@ def as_file(data: str) -> Iterator[str]:
     if data != "-" and not Path(data).is_fifo():
         yield data
         return
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="logitkit-") as folder:
         path = Path(folder, "input")
         try:
@@ -48,8 +46,6 @@ def _stream(data: str) -> Iterator[BinaryIO]:
 
 def local_files(data: str | None, reading: dict[str, Any]) -> list[Path]:
     """Those that an output must not overwrite. A cluster's files need not be here."""
-    from logitkit.data.files.finding import find_files
-
     try:
         return [] if data is None else find_files(data)
     except DataError:
@@ -58,7 +54,7 @@ def local_files(data: str | None, reading: dict[str, Any]) -> list[Path]:
         raise
 
 
-def read_once(data: str, request: "Request") -> Any:
+def read_once(data: str, request: Request) -> Any:
     """The data for several uses: in memory if it fits, and otherwise still its path."""
     if request.options.scheduler:
         return data

@@ -1,19 +1,22 @@
 """`logitkit table`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from logitkit.errors import OptionError
+lazy from logitkit.data.tables.table import in_formula
+lazy from logitkit.design.encoder import TableEncoder
+lazy from logitkit.fitting.screening import screen
+lazy from logitkit.model.model import Model
+lazy from logitkit.model.storage import load_model
+lazy from logitkit.report.charts.papers import plot_forest
 
 from . import shared
 from .console import check_outputs, print_text, running
 from .settings import pairs
 from .sources import local_files
-
-if TYPE_CHECKING:
-    from logitkit.model.model import Model
 
 
 @shared.reading_files
@@ -45,8 +48,6 @@ def table(
     }
     with running():
         from logitkit.export.side_by_side import chosen_form, table
-        from logitkit.model.storage import load_model
-        from logitkit.report.charts.papers import plot_forest
 
         files = dict(map(_heading_and_file, models))
         if len(files) < len(models) or (crude and "Crude" in files) or (to == "docx" and not output):
@@ -68,12 +69,8 @@ def _heading_and_file(text: str) -> tuple[str, str]:
     return (heading, file) if sign and not Path(text).exists() else (Path(text).stem, text)
 
 
-def _alone(model: "Model", data: str, reading: dict[str, Any]) -> Any:
+def _alone(model: Model, data: str, reading: dict[str, Any]) -> Any:
     """With the model's own target, weights, errors and reference levels."""
-    from logitkit.data.tables.table import in_formula
-    from logitkit.design.encoder import TableEncoder
-    from logitkit.fitting.screening import screen
-
     encoder, outcome, roles = model.encoder, model.outcome, dict[str, Any](model.roles)
     if not isinstance(encoder, TableEncoder) or not outcome.expression or None in roles.values():
         raise OptionError("--crude needs a model whose target, and any weights or clusters, were columns of a table.")

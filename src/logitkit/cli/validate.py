@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+lazy from logitkit.model.storage import load_model
+
 from . import shared
 from .console import print_json, print_text, running
 from .results import as_data, as_text
@@ -24,8 +26,6 @@ def validate(
     `logitkit validate model.json loans.csv`
     """
     with running(), as_file(data) as path:
-        from logitkit.model.storage import load_model
-
         result = load_model(model).validate(path, resamples=resamples, seed=seed, **reading)
     if json:
         print_json(as_data(result))

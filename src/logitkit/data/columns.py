@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from logitkit.arrays import Array, on_host, take_rows
 
@@ -19,17 +20,17 @@ class Columns(NamedTuple):
         parts = [part for part in (self.dense, self.sparse) if part is not None]
         return parts[0].shape[0], sum(part.shape[1] for part in parts)
 
-    def on_host(self) -> "Columns":
+    def on_host(self) -> Columns:
         return self._replace(dense=on_host(self.dense))
 
-    def take(self, rows: Array) -> "Columns":
+    def take(self, rows: Array) -> Columns:
         dense, sparse = (None if part is None else take_rows(part, rows) for part in (self.dense, self.sparse))
         return Columns(dense, sparse, self.positions)
 
     def by_column(self) -> Array:
         """One dense array of shape (columns, rows), in the model's order. It may share our memory."""
         if self.sparse is None:
-            return np.ascontiguousarray(np.transpose(self.dense), float)  # type: ignore[arg-type]
+            return np.ascontiguousarray(np.transpose(self.dense), float)  # type: ignore[type-var]
         result, n_dense = np.zeros(self.shape[::-1]), self.shape[1] - self.sparse.shape[1]
         places, entries = np.arange(len(result)) if self.positions is None else self.positions, self.sparse.tocoo()
         if self.dense is not None:
@@ -37,7 +38,7 @@ class Columns(NamedTuple):
         np.add.at(result, (places[n_dense + entries.col], entries.row), entries.data)
         return result
 
-    def subset(self, chosen: list[int]) -> "Columns":
+    def subset(self, chosen: list[int]) -> Columns:
         """Of a matrix, which is all dense or all sparse."""
         return Columns(*(None if part is None else on_host(part)[:, chosen] for part in self[:2]))
 
@@ -53,8 +54,6 @@ class Columns(NamedTuple):
 
 def compressed(entries: list[tuple[Array, Array | None]], n_columns: int) -> Any:
     """A CSR matrix. Each entry has a column for every row, negative for none, and its numbers, or `None` for ones."""
-    from scipy.sparse import csr_array
-
     n_rows, has_numbers = len(entries[0][0]), any(numbers is not None for _, numbers in entries)
     row_starts = np.zeros(n_rows + 1, np.int32 if n_rows * len(entries) < 2**31 else np.int64)
     np.cumsum(sum((codes >= 0 for codes, _ in entries), np.zeros(n_rows, np.int32)), out=row_starts[1:])

@@ -11,6 +11,7 @@ from logitkit.errors import OptionError
 from . import checks
 from .columns import Columns
 from .tables.column_type import Evidence, Survey, UnsettledTypeError
+lazy from .tables.subset import Subset
 
 if TYPE_CHECKING:
     from .tables.table import Table
@@ -36,7 +37,7 @@ class Roles(NamedTuple):
     #: The matched sets of a conditional model.
     strata: Any = None
 
-    def in_two_ways(self) -> "Roles":
+    def in_two_ways(self) -> Roles:
         """Take apart a `cluster` that is a list of names or of arrays."""
         ways = self.cluster
         if (
@@ -73,7 +74,7 @@ SURVEY_ROLES = {"survey_strata", "domain"}
 class Dataset(NamedTuple):
     """A table, or a matrix. A LIBSVM file gives a matrix with its own indices as columns, and `labels`."""
 
-    table: "Table | None" = None
+    table: Table | None = None
     columns: Columns = Columns(None, None)
     labels: Array | None = None
     #: How a person finds a row of the matrix.
@@ -89,20 +90,18 @@ class Dataset(NamedTuple):
     def where(self) -> checks.Locate:
         return self.table.where if self.table else self.locate
 
-    def with_roles(self, **changed: Any) -> "Dataset":
+    def with_roles(self, **changed: Any) -> Dataset:
         return self._replace(roles=self.roles._replace(**changed))
 
-    def take(self, rows: Array) -> "Dataset":
+    def take(self, rows: Array) -> Dataset:
         """No role may be an array."""
         if self.table:
-            from .tables.subset import Subset
-
             return self._replace(table=Subset(self.table, rows))
         labels = None if self.labels is None else self.labels[rows]
         return Dataset(None, self.columns.take(rows), labels, roles=self.roles)
 
 
-def with_settled_types(
+def with_settled_types[Result](
     datasets: Parts[Dataset], names: Collection[str], work: Callable[[Parts[Dataset]], Result]
 ) -> Result:
     """Do the work on parts in which each of the named columns has the type that it has in the whole data."""

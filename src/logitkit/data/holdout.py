@@ -30,7 +30,7 @@ class Holdout(NamedTuple):
     seed: int
     is_test: bool
     #: Names a table's target. If that is a column, each of its values is split in the same proportion.
-    target: Callable[["Table"], str]
+    target: Callable[[Table], str]
 
     def side(self, datasets: Parts[Dataset]) -> Parts[Dataset]:
         by_part, totals = list(datasets.each(self._class_sizes)), Counter[str]()

@@ -188,7 +188,7 @@ class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_fie
             node.learnt for factor in self.factors.values() for node in factor.expression.walk()
         )
 
-    def with_only(self, terms: list[Term]) -> "TableEncoder":
+    def with_only(self, terms: list[Term]) -> TableEncoder:
         """With these terms, and only the factors and variables that they use."""
         factors = {name: self.factors[name] for term in terms for name in term.factors}
         used = {name for factor in factors.values() for name in factor.expression.variables}

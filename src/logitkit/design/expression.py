@@ -17,13 +17,13 @@ class Expression(Struct, frozen=True, omit_defaults=True):
     """`column`, `missing` and `constant` carry a `value`. Other operations have arguments."""
 
     operation: str
-    arguments: list["Expression"] = []
+    arguments: list[Expression] = []
     value: int | float | str | None = None
     #: What the formula sets, such as a degree, and what was learnt from the training rows, such as knots.
     settings: dict[str, Any] = {}
     learnt: list[float] = []
 
-    def walk(self) -> Iterator["Expression"]:
+    def walk(self) -> Iterator[Expression]:
         yield self
         for argument in self.arguments:
             yield from argument.walk()

@@ -30,11 +30,11 @@ class Frame:
         values = self.values[name]
         return values.codes < 0 if isinstance(values, Categories) else np.isnan(values)
 
-    def take(self, rows: Array) -> "Frame":
+    def take(self, rows: Array) -> Frame:
         values = {name: column.take(rows) for name, column in self.values.items()}
         return Frame(rows.size, values, {name: mask[rows] for name, mask in self.filled.items()})
 
-    def with_variable(self, name: str, values: Array | Categories) -> "Frame":
+    def with_variable(self, name: str, values: Array | Categories) -> Frame:
         """Counterfactual rows, in which it has these values and is never missing. Their number may differ from ours."""
         n_rows = len(values.codes if isinstance(values, Categories) else values)
         return Frame(n_rows, self.values | {name: values}, self.filled | {name: np.zeros(n_rows, bool)})

@@ -2,21 +2,19 @@
 
 import re
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.data.tables.categories import as_level_of
-
-if TYPE_CHECKING:
-    from logitkit.data.tables.table import Table
+lazy from logitkit.data.tables.table import Table
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def hashes(table: "Table", name: str) -> Array:
+def hashes(table: Table, name: str) -> Array:
     """Each cell's CRC-32, or NaN where it is missing. The number 7, `7` and `7.0` are the same cell."""
     cells = table.categories(name, known=[""])
     levels = cells.levels

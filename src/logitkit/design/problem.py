@@ -16,6 +16,7 @@ from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
 from logitkit.engine.source.memory import MemorySource
 from logitkit.threads import Workers
+lazy from logitkit.engine.source.parted import PartedSource
 
 from .rows import Rows
 from .training import Training
@@ -63,7 +64,6 @@ def _parted(
     training: Training, family: Family, weighting: _Weighting, centered: bool, workers: Workers
 ) -> tuple[Source, Array, Array, Array | None]:
     from logitkit.engine.matrix.column_layout import ColumnLayout, ColumnSummary
-    from logitkit.engine.source.parted import PartedSource
 
     summary, sizes, positions = training.rows.fold(
         lambda part: (ColumnSummary.of(*part.columns[:2], part.weights), [part.labels.size], part.columns.positions),
@@ -78,5 +78,5 @@ def _parted(
     return source, column_layout.order, column_layout.center, positions
 
 
-def _placed_block(rows: Rows, first_row: int, column_layout: "ColumnLayout", weighting: _Weighting) -> Block:
+def _placed_block(rows: Rows, first_row: int, column_layout: ColumnLayout, weighting: _Weighting) -> Block:
     return replace(block_of(rows, column_layout.matrix(*rows.columns[:2]), weighting), first_row=first_row)

@@ -73,7 +73,7 @@ class Rows(NamedTuple):
     def weights(self) -> Array | None:
         return weights_with_trials(self.values)
 
-    def with_categories(self, changed: dict[Any, Categories]) -> "Rows":
+    def with_categories(self, changed: dict[Any, Categories]) -> Rows:
         values = {name: changed.get(name, own) for name, own in self.frame.values.items()}
         frame = Frame(self.n_rows, values, dict(self.frame.filled))
         return self._replace(
@@ -83,17 +83,17 @@ class Rows(NamedTuple):
             second_clusters=changed.get(SECOND_CLUSTER, self.second_clusters),
         )
 
-    def encoded(self, columns: Columns, labels: Array, keeps_frame: bool = False) -> "Rows":
+    def encoded(self, columns: Columns, labels: Array, keeps_frame: bool = False) -> Rows:
         """With only what the engine needs, unless other terms or rows will be chosen from them."""
         if keeps_frame:
             return self._replace(values=self.all_values, columns=columns, labels=labels)
         return Rows(Frame(self.n_rows, {}), None, self.all_values, None, self.where, None, columns, labels)
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> Rows:
         """Some of the rows, in order."""
         return self if rows.size == self.n_rows else self.picked(rows)
 
-    def picked(self, rows: Array) -> "Rows":
+    def picked(self, rows: Array) -> Rows:
         """Any rows, any number of times."""
         classes, clusters, strata = (own and own.take(rows) for own in (self.classes, self.clusters, self.strata))
         values, where = {role: own[rows] for role, own in self.values.items()}, self.where

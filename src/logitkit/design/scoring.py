@@ -2,20 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.data.tables.categories import Categories, as_level_of, folded, with_labels
 from logitkit.errors import DataError, counted, warn
+lazy from logitkit.data.tables.table import Table
 
 from .encoder import TableEncoder, Variable
 from .frame import Frame
 from .hashing import hashes
-
-if TYPE_CHECKING:
-    from logitkit.data.tables.table import Table
 
 UNSEEN = "has the unseen level"
 UNDETERMINED = "has a value whose effect, beside the row's other values, the training rows do not determine"
@@ -52,7 +50,7 @@ class UnscoredRows:
         for own in problems:
             self._notes.setdefault((own.column, own.cause), Counter()).update(own.notes())
 
-    def __add__(self, other: "UnscoredRows") -> "UnscoredRows":
+    def __add__(self, other: UnscoredRows) -> UnscoredRows:
         total = UnscoredRows(self.n_rows + other.n_rows, [], self.cautions + other.cautions)
         total.n_affected = self.n_affected + other.n_affected
         for key in self._notes | other._notes:
@@ -81,7 +79,7 @@ class UnscoredRows:
         return "; ".join(causes) + "; ..." * (len(self._notes) > 8)
 
 
-def read_frame(encoder: TableEncoder, table: "Table") -> Frame:
+def read_frame(encoder: TableEncoder, table: Table) -> Frame:
     """The model's variables, read as they were in training, with its rules for missing values applied."""
     numbers = [variable.name for variable in encoder.variables if variable.levels is None and not variable.hashed]
     table.prepare(numbers)
@@ -93,7 +91,7 @@ def read_frame(encoder: TableEncoder, table: "Table") -> Frame:
     return frame
 
 
-def require_units(table: "Table", trained: Mapping[str, str], names: Iterable[str]) -> None:
+def require_units(table: Table, trained: Mapping[str, str], names: Iterable[str]) -> None:
     """Check the columns that were read as numbers. Only a currency sign may be left out, since 12% is also 0.12."""
     for name in names if trained or table.units else ():
         then, now = trained.get(name, ""), table.units.get(name, "")
@@ -103,7 +101,7 @@ def require_units(table: "Table", trained: Mapping[str, str], names: Iterable[st
             raise DataError(f"Column {name!r} had {was} in the fit, and has {has} here. Write them {example}.")
 
 
-def _read_variable(variable: Variable, table: "Table") -> Array | Categories:
+def _read_variable(variable: Variable, table: Table) -> Array | Categories:
     if variable.levels is None:
         return hashes(table, variable.name) if variable.hashed else table.numbers(variable.name)
     found, known = table.categories(variable.name, variable.levels), variable.positions

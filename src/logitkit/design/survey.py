@@ -32,7 +32,7 @@ class Design(NamedTuple):
     names: list[Any]
 
     @classmethod
-    def of(cls, parts: Parts[Rows]) -> "Design":
+    def of(cls, parts: Parts[Rows]) -> Design:
         names = parts.first(lambda rows: rows.second_clusters.levels if rows.second_clusters else ["all"]) or []
         if parts.first(lambda rows: rows.clusters is None):
             return cls(parts.fold(partial(_by_stratum, count=len(names))), names)

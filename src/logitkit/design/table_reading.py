@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     categorical: list[str]
 
     @classmethod
-    def of(cls, table: Table, roles: Roles, options: TableOptions) -> "Plan":
+    def of(cls, table: Table, roles: Roles, options: TableOptions) -> Plan:
         target = str(roles.target) if isinstance(roles.target, int) else roles.target
         if target is None:
             raise DataError(f"Name the target column, or give a formula. The columns are {listing(table.names, 12)}.")
@@ -87,7 +87,7 @@ class Schema(NamedTuple):
     type_cells: Callable[[str, list[Any]], list[Any]]
 
     @classmethod
-    def of(cls, table: Table, plan: Plan) -> "Schema":
+    def of(cls, table: Table, plan: Plan) -> Schema:
         kinds = variable_kinds(table, plan.formula.factors.values(), plan.categorical)
         declared = {name for name, kind in kinds.items() if kind == "category" and table.is_declared_category(name)}
         columns: dict[Any, str | None] = {TARGET: _column_name(plan.roles.target), **dict(zip(declared, declared))}
@@ -118,11 +118,11 @@ class ReadTable(NamedTuple):
         }
         return names | dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
 
-    def take(self, rows: Array) -> "ReadTable":
+    def take(self, rows: Array) -> ReadTable:
         """Of a whole table."""
         return self._replace(parts=self.parts.map(lambda own: own.take(rows)))
 
-    def with_term(self, name: str, values: Array) -> "ReadTable":
+    def with_term(self, name: str, values: Array) -> ReadTable:
         """A whole table with one more column of numbers, as a last term."""
         formula, rows = self.plan.formula, self.parts.whole
         formula = formula._replace(factors=formula.factors | {name: column(name)}, terms=[*formula.terms, (name,)])

@@ -20,7 +20,7 @@ class ClusterWeights:
     names: list[Any]
     totals: Array
 
-    def __add__(self, other: "ClusterWeights") -> "ClusterWeights":
+    def __add__(self, other: ClusterWeights) -> ClusterWeights:
         return ClusterWeights(self.names, self.totals + other.totals)
 
 
@@ -36,10 +36,10 @@ class Tally(NamedTuple):
     #: The summed weight of each of the target's values, or of "failure" and "success".
     counts: dict[Any, float]
     grouped_constants: tuple[float, float]
-    clusters: "ClusterWeights | None"
+    clusters: ClusterWeights | None
 
     @classmethod
-    def of(cls, rows: Rows) -> "Tally":
+    def of(cls, rows: Rows) -> Tally:
         classes, values, clusters = rows.classes, rows.values, rows.clusters
         weights = all_weights = values.get("weights")
         if classes is None:

@@ -80,7 +80,7 @@ class Strata(Struct, frozen=True):
     examples: list[Level]
 
     @classmethod
-    def of(cls, strata: Categories, labels: Array, ways: list[Categories | None]) -> "Strata":
+    def of(cls, strata: Categories, labels: Array, ways: list[Categories | None]) -> Strata:
         sizes, n_cases = strata.totals(), strata.totals(labels)
         idle = np.flatnonzero((sizes > 0) & ((n_cases == 0) | (n_cases == sizes)))
         if not (n_used := int(np.count_nonzero(sizes)) - idle.size):
@@ -173,7 +173,7 @@ class Training(NamedTuple):
         """Those with any weight."""
         return int(np.count_nonzero(self.tally.clusters.totals)) if self.tally.clusters else 0
 
-    def with_frames(self, frames: Parts[tuple[Frame, Array | None]]) -> "Training":
+    def with_frames(self, frames: Parts[tuple[Frame, Array | None]]) -> Training:
         """The variables are held on to only if a number is in a product."""
         if not isinstance(encoder := self.encoder, TableEncoder):
             return self
@@ -185,7 +185,7 @@ class Training(NamedTuple):
         names = self.encoder.column_names()
         return self.rows.first(lambda rows: checks.not_finite_error(rows.columns, names, rows.where))
 
-    def with_unit_mean_weights(self) -> "Training":
+    def with_unit_mean_weights(self) -> Training:
         """Sampling weights have no scale of their own, so they are made to count the rows."""
         if "weights" not in self.roles:
             return self

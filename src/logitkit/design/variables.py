@@ -1,26 +1,22 @@
 """Read a formula's variables and target from a table, each in the form that the formula and the column call for."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from logitkit.errors import DataError
+lazy from logitkit.data.tables.table import Table, in_formula
 
 from .expression import Expression
 from .frame import Frame, text_comparison
 from .hashing import hashes
-
-if TYPE_CHECKING:
-    from logitkit.data.tables.table import Table
 
 #: A "plain number" is one because its column is, and a "number" because the formula computes with it.
 Kind = Literal["plain number", "number", "category", "hashed"]
 
 
 def variable_kinds(
-    table: "Table", expressions: Collection[Expression], categorical: Collection[str] = ()
+    table: Table, expressions: Collection[Expression], categorical: Collection[str] = ()
 ) -> dict[str, Kind]:
-    from logitkit.data.tables.table import in_formula
-
     uses: dict[str, set[str]] = {name: set() for expression in expressions for name in expression.variables}
     for expression in expressions:
         if expression.operation == "column":
@@ -51,7 +47,7 @@ def variable_kinds(
     return kinds
 
 
-def read_variables(table: "Table", kinds: Mapping[str, Kind], as_written: bool = False) -> Frame:
+def read_variables(table: Table, kinds: Mapping[str, Kind], as_written: bool = False) -> Frame:
     """With `as_written`, the cells of a text file's categories stay text, since their type depends on all parts."""
     read: dict[Kind, Callable[[str], Any]] = {
         "plain number": table.numbers,

@@ -56,7 +56,7 @@ class Section(Struct):
         text = " \N{MULTIPLICATION SIGN} ".join(map(str, map(labels.get, self.names, self.labels)))
         return ": ".join(filter(None, [self.key[0], text])) + (f", per {self.unit:,.10g}" if self.unit != 1 else "")
 
-    def per(self, units: Mapping[str, float]) -> "Section":
+    def per(self, units: Mapping[str, float]) -> Section:
         if (unit := units.get(self.key[1])) is None or not self.is_number:
             return self
         entry = structs.replace(self.entries[0], figures=tuple(unit * own for own in self.entries[0].figures))

@@ -1,7 +1,5 @@
 """From the engine's estimate to the model, in the user's columns."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from msgspec import structs
 
@@ -17,15 +15,13 @@ from logitkit.model.model import Model
 from logitkit.model.records import Estimability, Findings, Goodness, Method, Run, StandardErrors, Validation
 
 from .estimability import estimability_of
-
-if TYPE_CHECKING:
-    from .penalized import Fits
+lazy from .penalized import Fits
 
 
 def model_of(
     found: Estimate,
     objective: Objective,
-    fits: "Fits",
+    fits: Fits,
     errors: StandardErrors | str,
     findings: Findings,
     *,
@@ -72,7 +68,7 @@ def _means(objective: Objective, training: Training) -> Array:
     return means[layout.n_outputs :: layout.n_outputs][: training.encoder.n_columns]
 
 
-def _goodness(found: Estimate, objective: Objective, fits: "Fits", rank: int) -> Goodness:
+def _goodness(found: Estimate, objective: Objective, fits: Fits, rank: int) -> Goodness:
     training, options, theta = fits.training, fits.options, found.result.theta
     # The solver's last loss is a forecast, which is exact to rounding only after a short last step.
     is_exact = (options.tol <= 1e-9 and not options.firth) or options.solver != "auto"

@@ -6,6 +6,8 @@ from logitkit.arrays import Array
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.terms import Terms
 from logitkit.model.records import Directions, Estimability
+lazy from logitkit.inference.estimability import aliased_directions, for_user, separating_directions
+lazy from logitkit.inference.prior import Prior
 
 _ALL_DETERMINED = Estimability()
 
@@ -14,8 +16,6 @@ def estimability_of(found: Estimate, terms: Terms, at_limit: bool = True) -> Est
     """`at_limit` is false for an estimate that stays finite under separation."""
     if not (found.dependence or found.separation):
         return _ALL_DETERMINED
-    from logitkit.inference.estimability import aliased_directions, for_user, separating_directions
-
     whole, n_outputs = found.whole, found.whole.n_outputs
     aliased = separating = reference_free = None
     if dependence := found.dependence:
@@ -39,8 +39,6 @@ def _recorded(directions: Any, pivots: Array) -> Directions | None:
 
 
 def _reference_free(found: Estimate, terms: Terms) -> Array:
-    from logitkit.inference.prior import Prior
-
     assert found.dependence is not None
     if not found.dependence.is_whole_term.all():
         found = found.moved_to(Prior(found, terms).best(found.result.theta))

@@ -14,6 +14,9 @@ from logitkit.errors import DataError, SeparationError, SeparationWarning, count
 from logitkit.inference.estimate import Estimate
 from logitkit.model.records import Findings
 from logitkit.model.separation import Remedy
+lazy from logitkit.inference.robust import count_observations
+
+lazy from .causes import causes_of_separation
 
 
 def is_too_wide(training: Training, n_copies: int = 0) -> bool:
@@ -53,10 +56,6 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
         findings = structs.replace(findings, redundant=named(dependence.redundant), repeated=repeated)
     if not found.separation:
         return findings
-    from logitkit.inference.robust import count_observations
-
-    from .causes import causes_of_separation
-
     separated = named(found.unbounded[found.unbounded >= objective.layout.n_leading] // n_outputs)
     causes, opposed = causes_of_separation(found, training, user_names, remedy), []
     if on_separation == "raise":

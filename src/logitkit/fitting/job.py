@@ -41,7 +41,7 @@ class TableJob(NamedTuple):
         formula: Any,
         keywords: dict[str, Any],
         also: Callable[[Table], Sequence[str]] | None = None,
-    ) -> "TableJob":
+    ) -> TableJob:
         """`name` is the function's. Of a file, it reads the columns that `also` names, with those of the formula."""
 
         def refuse_parts() -> None:
@@ -68,7 +68,7 @@ class TableJob(NamedTuple):
     def training(self, read: ReadTable) -> Training:
         return self.options.settled_for(table_training(read, self.target, self.shaping))[0]
 
-    def with_event_of(self, training: Training) -> "TableJob":
+    def with_event_of(self, training: Training) -> TableJob:
         """For fits to some of the rows, which must model the same thing."""
         outcome = training.outcome
         chosen = {"multinomial": True} if outcome.is_multinomial else {"event": outcome.event}

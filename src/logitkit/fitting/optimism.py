@@ -5,10 +5,11 @@ Each resample repeats the whole fit. Its optimism is its performance on itself, 
 
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from msgspec import structs
+lazy import pandas as pd
 
 from logitkit import progress
 from logitkit.arrays import EMPTY, Array
@@ -37,17 +38,12 @@ from .resampling import Population
 from .routes import fit_training
 from .selection import fit_by_search, without_penalty
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MEASURES = "auc", "brier", "calibration_slope"
 #: A thread takes resamples of so many rows at a time, whose scores then stay in the cache.
 _CHUNK_ROWS = 1 << 15
 
 
-def validate(model: Fitted, data: Any, y: Any, resamples: int, seed: int, given: dict[str, Any]) -> "pd.DataFrame":
-    import pandas as pd
-
+def validate(model: Fitted, data: Any, y: Any, resamples: int, seed: int, given: dict[str, Any]) -> pd.DataFrame:
     require_count("resamples", resamples or 0)
     require_count("seed", seed or 0, least=0)
     if model.weight_type is None and "weights" in model.roles:

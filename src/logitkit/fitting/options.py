@@ -144,7 +144,7 @@ class Options:
                 "The bias follows the number of rows a level, so bias_correction needs frequency weights."
             )
 
-    def settled_for(self, training: Training) -> tuple[Training, "Options"]:
+    def settled_for(self, training: Training) -> tuple[Training, Options]:
         """Settle what the weights mean, and refuse what these rows cannot be fitted with."""
         training.outcome.family.require(*self.features(), *["an offset"] * ("offset" in training.roles))
         if training.absorbed:

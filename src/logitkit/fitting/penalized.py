@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import structs
+lazy from scipy.sparse import csr_array
 
 from logitkit import progress
 from logitkit.arrays import Array
@@ -22,6 +23,7 @@ from logitkit.inference.penalty_path import PenaltyPath
 from logitkit.model.coefficient_path import Path
 from logitkit.model.model import Model
 from logitkit.model.records import Validation
+lazy from logitkit.inference.bounded import with_open_dependence
 
 from .assembly import model_of
 from .findings import describe_findings
@@ -64,8 +66,6 @@ class Fits:
         return model_of(found, objective, self, errors, findings, validation=validation)
 
     def _with_open_dependence(self, found: Estimate) -> Estimate:
-        from logitkit.inference.bounded import with_open_dependence
-
         whole = found.whole
         shape = self.plan.shape(whole, 1.0, self.options.is_penalized)
         assert shape.bounds is not None
@@ -79,8 +79,6 @@ class Fits:
 
     def path(self, objective: Objective, alphas: list[float], keep: int | None = None) -> tuple[Path, Estimate]:
         """The path, and the estimate at the position `keep`, or else at its end."""
-        from scipy.sparse import csr_array
-
         places, values, losses, size = [], [], [], objective.size - objective.layout.n_auxiliary
         for position, found in enumerate(self.along(objective, alphas)):
             progress.report("Following the path", position / len(alphas))

@@ -209,6 +209,6 @@ def _as_bounds(value: Any) -> tuple[float, float]:
         limits = -np.inf if lower is None else float(lower), np.inf if upper is None else float(upper)
         if limits[0] <= limits[1] and limits[0] < np.inf and limits[1] > -np.inf:
             return limits
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         pass
     raise OptionError(f"Bounds must be 'positive', 'negative', or (lower, upper) with None for none, not {value!r}.")

@@ -19,6 +19,10 @@ from logitkit.engine.families.base import Family
 from logitkit.engine.source.parts import Parts
 from logitkit.errors import DataError, OptionError, suggestion
 from logitkit.model.records import UNSTATED_WEIGHTS
+lazy from logitkit.data.tables.table import Table
+lazy from logitkit.design.formula import has_absorbed, has_strata
+lazy from logitkit.design.table_reading import columns_to_fit, read_table
+lazy from logitkit.design.table_training import table_training
 
 from .memory import within_memory
 from .options import Options, choose
@@ -76,8 +80,6 @@ def sort_keywords(
     if roles.second_cluster is not None and options.alpha == "cv":
         raise OptionError("Folds keep one kind of cluster together, so with alpha='cv', give cluster one column.")
     if hasattr(getattr(target, "dtype", None), "categories") and not is_on_dask(target):
-        from logitkit.data.tables.table import Table
-
         about_target = about_target._replace(order=Table.of({"y": target}).declared_order("y"))
     select = partial(_columns_to_fit, roles=roles, options=shaping)
     family = requested_family(target, about_target.ordinal)
@@ -89,28 +91,20 @@ def sort_keywords(
         "alpha='cv'": options.alpha == "cv" and not is_path,
     }
     family.require(*options.features(), *roles.given(), *filter(asked.get, asked))
-    if isinstance(target, str) and re.search("[|\N{FULLWIDTH VERTICAL LINE}]", target):
-        from logitkit.design.formula import has_absorbed
-
-        if has_absorbed(target):
-            options.check_for_absorbed(family == family_of("binomial") and not about_target.multinomial, is_path)
+    if isinstance(target, str) and re.search("[|\N{FULLWIDTH VERTICAL LINE}]", target) and has_absorbed(target):
+        options.check_for_absorbed(family == family_of("binomial") and not about_target.multinomial, is_path)
     check = partial(_check_for_parts, options, family)
     return Request(reading, roles, select, threads=options.threads, check=check), options, about_target, shaping
 
 
 def requested_family(target: Any, ordinal: bool) -> Family:
     """As far as it is known before the target has been read."""
-    if isinstance(target, str) and "strata" in target:
-        from logitkit.design.formula import has_strata
-
-        if has_strata(target):
-            return family_of("conditional")
+    if isinstance(target, str) and "strata" in target and has_strata(target):
+        return family_of("conditional")
     return family_of("ordinal" if ordinal else "binomial")
 
 
 def _check_survey(options: Options, roles: Roles, target: Any) -> None:
-    from logitkit.design.formula import has_absorbed, has_strata
-
     refused = {
         "weights that are not of weight_type='sampling'": roles.weights is not None
         and options.weight_type != "sampling",
@@ -130,8 +124,6 @@ def _check_for_parts(options: Options, family: Family) -> None:
 
 
 def _columns_to_fit(table: Any, roles: Roles, options: TableOptions) -> list[str]:
-    from logitkit.design.table_reading import columns_to_fit
-
     return columns_to_fit(table, roles, options)
 
 
@@ -173,9 +165,6 @@ def _training(
     held: ExitStack,
 ) -> Training:
     if is_table:
-        from logitkit.design.table_reading import read_table
-        from logitkit.design.table_training import table_training
-
         read = read_table(datasets, shaping)
         return table_training(read, target, shaping, partial(within_memory, request=request, held=held))
     target, reference = target.with_reference("y", shaping.reference)

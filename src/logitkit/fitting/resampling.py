@@ -30,7 +30,7 @@ class Population(NamedTuple):
     seed: int
 
     @classmethod
-    def of(cls, training: Training, scores: Array, seed: int, needs_single_rows: bool) -> "Population":
+    def of(cls, training: Training, scores: Array, seed: int, needs_single_rows: bool) -> Population:
         """Folds need each observation in a row of its own, to keep its copies together and apart from the others."""
         rows, order = training.rows.whole, np.arange(len(scores))
         values, labels, copies = dict(rows.values), rows.labels, np.ones(len(scores))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,15 +19,17 @@ from logitkit.inference.estimate import Estimate, estimate
 from logitkit.model.model import Model
 from logitkit.text import printable
 from logitkit.threads import Workers, find_blas
+lazy from logitkit.inference.firth import firth_estimate
+lazy from logitkit.inference.prior import Prior
+lazy from logitkit.inference.separation import Separation
 
 from .assembly import model_of
 from .findings import describe_findings, describe_outlier, is_far_too_wide, is_too_wide, too_wide
 from .options import Options
 from .penalized import Fits
 from .uncertainty import standard_errors, why_no_errors
-
-if TYPE_CHECKING:
-    from logitkit.inference.separation import Separation
+lazy from .absorbed import fit_absorbed
+lazy from .descent import by_descent
 
 _SLOW_LEVELS = 1000
 
@@ -38,15 +39,11 @@ find_blas()  # Every fit needs it, so it belongs with the imports.
 def fit_training(training: Training, options: Options, start: Array | None = None) -> Model:
     """`start` holds the intercept and the coefficients for the exact solver to begin from."""
     if training.absorbed:
-        from .absorbed import fit_absorbed
-
         return fit_absorbed(training, options)
     _point_to_absorbing(training, options)
     fits = Fits(training, options)
     with open_objective(training, options) as objective:
         if options.solver != "auto":
-            from .descent import by_descent
-
             return by_descent(objective, fits)
         if options.alpha == "cv":
             return _by_cross_validation(objective, fits)
@@ -108,8 +105,6 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
     if bounds is not None and not _is_within(found, bounds, found.separation):
         return None
     if found.separation:
-        from logitkit.inference.prior import Prior
-
         if is_too_wide(training, len(found.dependence.copies) if found.dependence else 0):
             if bounds is not None:
                 return None
@@ -118,15 +113,13 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
         if bounds is not None and not _is_within(found, bounds, None):
             return None
     if options.firth:
-        from logitkit.inference.firth import firth_estimate
-
         found = firth_estimate(found, accuracy)
     findings = describe_findings(found, training, options.separation, "firth" if options.firth else "prior")
     found, errors = (found, why_none) if why_none else standard_errors(found, training, options)
     return model_of(found, objective, fits, errors, findings)
 
 
-def _is_within(found: Estimate, bounds: Array, separation: "Separation | None") -> bool:
+def _is_within(found: Estimate, bounds: Array, separation: Separation | None) -> bool:
     """Whether no bound holds the estimate back, or, given the `separation`, its run to infinity."""
     objective, values = found.whole, found.for_user(found.result.theta)
     ends = zip(bounds.T, (-np.inf, np.inf))

@@ -1,14 +1,13 @@
 """The result of a screen, with its false-discovery rates."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.special import chdtrc
 
 from logitkit.arrays import Array
 from logitkit.model import wald
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Line(NamedTuple):
@@ -29,10 +28,7 @@ class Line(NamedTuple):
     n_events: float = np.nan
 
 
-def as_table(names: list[str], figures: Array, lines: dict[int, list[Line]], is_robust: bool) -> "pd.DataFrame":
-    import pandas as pd
-    from scipy.special import chdtrc
-
+def as_table(names: list[str], figures: Array, lines: dict[int, list[Line]], is_robust: bool) -> pd.DataFrame:
     sizes = np.ones(len(names), np.intp)
     sizes[list(lines)] = [*map(len, lines.values())]
     coef, se, chisq, n_rows, n_events, n_observations = np.repeat(figures, sizes, axis=1)

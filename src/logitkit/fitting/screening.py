@@ -1,10 +1,12 @@
 """`screen`: add each of many candidates alone to one base model."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from msgspec import structs
+lazy import pandas as pd
+lazy from scipy.special import chdtri
 
 from logitkit import progress
 from logitkit.arrays import Array
@@ -34,16 +36,13 @@ from .routes import fit_training
 from .screen_table import Line, as_table
 from .uncertainty import why_no_errors
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 #: What the models call a matrix's column, whose own name may be that of a base variable.
 _COLUMN = "(candidate)"
 #: Where the coefficient, its error, the likelihood ratio, the events and the observations lie beside the rows.
 _FIGURES = np.array([0, 1, 2, 4, 5])[:, None]
 
 
-def screen(data: Any, formula: str, candidates: Any = None, **options: Any) -> "pd.DataFrame":
+def screen(data: Any, formula: str, candidates: Any = None, **options: Any) -> pd.DataFrame:
     """Add each candidate alone to a base model, on the rows that are complete for both.
 
     Args:
@@ -109,7 +108,7 @@ class _Screen:
         shaping = shaping._replace(categorical=[name for name in self.declared if name in used])
         return self.job._replace(dataset=self.job.dataset.with_roles(target=formula), shaping=shaping)
 
-    def run(self) -> "pd.DataFrame":
+    def run(self) -> pd.DataFrame:
         names = self.candidates.names
         figures = np.full((6, len(names)), np.nan)
         progress.report("Screening", 0)
@@ -245,8 +244,6 @@ class _Screen:
     def _test(self, model: Model, training: Training, base_terms: list[int], places: list[int]) -> tuple[float, int]:
         """Of the whole candidate. Robust errors have no likelihood, so there it is Wald's."""
         if self.is_robust:
-            from scipy.special import chdtri
-
             everything = model.coefficient_places(range(not model.intercept, len(model.estimates)))
             tested = np.setdiff1d(
                 model.coefficient_places(places), model.coefficient_places(model.positions(model.redundant))

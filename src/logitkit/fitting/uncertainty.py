@@ -17,6 +17,7 @@ from logitkit.inference.estimate import Estimate
 from logitkit.inference.robust import GROUPINGS, count_clusters, count_observations
 from logitkit.model.records import PROFILED_LEVEL, REPAIRED, Profiled, StandardErrors
 from logitkit.model.wald import critical_value, two_sided_p
+lazy from logitkit.inference.profile import Profile
 
 from .options import Options
 
@@ -140,8 +141,6 @@ def robust_plan(kind: str, training: Training, objective: Objective, rank: int, 
 
 def _profile_separated(found: Estimate, inverse: Inverse, training: Training) -> dict[str, Profiled]:
     """Intervals and tests for the separated columns, where Wald's fail."""
-    from logitkit.inference.profile import Profile
-
     n_outputs, classes = found.objective.n_outputs, training.outcome.values
     positions = np.sort(
         found.objective.layout.order[found.unbounded[found.unbounded >= found.objective.layout.n_leading]]

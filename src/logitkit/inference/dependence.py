@@ -29,14 +29,14 @@ class NullSpace(NamedTuple):
         """The coefficients with the same scores that are zero at the dropped columns."""
         return theta - self.directions @ theta[self.dropped]
 
-    def take(self, chosen: Array) -> "NullSpace":
+    def take(self, chosen: Array) -> NullSpace:
         return NullSpace(self.dropped[chosen], self.directions[:, chosen])
 
-    def among(self, positions: Array, size: int) -> "NullSpace":
+    def among(self, positions: Array, size: int) -> NullSpace:
         """As seen in a larger objective, where these coefficients have the given positions."""
         return NullSpace(positions[self.dropped], csc_array(unit_vectors(positions, size) @ self.directions))
 
-    def by_class(self, n_outputs: int) -> "NullSpace":
+    def by_class(self, n_outputs: int) -> NullSpace:
         """From directions by column, those of each class but the reference."""
         if n_outputs == 1:
             return self
@@ -65,7 +65,7 @@ class Dependence(NamedTuple):
             members.setdefault(original, [original]).append(copy)
         return list(members.values())
 
-    def among(self, columns: Array, count: int) -> "Dependence":
+    def among(self, columns: Array, count: int) -> Dependence:
         copies = {int(columns[copy]): int(columns[original]) for copy, original in self.copies.items()}
         return Dependence(self.null_space.among(columns, count), copies, self.is_whole_term)
 

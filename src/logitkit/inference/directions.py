@@ -4,6 +4,9 @@ from functools import partial
 
 import numpy as np
 from scipy.sparse import csc_array
+lazy from scipy.linalg import null_space
+lazy from scipy.optimize import linprog
+lazy from scipy.sparse import eye_array, hstack
 
 from logitkit.arrays import Array
 from logitkit.engine.objective.objective import Objective
@@ -44,8 +47,6 @@ def overlapping_rows(margins: Array) -> tuple[Array, Array]:
 
     A row cannot be separated exactly if it has a positive share in some vanishing sum of the rows.
     """
-    from scipy.linalg import null_space
-
     column_scale = np.array([np.median(np.abs(column[column != 0])) if column.any() else 1 for column in margins.T])
     margins = margins / column_scale
     margins /= np.maximum(np.abs(margins).max(axis=1, keepdims=True), 1e-300)
@@ -57,9 +58,6 @@ def overlapping_rows(margins: Array) -> tuple[Array, Array]:
 
 
 def _by_linear_programme(rows: csc_array) -> Array:
-    from scipy.optimize import linprog
-    from scipy.sparse import eye_array, hstack
-
     (count, size), shares = rows.shape, [(0, 1)] * rows.shape[0]
     bounds: list[tuple[float, float | None]] = [*shares, *[(0, None)] * count]
     solution = linprog(np.repeat([-1, 0], count), A_eq=hstack([rows.T, rows.T]), b_eq=np.zeros(size), bounds=bounds)

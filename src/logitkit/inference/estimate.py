@@ -12,6 +12,8 @@ from logitkit.engine.solvers.driver import Accuracy, Iterate, Status
 from logitkit.engine.solvers.minimize import converged, minimize
 
 from .terms import Terms
+lazy from .dependence import find_dependence
+lazy from .separation import find_separation
 
 if TYPE_CHECKING:
     from .dependence import Dependence
@@ -27,8 +29,8 @@ class Estimate:
     #: What was minimised. It lacks the separated rows, and holds the coefficients that the others do not determine.
     objective: Objective
     result: Iterate
-    dependence: "Dependence | None" = None
-    separation: "Separation | None" = None
+    dependence: Dependence | None = None
+    separation: Separation | None = None
 
     @property
     def whole(self) -> Objective:
@@ -59,7 +61,7 @@ class Estimate:
             infinite[group] = infinite[group[0]]
         return np.flatnonzero(infinite)
 
-    def moved_to(self, theta: Array) -> "Estimate":
+    def moved_to(self, theta: Array) -> Estimate:
         return replace(self, result=self.result._replace(theta=theta))
 
     def for_user(self, theta: Array) -> Array:
@@ -100,8 +102,6 @@ def _continued(earlier: Iterate, later: Iterate) -> Iterate:
 
 
 def _without_dependence(found: Estimate, accuracy: Accuracy, terms: Terms) -> Estimate:
-    from .dependence import find_dependence
-
     dependence = find_dependence(found.objective, terms)
     null_space = dependence.null_space.by_class(found.objective.n_outputs)
     if not null_space.dropped.size:
@@ -112,8 +112,6 @@ def _without_dependence(found: Estimate, accuracy: Accuracy, terms: Terms) -> Es
 
 
 def _settle_separation(found: Estimate, accuracy: Accuracy) -> Estimate:
-    from .separation import find_separation
-
     objective = replace(found.objective, is_independent=True)
     separation, start = find_separation(objective, found.result, accuracy)
     if separation is None:

@@ -34,7 +34,7 @@ class ScoreGroups:
         self.scores, self.labels, self.weights = scores, labels, weights
         self._keys, self._step = scores, 0.0
 
-    def merged(self) -> "ScoreGroups":
+    def merged(self) -> ScoreGroups:
         order = np.argsort(self._keys, kind="stable" if self._step else None)
         keys, step = self._keys[order], self._step
         while True:
@@ -51,7 +51,7 @@ class ScoreGroups:
         result._keys, result._step = keys[firsts], step
         return result
 
-    def __add__(self, other: "ScoreGroups") -> "ScoreGroups":
+    def __add__(self, other: ScoreGroups) -> ScoreGroups:
         *rows, keys = (
             np.concatenate([vars(self)[name], vars(other)[name]]) for name in ("scores", "labels", "weights", "_keys")
         )
@@ -68,7 +68,7 @@ class Ranking(NamedTuple):
     expected: Array
 
     @classmethod
-    def of(cls, scores: Array, labels: Array, weights: Array, as_probability: Callable[[Array], Array]) -> "Ranking":
+    def of(cls, scores: Array, labels: Array, weights: Array, as_probability: Callable[[Array], Array]) -> Ranking:
         is_event = labels == 1
         if (weights == 1).all() and np.count_nonzero(labels) == np.count_nonzero(is_event):
             # Sorting values is many times quicker than finding their order.

@@ -165,7 +165,7 @@ class _Posterior(Objective):
     @classmethod
     def of(
         cls, whole: Objective, rows: Objective | None, basis: Any, root: Any, shift: Array, n_constraints: int
-    ) -> tuple["_Posterior", Array]:
+    ) -> tuple[_Posterior, Array]:
         """Also the order that it takes the basis in: a large factor's levels come last, to be eliminated first."""
         basis, root, size = basis.tocsc(), root.tocsc(), basis.shape[1]
         n_core = basis.shape[0] - rows.n_exclusive if rows else 0

@@ -149,7 +149,7 @@ class Profile:
     def _sides(self) -> Array:
         return self._separation.sides() if self._separation else np.zeros(self._places.size)
 
-    def _search_for(self, column: int) -> "_LimitSearch":
+    def _search_for(self, column: int) -> _LimitSearch:
         """Rows that stay separated while a coefficient is held are at their limit, and need not be visited."""
         found, separation = self._found, self._separation
         if not (separation and separation.infinite[column]):
@@ -162,7 +162,7 @@ class Profile:
         )
 
     @cached_property
-    def _on_remaining(self) -> "_LimitSearch":
+    def _on_remaining(self) -> _LimitSearch:
         return _LimitSearch(ProfileLikelihood(self._found, self._inverse), self._z)
 
 

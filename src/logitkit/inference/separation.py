@@ -22,6 +22,7 @@ from logitkit.engine.source.block import Block
 
 from .dependence import NullSpace, echelon, find_null_space, unit_vectors
 from .directions import margins_along, moved_by, overlapping_rows, row_signs, squared_lengths
+lazy from .cone import Cone
 
 #: Under separation a Newton step moves the separated rows' scores by 1 or more, and the others' by almost nothing.
 _SUSPECT_MOVE = 0.25
@@ -56,7 +57,7 @@ class Separation(NamedTuple):
     complete: bool
 
     @classmethod
-    def of(cls, whole: Objective, null_space: NullSpace, probe: Probe, lengths: Array) -> "Separation":
+    def of(cls, whole: Objective, null_space: NullSpace, probe: Probe, lengths: Array) -> Separation:
         pairs = whole.contests()
         rows = probe.rows_of(pairs)
         complete = _rows_that_count(rows) == _rows_that_count(pairs)
@@ -68,13 +69,11 @@ class Separation(NamedTuple):
 
     def sides(self) -> Array:
         """The way that each coefficient runs: 1 or -1; NaN if it can run either way, and 0 if neither."""
-        from .cone import Cone
-
         signs, cone = np.zeros(self.infinite.size), Cone(margins_along(self.rows, self.directions.toarray()))
         signs[self.infinite] = cone.signs(self.directions.tocsr()[self.infinite])
         return signs
 
-    def holding(self, column: int, theta: Array) -> "Separation | None":
+    def holding(self, column: int, theta: Array) -> Separation | None:
         """What is still separated when one coefficient is held, at whatever value."""
         if self.null_space.dropped.size == 1:
             return None
@@ -84,7 +83,7 @@ class Separation(NamedTuple):
             return None if result.status is Status.CONVERGED else find_separation(held, result, accuracy)[0]
         return self.within(self.directions.toarray(), np.array([column, column]), np.array([1, -1]))
 
-    def within(self, basis: Array, places: Array, signs: Array) -> "Separation | None":
+    def within(self, basis: Array, places: Array, signs: Array) -> Separation | None:
         """What is still separated when these coefficients may each move only one way, along a basis of directions.
 
         Such a limit acts as one more row, whose margin is the coefficient itself.
@@ -102,7 +101,7 @@ class Separation(NamedTuple):
         source = objective.source.reweighted(partial(_without_separated, objective=objective, probe=self.probe))
         return objective.on(source).fixing(self.null_space.dropped)
 
-    def among(self, whole: Objective, positions: Array) -> "Separation":
+    def among(self, whole: Objective, positions: Array) -> Separation:
         """As seen in a larger objective, where these coefficients have the given positions."""
         spread = unit_vectors(positions, whole.size)
         probe = self.probe._replace(direction=spread @ self.probe.direction)

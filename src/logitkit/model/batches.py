@@ -16,6 +16,7 @@ from logitkit.data.files.options import NO_OPTIONS, FileOptions
 from logitkit.data.opening import Request, is_on_dask, is_path, open_data, open_parts
 from logitkit.data.tables.column_type import UnsettledTypeError
 from logitkit.design.scoring import UnscoredRows
+lazy from logitkit.data.on_dask import map_rows, selected
 
 from .fitted import Fitted
 from .prediction import Scores, score
@@ -28,7 +29,7 @@ Result = TypeVar("Result")
 UNSCORED = "{} cannot be scored: {}. They get NaN."
 
 
-def scored_parts(
+def scored_parts[Result](
     model: Fitted,
     data: Any,
     offset: Any,
@@ -62,7 +63,7 @@ def _request(model: Fitted, options: FileOptions, offset: Any, in_strata: bool) 
     return request_for(model, options, roles, ["offset", *roles.given()])
 
 
-def _finished(
+def _finished[Result](
     dataset: Dataset, model: Fitted, unseen: str, finish: Callable[[Dataset, Scores, bool], Result], is_whole: bool
 ) -> tuple[Result, UnscoredRows]:
     scores = score(model, dataset, unseen)
@@ -81,8 +82,6 @@ def by_row(
     """An array of what `convert` makes of the scores."""
     options, in_strata = FileOptions(**reading) if reading else NO_OPTIONS, in_strata and "strata" in model.roles
     if is_on_dask(data):
-        from logitkit.data.on_dask import map_rows, selected
-
         (request := _request(model, options, offset, in_strata)).check()
         arrays, shape = [offset] if np.ndim(offset) else [], model.predictor_coefficients.shape[1:]
         example = convert(Scores(np.zeros((1, *shape)), [], Columns(None, None)))
@@ -105,7 +104,7 @@ def by_row(
 
 def as_table(
     model: Fitted, data: Any, offset: Any, unseen: str, reading: dict[str, Any], columns_of: Callable[[Scores], Any]
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     import pandas as pd
 
     options = FileOptions(**reading)

@@ -1,6 +1,7 @@
 """Signs that another family suits the data better."""
 
 from logitkit.design.encoder import TableEncoder
+lazy from logitkit.data.tables.table import in_formula
 
 from .fitted import Fitted
 from .records import Absorbed
@@ -22,8 +23,6 @@ def describe_inflation(model: Fitted, most_rows: float = 20) -> str:
             and len(factor.counts) >= _MANY_LEVELS
             and sum(factor.counts) <= most_rows * len(factor.counts)
         ):
-            from logitkit.data.tables.table import in_formula
-
             size = sum(factor.counts) / len(factor.counts)
             finding = (
                 f"{term.name!r} has only {size:.2g} rows a level, so the other odds ratios are inflated: further "

@@ -1,21 +1,19 @@
 """The coefficients under a run of penalties."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
 from logitkit.design.target import Outcome
+lazy from logitkit.report.charts.canvas import FilePath
+lazy from logitkit.report.charts.fitting import path_chart, plot_by_alpha
 
 from .records import Trace
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-
-    from logitkit.report.charts.canvas import FilePath
 
 _TRACED = 40
 
@@ -36,10 +34,8 @@ class Path:
     units: Array
 
     @property
-    def coef(self) -> "pd.DataFrame":
+    def coef(self) -> pd.DataFrame:
         """One row for each alpha, `Intercept` first. For several classes the columns are (class, name)."""
-        import pandas as pd
-
         values, first = self.sparse_coef.toarray().reshape(self.alphas.size, -1, self._width), int(not self.intercept)
         index, names = pd.Index(self.alphas, name="alpha"), pd.Index(self._names[first:])
         tables = [pd.DataFrame(own[:, first:], index, names, copy=False) for own in values.transpose(2, 0, 1)]
@@ -50,13 +46,11 @@ class Path:
         """For each alpha, the number of coefficients that are not zero, apart from intercepts."""
         return np.diff(self.sparse_coef[:, self._width :].indptr)
 
-    def plot(self, path: "FilePath | None" = None, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, path: FilePath | None = None, ax: Axes | None = None) -> Axes:
         """Draw the largest coefficients against alpha. With `path`, save the picture."""
-        from logitkit.report.charts.fitting import path_chart, plot_by_alpha
-
         return plot_by_alpha(path_chart(trace := self.trace()), trace, path, ax)
 
-    def in_order_of(self, alphas: Any) -> "Path":
+    def in_order_of(self, alphas: Any) -> Path:
         rows = np.searchsorted(-self.alphas, -np.ravel(alphas).astype(float))
         return replace(self, alphas=self.alphas[rows], sparse_coef=self.sparse_coef[rows], losses=self.losses[rows])
 

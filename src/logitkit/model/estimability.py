@@ -1,22 +1,20 @@
 """What a model's training data determines: the one test that scores, tests, margins, plots and exports share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse import csc_array
 
 from logitkit.arrays import UNMOVED, Array
 from logitkit.data.columns import Columns
 
 from .records import Directions
-
-if TYPE_CHECKING:
-    from .fitted import Fitted
+lazy from .fitted import Fitted
 
 
 def as_matrix(directions: Directions, size: int) -> Any:
     """With a column for each direction."""
-    from scipy.sparse import csc_array
-
     return csc_array(
         (directions.values, directions.places, directions.starts), (size, len(directions.pivots)), copy=True
     )
@@ -28,13 +26,13 @@ def _mixture(directions: Directions, size: int) -> Array:
     return np.bincount(directions.places, directions.values * shares, size)
 
 
-def aliased_probe(model: "Fitted") -> Array | None:
+def aliased_probe(model: Fitted) -> Array | None:
     """Coefficients whose score is beyond `UNMOVED` in just the rows that the data does not determine."""
     directions = model.estimability.aliased
     return None if directions is None else _mixture(directions, len(model.estimates))
 
 
-def separating_probe(model: "Fitted") -> Array | None:
+def separating_probe(model: Fitted) -> Array | None:
     """Likewise for the rows whose score only the prior keeps finite. It has the shape of the score coefficients."""
     directions = model.estimability.separating
     return (
@@ -49,8 +47,6 @@ def is_moved(scores: Array) -> Array:
 
 def moves_along(columns: Columns, directions: Any, intercept: bool = True) -> Any:
     """Sparse, by row and direction. `directions` has a row for the intercept, and then one for each model column."""
-    from scipy import sparse
-
     directions, (dense, codes, positions) = directions.tocsr(), columns.on_host()
     own = directions[1:] if positions is None else directions[positions + 1]
     split = 0 if dense is None else dense.shape[1]
@@ -68,7 +64,7 @@ def without_noise(moves: Any) -> Any:
     return moves
 
 
-def dependences(model: "Fitted") -> dict[int, list[int]]:
+def dependences(model: Fitted) -> dict[int, list[int]]:
     """By place in the estimates: for each redundant column, the other columns that determine it."""
     if (directions := model.estimability.aliased) is None:
         return {}
@@ -80,7 +76,7 @@ def dependences(model: "Fitted") -> dict[int, list[int]]:
     }
 
 
-def open_combinations(model: "Fitted", combinations: Array) -> tuple[bool, bool]:
+def open_combinations(model: Fitted, combinations: Array) -> tuple[bool, bool]:
     """Whether any row of `combinations @ parameters` moves along an aliased direction, and a separating one."""
 
     def any_moves(directions: Directions | None, rows: Array) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec import Struct, structs
+lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
@@ -30,9 +31,6 @@ from .records import (
     StandardErrors,
     Validation,
 )
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Fitted(Struct, frozen=True, eq=False, kw_only=True):
@@ -256,29 +254,27 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     # The coefficients, their uncertainty, and the figures of the fit.
 
     @property
-    def coef(self) -> "pd.Series":
+    def coef(self) -> pd.Series:
         """The coefficients, in the units of the user's columns. For several classes, a table with a column for each."""
         return self._column("coef", lambda model: model.estimates)
 
     @property
-    def se(self) -> "pd.Series":
+    def se(self) -> pd.Series:
         """Standard errors: NaN for redundant and separated columns. Raises, with the reason, if there are none."""
         return self._column("se", lambda model: model.require_errors().se)
 
     @property
-    def pvalues(self) -> "pd.Series":
+    def pvalues(self) -> pd.Series:
         """Two-sided Wald p-values. Separated columns get a likelihood ratio's, where the fit profiled them."""
         return self._column("p", Fitted.all_pvalues)
 
     @property
-    def thresholds(self) -> "pd.Series":
+    def thresholds(self) -> pd.Series:
         """Of an ordinal model: logit P(y <= k) = thresholds[k] - x @ coef."""
         return self.threshold_table()["threshold"]
 
-    def threshold_table(self) -> "pd.DataFrame":
+    def threshold_table(self) -> pd.DataFrame:
         """Each `threshold`, with its `se`, which is NaN where the model or the data gives none."""
-        import pandas as pd
-
         return pd.DataFrame(*self.threshold_columns())
 
     def threshold_columns(self) -> tuple[dict[str, Array], list[str]]:
@@ -294,21 +290,19 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
             se = np.where(is_known, np.linalg.norm(self.combined_root(combinations), axis=1), np.nan)
         return {"threshold": values, "se": se}, [f"{low}|{high}" for low, high in zip(self.classes, self.classes[1:])]
 
-    def covariance(self) -> "pd.DataFrame":
+    def covariance(self) -> pd.DataFrame:
         """The estimates' covariance matrix. Past 1,000 of them, it leaves out the terms with many levels."""
-        import pandas as pd
-
         errors, places = self.require_errors(), self.coefficient_places(range(not self.intercept, len(self.estimates)))
         is_kept = np.isin(places, errors.kept or places)
         (root, diagonal), index = self._root_of(places[is_kept]), self.index()[is_kept]
         known = errors.se.ravel()[places[is_kept]] * 0 + 1
         return pd.DataFrame((root @ root.T + np.diag(diagonal)) * np.outer(known, known), index, index)
 
-    def conf_int(self, level: float = 0.95) -> "pd.DataFrame":
+    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """Wald intervals, as `lower` and `upper`. Separated columns get profile limits at 0.95, and otherwise NaN."""
         return self._table(lambda model: model.limits(level))
 
-    def odds_ratios(self, level: float = 0.95, per: Mapping[str, float] | None = None) -> "pd.DataFrame":
+    def odds_ratios(self, level: float = 0.95, per: Mapping[str, float] | None = None) -> pd.DataFrame:
         """`odds_ratio`, with `lower` and `upper` if there are errors. `per={"income": 1000}` sets a column's unit.
 
         The columns of a spline or polynomial have none. See `odds_ratio_curve`.
@@ -350,19 +344,15 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         return self.penalty.alpha if self.penalty else 0.0
 
     @property
-    def cv_results(self) -> "pd.DataFrame":
+    def cv_results(self) -> pd.DataFrame:
         """For each alpha that cross-validation tried: the held-out `loss`, its `se`, and `n_nonzero`."""
-        import pandas as pd
-
         validation = self.require_validation()
         columns = {"loss": validation.losses, "se": validation.se, "n_nonzero": validation.trace.n_nonzero}
         return pd.DataFrame(columns, pd.Index(validation.trace.alphas, name="alpha"))
 
     @property
-    def fixed_effects(self) -> dict[str, "pd.Series"]:
+    def fixed_effects(self) -> dict[str, pd.Series]:
         """By absorbed factor, its levels' effects. The factor with most levels holds the intercept."""
-        import pandas as pd
-
         if not self.absorbed:
             raise DataError("This model has no absorbed factors. Write them after a bar: 'y ~ x | person + year'.")
         factors = self.absorbed.factors
@@ -372,10 +362,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         }
 
     @property
-    def steps(self) -> "pd.DataFrame":
+    def steps(self) -> pd.DataFrame:
         """For a model from `select`, each move: its `action`, `term`, `df` and `p`, and the fit after it."""
-        import pandas as pd
-
         if not (self.selection and self.selection.search):
             raise DataError("This model's terms were not chosen step by step. Use lk.select (--select).")
         table = pd.DataFrame([*map(structs.asdict, self.selection.steps)])
@@ -408,10 +396,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         return {name: kind for kind, names in kinds.items() for name in names}
 
     @property
-    def history(self) -> "pd.DataFrame":
+    def history(self) -> pd.DataFrame:
         """One row for each iteration. `loss` is the mean log loss plus the penalty, after it."""
-        import pandas as pd
-
         return pd.DataFrame({"loss": self.run.losses}, pd.RangeIndex(1, self.run.losses.size + 1, name="iteration"))
 
     def limits(self, level: float) -> dict[str, Array]:
@@ -438,25 +424,19 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         units[self.positions(list(per))] = list(per.values())
         return self.named_part(units)
 
-    def index(self, names: Sequence[str] | None = None) -> "pd.Index":
+    def index(self, names: Sequence[str] | None = None) -> pd.Index:
         """Fitted by name, or for several classes by class and name."""
-        import pandas as pd
-
         names = self.names if names is None else names
         if not self.outcome.is_multinomial:
             return pd.Index(names)
         return pd.MultiIndex.from_product([self.classes[not self.penalty :], names], names=["class", None])
 
-    def _table(self, columns_of: Callable[["Fitted"], dict[str, Array]]) -> "pd.DataFrame":
-        import pandas as pd
-
+    def _table(self, columns_of: Callable[[Fitted], dict[str, Array]]) -> pd.DataFrame:
         parts = [columns_of(view) for view in (self.class_views().values() if self.outcome.is_multinomial else [self])]
         columns = {name: np.concatenate([self.named_part(part[name]) for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, self.index())
 
-    def _column(self, name: str, values_of: Callable[["Fitted"], Array]) -> Any:
-        import pandas as pd
-
+    def _column(self, name: str, values_of: Callable[[Fitted], Array]) -> Any:
         if not self.outcome.is_multinomial:
             return pd.Series(self.named_part(values_of(self)), self.names, name=name, copy=True)
         return pd.DataFrame(

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from functools import partial
-from typing import TYPE_CHECKING
 
 from logitkit.data.dataset import Dataset, Roles
 from logitkit.data.files.options import FileOptions
@@ -10,11 +9,9 @@ from logitkit.data.opening import Request
 from logitkit.design.encoder import TableEncoder
 from logitkit.design.scoring import require_units
 from logitkit.errors import DataError
+lazy from logitkit.data.tables.table import Table
 
 from .fitted import Fitted
-
-if TYPE_CHECKING:
-    from logitkit.data.tables.table import Table
 
 
 def training_roles(model: Fitted) -> Roles:
@@ -41,7 +38,7 @@ def request_for(model: Fitted, options: FileOptions, given: Roles, used: Collect
     return Request(options, given, partial(_named, names), max(encoded_bytes / (16 * len(names)), 1), check=check)
 
 
-def _named(names: list[str], table: "Table") -> list[str]:
+def _named(names: list[str], table: Table) -> list[str]:
     """A target may be given by its position."""
     return [table.resolve(name) or name for name in names]
 
@@ -64,7 +61,7 @@ def completed_roles(model: Fitted, dataset: Dataset, needed: Collection[str], op
     return Roles(**roles)
 
 
-def require_role_units(model: Fitted, table: "Table | None", roles: Roles) -> None:
+def require_role_units(model: Fitted, table: Table | None, roles: Roles) -> None:
     """Once the roles have been read."""
     if table and isinstance(model.encoder, TableEncoder) and (units := model.encoder.units.keys() | table.units):
         require_units(table, model.encoder.units, units.intersection(roles.columns()))

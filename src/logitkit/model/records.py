@@ -246,7 +246,7 @@ class Goodness(Struct, frozen=True):
         n_observations: float | None,
         saturated: float = 0,
         constant: float = 0,
-    ) -> "Goodness":
+    ) -> Goodness:
         """The criteria need `n_observations`. The last two are as `grouped_constants` gives them."""
         loglik = constant - loss
         return cls(

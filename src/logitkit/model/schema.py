@@ -20,7 +20,7 @@ class _Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 class Expression(_Record):
     operation: str
-    arguments: list["Expression"] = []
+    arguments: list[Expression] = []
     value: int | float | str | None = None
     settings: dict[str, Any] = {}
     learnt: list[float] = []

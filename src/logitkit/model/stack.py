@@ -1,7 +1,5 @@
 """Many plain binomial models with the same columns, as arrays with a line for each."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from msgspec import Struct, structs
 
@@ -11,9 +9,7 @@ from logitkit.design.training import Dropped
 
 from .model import Model
 from .records import Findings, Goodness, Run, StandardErrors
-
-if TYPE_CHECKING:
-    from .by_group import GroupFits
+lazy from .by_group import GroupFits
 
 
 class Stack(Struct, frozen=True, eq=False):
@@ -45,7 +41,7 @@ class Stack(Struct, frozen=True, eq=False):
         variances[:, 0] = np.einsum("gi,gij,gj->g", to_intercept, self.covariances, to_intercept)
         return np.sqrt(variances)
 
-    def model(self, line: int, fits: "GroupFits") -> Model:
+    def model(self, line: int, fits: GroupFits) -> Model:
         counts, losses = self.class_counts[line], np.trim_zeros(self.losses[line], "b")
         values = [value for value, count in zip(fits.outcome.values, counts) if count]
         factors = {

@@ -31,13 +31,13 @@ class Average(NamedTuple):
     limits: Any = 0.0
     reason: str = ""
 
-    def minus(self, other: "Average") -> "Average":
+    def minus(self, other: Average) -> Average:
         """A difference that takes rows to or from their limit has no Wald error."""
         has_error = self.gradient is not None and other.gradient is not None and np.all(self.limits == other.limits)
         gradient = self.gradient - other.gradient if has_error else None
         return Average(self.value - other.value, gradient, reason=self.reason or other.reason)
 
-    def logarithm(self) -> "Average":
+    def logarithm(self) -> Average:
         if self.value == 0:
             return self._replace(value=-np.inf, gradient=None)
         return self._replace(

@@ -1,9 +1,10 @@
 """Standardised risks, and odds ratios along a variable against a reference value."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.data.tables.categories import Categories
@@ -16,9 +17,6 @@ from .averages import Average
 from .counterfactual import Counterfactual, combinations, require_variables
 from .population import index_of, population
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _CURVE_POINTS = 61
 
 
@@ -28,9 +26,7 @@ def risk_limits(model: Fitted, risks: Array, se: Array, level: float) -> dict[st
 
 def risks(
     model: Fitted, data: Any, at: Mapping[str, Any] | None, by: Any, level: float, given: dict[str, Any]
-) -> "pd.DataFrame":
-    import pandas as pd
-
+) -> pd.DataFrame:
     model.family.require("risks")
     classes, settings = model.classes if model.outcome.has_classes else [None], combinations(model.expanded, at)
     found: list[dict[tuple[Any, ...], tuple[Average, float]]] = [{} for _ in classes]
@@ -52,9 +48,7 @@ def risks(
 
 def odds_ratio_curve(
     model: Fitted, data: Any, variable: str, reference: float | None, values: Any, level: float, given: dict[str, Any]
-) -> "pd.DataFrame":
-    import pandas as pd
-
+) -> pd.DataFrame:
     require_variables(model, [variable])
     classes = range(1, len(model.classes)) if model.outcome.is_multinomial else [0]
     with population(model, data, given.pop("y", None), None, given) as people:

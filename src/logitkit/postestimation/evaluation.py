@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.design.scoring import UnscoredRows
@@ -34,8 +35,6 @@ class _Sums(NamedTuple):
 def evaluate(
     model: Fitted, data: Any, y: Any, threshold: float, n_groups: int, given: dict[str, Any]
 ) -> dict[str, Any]:
-    import pandas as pd
-
     if not 0 <= threshold <= 1 or n_groups < 1:
         raise OptionError(
             f"threshold must lie between 0 and 1, and groups be 1 or more, not {threshold!r} and {n_groups!r}."
@@ -121,8 +120,6 @@ def auc_interval(ranking: Ranking, auc: float, is_valid: bool) -> dict[str, floa
 
 def strata_sums(strata: Array, scores: Array, labels: Array) -> Any:
     """A row for each stratum that has both classes. Ties share the credit."""
-    import pandas as pd
-
     table = pd.DataFrame({"stratum": strata, "score": scores, "case": labels * 1.0})
     by_stratum = table.groupby("stratum").score
     is_top = table.score == by_stratum.transform("max")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import structs
+lazy from scipy import sparse
 
 from logitkit.arrays import Array
 from logitkit.data import checks
@@ -51,7 +52,7 @@ class EvaluationData:
     #: Whether some variables were set to other values.
     is_imagined: bool = False
 
-    def take(self, rows: Array) -> "EvaluationData":
+    def take(self, rows: Array) -> EvaluationData:
         if rows.size == self.labels.size and (np.diff(rows) > 0).all():
             return self
         arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in ("labels", "scores", "positions")}
@@ -64,7 +65,7 @@ class EvaluationData:
             **arrays,
         )
 
-    def on_host(self) -> "EvaluationData":
+    def on_host(self) -> EvaluationData:
         return replace(self, columns=self.columns.on_host())
 
     @property
@@ -115,7 +116,7 @@ def without_target(model: Fitted, dataset: Dataset) -> EvaluationData:
     return required(_labelled(dataset, blank, ("offset",), ("weights", "trials", "domain"))).on_host()
 
 
-def on_evaluation_parts(
+def on_evaluation_parts[Result](
     model: Fitted, data: Any, y: Any, given: dict[str, Any], work: Callable[[Parts[EvaluationData]], Result]
 ) -> Result:
     """Here weights are used only where the data has them."""
@@ -246,8 +247,6 @@ def _merged(
 
 def _joined(one: Any, other: Any) -> Any:
     """Rows under rows, for `EvaluationData` and all that it holds."""
-    from scipy import sparse
-
     match one:
         case None:
             return None

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from logitkit import progress
 from logitkit.arrays import Array
@@ -22,13 +23,10 @@ from logitkit.inference.profile import Profile, ProfileLikelihood
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import linear_scores
 from logitkit.model.wald import chi_squared_test, critical_value
+lazy from logitkit.inference.dependence import echelon
 
 from .training_rows import Refit, RefitWithRows, refitting, require_likelihood, training_rows
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from .absorbed import PanelRefit
+lazy from .absorbed import PanelRefit
 
 _NO_INTERCEPT_PROFILE = (
     "The intercept's profile was not found, as happens when a column lies very far from zero. Centre such columns, "
@@ -38,9 +36,7 @@ _NO_INTERCEPT_PROFILE = (
 
 def profile_intervals(
     model: Fitted, data: Any, y: Any, level: float, columns: Sequence[str] | None, given: dict[str, Any]
-) -> "pd.DataFrame":
-    import pandas as pd
-
+) -> pd.DataFrame:
     require_likelihood(model)
     z = critical_value(level)
     names = model.names if columns is None else [columns] if isinstance(columns, str) else list(columns)
@@ -69,15 +65,13 @@ def profile_intervals(
 
 
 @contextmanager
-def _on_panel(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator["PanelRefit"]:
-    from .absorbed import PanelRefit
-
+def _on_panel(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[PanelRefit]:
     with refitting(model, data, y, given) as refit:
         yield PanelRefit(model, refit.rows, refit.workers)
 
 
 @contextmanager
-def _submodels(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator["Submodels | PanelRefit"]:
+def _submodels(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[Submodels | PanelRefit]:
     with (_on_panel if model.absorbed else refitting)(model, data, y, given) as refit:
         yield Submodels(refit) if isinstance(refit, Refit) else refit
 
@@ -118,8 +112,6 @@ class Submodels:
 
 def _dropping_first(firth: Estimate, columns: Array) -> Estimate:
     """The same fit, with these columns dropped wherever others can stand in. Its penalty moves by a constant."""
-    from logitkit.inference.dependence import echelon
-
     assert firth.dependence is not None
     (dropped, directions), objective = firth.dependence.null_space, firth.objective
     order = np.argsort(np.isin(np.arange(objective.size), columns, invert=True), kind="stable")
@@ -129,9 +121,7 @@ def _dropping_first(firth: Estimate, columns: Array) -> Estimate:
     return Estimate(refitted, firth.result).moved_to(other.removed_from(firth.result.theta))
 
 
-def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.DataFrame":
-    import pandas as pd
-
+def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.DataFrame:
     require_likelihood(model)
     terms, tests = model.terms, {}
     with _submodels(model, data, y, given) as submodels:
@@ -144,9 +134,7 @@ def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Dat
     return pd.DataFrame(list(tests.values()), list(tests), ["chisq", "df", "p"])
 
 
-def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, Any]) -> "pd.Series":
-    import pandas as pd
-
+def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.Series:
     smaller, larger = sorted((model, other), key=lambda each: each.goodness.rank)
     require_likelihood(larger)
     if smaller.family != larger.family or smaller.roles.get("strata") != larger.roles.get("strata"):

@@ -2,9 +2,10 @@
 
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import diags_array, vstack
 
 from logitkit.arrays import Array
 from logitkit.data.columns import Columns
@@ -12,11 +13,9 @@ from logitkit.engine.families.base import FAR
 from logitkit.model.estimability import as_matrix, moves_along, separating_probe, without_noise
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import linear_scores
+lazy from logitkit.inference.cone import Cone
 
 from .evaluation_data import EvaluationData
-
-if TYPE_CHECKING:
-    from logitkit.inference.cone import Cone
 
 
 def training_limits(model: Fitted, rows: EvaluationData) -> Array:
@@ -31,8 +30,6 @@ class Limits:
 
     def __init__(self, model: Fitted, rows: EvaluationData) -> None:
         assert model.estimability.separating is not None
-        from scipy.sparse import vstack
-
         directions = as_matrix(model.estimability.separating, model.parameters.size).tocsr()
         width, size = model.family.n_outputs, model.estimates.size
         leading = vstack([directions[:width], directions[size:]]).toarray()
@@ -46,8 +43,6 @@ class Limits:
 
     def moves(self, columns: Columns, without: Array | None = None) -> list[Any]:
         """By score, how the rows move along each direction. Only with some columns left out is the intercept in."""
-        from scipy.sparse import diags_array
-
         if without is None:
             return [moves_along(columns, own, intercept=False) for own in self._by_score]
         kept = diags_array(np.isin(np.arange(self._by_score[0].shape[0]), without + 1, invert=True) * 1.0)
@@ -68,11 +63,7 @@ class Limits:
         return np.where(is_open[:, None], np.nan, -FAR * loses)
 
     @cached_property
-    def _cone(self) -> "Cone":
-        from scipy.sparse import vstack
-
-        from logitkit.inference.cone import Cone
-
+    def _cone(self) -> Cone:
         moves, labels = self.moves(self._rows.columns, np.empty(0, int)), self._rows.labels
         if not self._has_rivals:
             sides = (np.where(labels > cut, 1.0, -1.0)[:, None] for cut in range(len(moves)))

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from logitkit import progress
 from logitkit.design.encoder import TableEncoder
@@ -15,9 +16,6 @@ from logitkit.model.fitted import Fitted
 from .counterfactual import require_variables
 from .effects import Effect, Scale, Setting, effects_of
 from .population import Population, index_of, population
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _AT_LIMIT = "it takes rows to or from a probability of exactly 0 or 1, where Wald errors fail, so use lr_tests"
 _NO_COVARIANCE = "the model is too large to keep the covariance that it needs, and these rows cannot give it"
@@ -35,9 +33,7 @@ def margins(
     scale: Scale,
     level: float,
     given: dict[str, Any],
-) -> "pd.DataFrame":
-    import pandas as pd
-
+) -> pd.DataFrame:
     if scale not in _TITLES:
         raise OptionError(f"scale cannot be {scale!r}. Choose from {listing(_TITLES)}.")
     model.family.require(*["margins"] * (scale != "odds_ratio"))

@@ -7,9 +7,10 @@ then that of the term with those interactions, less that of the interactions alo
 import math
 from collections.abc import Iterator
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.linalg import block_diag, null_space
 
 from logitkit.arrays import Array
 from logitkit.design.bases import BASES
@@ -18,15 +19,10 @@ from logitkit.model.estimability import dependences
 from logitkit.model.fitted import Fitted
 from logitkit.model.wald import chi_squared_test, quadratic_form
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _MOST = 1000
 
 
-def wald_tests(model: Fitted) -> "pd.DataFrame":
-    import pandas as pd
-
+def wald_tests(model: Fitted) -> pd.DataFrame:
     tests = dict(term_tests(model))
     return pd.DataFrame(list(tests.values()), list(tests), ["chisq", "df", "p", *["F"] * bool(model.design_df)])
 
@@ -59,8 +55,6 @@ class _Tests:
         self, own: list[int], higher: list[int], lower: set[int], combinations: Array | None = None
     ) -> dict[str, float]:
         """That the term at the places `own` is 0, or that some `combinations` of it are."""
-        from scipy.linalg import block_diag
-
         higher, design_df = [place for place in higher if place not in self._redundant], self._model.design_df
         if not own:
             return chi_squared_test(0, 0, design_df)
@@ -97,8 +91,6 @@ class _Tests:
 
 def _bends(encoder: ArrayEncoder | TableEncoder, at: int) -> Array:
     """The combinations of the term's coefficients that are 0 where each of its curves is a straight line."""
-    from scipy.linalg import block_diag, null_space
-
     if isinstance(encoder, ArrayEncoder) or all(
         (encoder.factors[own].width or 0) < 2 for own in encoder.terms[at].factors
     ):

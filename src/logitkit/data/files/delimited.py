@@ -23,6 +23,7 @@ from .finding import Keys
 from .options import FileOptions, require_same_columns
 from .quotes import first_runaway_quote
 from .text import LARGE_BYTES, Segment, TextFile, count_lines
+lazy from .plain_rows import as_cells
 
 _HEAD_CHARACTERS = 1 << 16
 #: The seconds that the kernel saves on a byte. It is counted thrice, since all of the text is known to lie ahead.
@@ -33,7 +34,7 @@ _SEGMENT_BYTES = 1 << 22
 class _Place(NamedTuple):
     """Where a run of rows comes from."""
 
-    part: "_Part"
+    part: _Part
     start: int
     #: Among the segment's rows, those that were kept; `None` for all.
     kept: Array | None
@@ -80,12 +81,10 @@ class Delimited:
                 yield partial(self._table, partial(iter, [(part, segment)]), segment.text.size, Workers(1))
 
     def _table(
-        self, segments: Callable[[], Iterator[tuple["_Part", Segment]]], n_bytes: int, workers: Workers
+        self, segments: Callable[[], Iterator[tuple[_Part, Segment]]], n_bytes: int, workers: Workers
     ) -> TextTable:
         """`n_bytes` is a guess at the text's size, or 0 if it is too small for the compiled parser."""
         if plain := self._read_plain(segments(), n_bytes, workers) if n_bytes and self._is_plain else []:
-            from .plain_rows import as_cells
-
             places = [_Place(part, start, None, rows.numbers.shape[1]) for part, start, rows in plain]
             rows = [plain.pop(0)[2] for _ in places]
             cells = as_cells(
@@ -108,7 +107,7 @@ class Delimited:
 
         return cells._replace(names=[*cells.names, *self._keys], text=text)
 
-    def _read_text(self, segments: Iterator[tuple["_Part", Segment]], workers: Workers) -> tuple[Cells, list[_Place]]:
+    def _read_text(self, segments: Iterator[tuple[_Part, Segment]], workers: Workers) -> tuple[Cells, list[_Place]]:
         names, read = self._dialect.names, np.flatnonzero(self._is_read).tolist()
 
         def parsed(job: tuple[_Part, Segment]) -> tuple[pa.Table, _Place]:
@@ -125,7 +124,7 @@ class Delimited:
         )
         return cells, [place for _, place in found]
 
-    def _read_plain(self, segments: Iterator[tuple["_Part", Segment]], n_bytes: int, workers: Workers) -> list[Any]:
+    def _read_plain(self, segments: Iterator[tuple[_Part, Segment]], n_bytes: int, workers: Workers) -> list[Any]:
         from .plain_rows import Slab, parse
 
         def parsed(job: tuple[_Part, Segment, Array]) -> tuple[_Part, int, Any]:

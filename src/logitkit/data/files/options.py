@@ -32,10 +32,10 @@ class FileOptions:
         ]:
             raise OptionError(f"{listing(given)} can only say how to read a file, and this data is none. Leave it out.")
 
-    def for_workers(self) -> "FileOptions":
+    def for_workers(self) -> FileOptions:
         return replace(self, scheduler=None)
 
-    def unlimited(self) -> "FileOptions":
+    def unlimited(self) -> FileOptions:
         return replace(self, scheduler=None, memory=1 << 62)
 
     def __post_init__(self) -> None:

@@ -107,7 +107,7 @@ class PackageFile:
         try:
             with warnings.catch_warnings(action="error", category=UnicodeWarning):  # pandas would guess at Latin-1.
                 yield
-        except (DataError, MemoryError):
+        except DataError, MemoryError:
             raise
         except Exception as error:  # The readers raise many types on a damaged file.
             name, reason = str(path or self._path), " ".join(str(error).split()).rstrip(".")

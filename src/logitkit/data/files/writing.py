@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pyarrow.parquet
 
 from logitkit.errors import DataError
 from logitkit.threads import Workers
@@ -32,8 +33,6 @@ def write_tables(tables: Iterator[pa.Table], path: str | os.PathLike[str]) -> No
         )
     with replacing(path) as file:
         if not holds_text(path):
-            import pyarrow.parquet
-
             with pyarrow.parquet.ParquetWriter(file, (first := next(tables)).schema) as writer:
                 for table in chain([first], tables):
                     writer.write_table(table if table.schema.equals(first.schema) else table.cast(first.schema))

@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from logitkit.arrays import Array, sorted_rows
 from logitkit.errors import DataError
 
-Level: TypeAlias = bool | int | float | str
+type Level = bool | int | float | str
 #: Nobody reads a longer list of levels, and plain sorting is many times quicker.
 _MOST_SHOWN = 1000
 _NUMBER = re.compile(r"((?:(?<![^\s(\[,])-)?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?)")
@@ -24,10 +26,7 @@ class Categories(NamedTuple):
     levels: list[Any]
 
     @classmethod
-    def of_arrow(cls, column: Any) -> "Categories":
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
+    def of_arrow(cls, column: Any) -> Categories:
         if pa.types.is_null(column.type):
             return cls(np.full(len(column), -1, np.int32), [])
         if pa.types.is_signed_integer(column.type) and len(column) > _MOST_SHOWN and not column.null_count:
@@ -50,7 +49,7 @@ class Categories(NamedTuple):
         return cls(codes, levels).renamed([tidy(level) for level in levels])
 
     @classmethod
-    def _of_close_integers(cls, values: Array, low: int, high: int) -> "Categories":
+    def _of_close_integers(cls, values: Array, low: int, high: int) -> Categories:
         """Their distances from the least are codes already, which is three times as quick as hashing them."""
         codes, is_seen = np.empty(values.size, np.int32), np.full(high - low + 1, high - low < 2)
         np.subtract(values, np.int64(low), out=codes, casting="unsafe")
@@ -60,22 +59,22 @@ class Categories(NamedTuple):
         levels = (np.flatnonzero(is_seen) + low).tolist()
         return cls(codes if is_seen.all() else (np.cumsum(is_seen, dtype=np.int32) - 1)[codes], levels)
 
-    def renamed(self, names: Sequence[Any]) -> "Categories":
+    def renamed(self, names: Sequence[Any]) -> Categories:
         """Give each level a new name. Levels of one name merge, and those named `None` become missing."""
         if None not in names and len(set(names)) == len(names):
             return Categories(self.codes, list(names))
         return self.recoded(names, [name for name in dict.fromkeys(names) if name is not None])
 
-    def recoded(self, names: Sequence[Any], levels: Sequence[Any]) -> "Categories":
+    def recoded(self, names: Sequence[Any], levels: Sequence[Any]) -> Categories:
         """The same rows as codes into `levels`, given our levels' `names`. Other names become missing."""
         return self.looked_up(names, levels, positions_of(levels))
 
-    def looked_up(self, names: Sequence[Any], levels: Sequence[Any], positions: Mapping[Any, int]) -> "Categories":
+    def looked_up(self, names: Sequence[Any], levels: Sequence[Any], positions: Mapping[Any, int]) -> Categories:
         """As `recoded`, in a time that does not grow with `levels`, whose `positions` are at hand."""
         lookup = np.array([*(positions.get(name, -1) for name in names), -1], np.int32)
         return Categories(lookup[self.codes], levels if isinstance(levels, list) else list(levels))
 
-    def take(self, rows: Array) -> "Categories":
+    def take(self, rows: Array) -> Categories:
         return Categories(self.codes[rows], self.levels)
 
     def totals(self, weights: Array | None = None) -> Array:
@@ -133,9 +132,6 @@ def tidy(value: Any) -> Level | None:
 
 def _is_tidy(distinct: Any) -> bool:
     """Whether `tidy` would change none of an Arrow array's values, which is far quicker to tell than to do."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     if distinct.type not in (pa.string(), pa.large_string()):
         return bool(pa.types.is_integer(distinct.type))
     return bool(pc.all(pc.match_substring_regex(distinct, "^[!-~]([ -~]*[!-~])?$")).as_py())

@@ -1,6 +1,7 @@
 """What pandas notes beside an Arrow table's columns: its index, its categories and its periods."""
 
 import pyarrow as pa
+lazy import pandas as pd
 
 from .table import in_declared_order, to_arrow
 
@@ -19,8 +20,6 @@ def with_pandas_notes(table: pa.Table) -> tuple[pa.Table, list[str]]:
                 column = pa.chunked_array([_with_text_levels(chunk) for chunk in column.chunks])
             column = in_declared_order(column)
         elif kind.startswith(("period", "interval")) and _is_extension(field):
-            import pandas as pd
-
             column = to_arrow(pd.Series(pd.api.types.pandas_dtype(kind).__from_arrow__(column)), name)
         else:
             continue

@@ -45,7 +45,7 @@ class Subset(Table):
     def evidence(self, name: str) -> Evidence:
         return self._whole.evidence(name)
 
-    def with_survey(self, survey: Survey) -> "Subset":
+    def with_survey(self, survey: Survey) -> Subset:
         return Subset(self._whole.with_survey(survey), self._rows)
 
     def caution_on_numbers(self, name: str) -> str | None:

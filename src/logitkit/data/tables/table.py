@@ -16,6 +16,7 @@ from .categories import Categories
 from .column_type import ColumnType, Evidence, Style, Survey
 from .number_text import MISSING, has_unit
 from .text_column import TextColumn
+lazy from .from_pandas import with_pandas_notes
 
 #: Given a table without rows, names the columns that a job will use.
 Selection = Callable[["Table"], Collection[str]]
@@ -50,7 +51,7 @@ class Table:
         self._texts: dict[str, TextColumn] = {}
 
     @classmethod
-    def of(cls, data: Any, select: Selection | None = None) -> "Table":
+    def of(cls, data: Any, select: Selection | None = None) -> Table:
         """Wrap a pandas, Polars or Arrow table, or a mapping from names to columns."""
         if isinstance(data, Table):
             return data
@@ -66,15 +67,13 @@ class Table:
             if isinstance(data, polars.LazyFrame):
                 data = data.select(polars.nth(cls.header(names).selected(select))).collect()
             return cls(data.columns, data.height, data.to_series).among(names)
-        from .from_pandas import with_pandas_notes
-
         arrow, row_labels = with_pandas_notes(pa.table(data))
         table = cls(arrow.column_names, arrow.num_rows, arrow.column)
         table.row_labels = row_labels
         return table
 
     @classmethod
-    def header(cls, names: Sequence[str]) -> "Table":
+    def header(cls, names: Sequence[str]) -> Table:
         return Table(names, 0, lambda _: [])
 
     def selected(self, select: Selection | None) -> list[int]:
@@ -82,7 +81,7 @@ class Table:
         wanted = set(select(self) if select else self.names)
         return [position for position, name in enumerate(self.names) if name in wanted] or [0]
 
-    def among(self, names: Sequence[str]) -> "Table":
+    def among(self, names: Sequence[str]) -> Table:
         """With the columns that were not read, which are empty, so that a formula can still leave them out."""
         if self.names == names:
             return self

@@ -24,7 +24,7 @@ class PlainNumbers(NamedTuple):
     marks: Marks
 
     @classmethod
-    def of(cls, cells: Any) -> "PlainNumbers | None":
+    def of(cls, cells: Any) -> PlainNumbers | None:
         top = cells[:64]
         with suppress(pa.ArrowInvalid):
             top.cast(pa.float64())  # Failing on a few cells is much quicker than on all.

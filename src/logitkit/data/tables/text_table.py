@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     plain: dict[str, PlainNumbers]
 
     @classmethod
-    def of(cls, table: pa.Table) -> "Cells":
+    def of(cls, table: pa.Table) -> Cells:
         return cls(table.column_names, table.num_rows, table.column, {})
 
 

@@ -56,7 +56,7 @@ class _Compiler:
                 thread.start()
                 self._thread = thread
 
-    def _feed(self, process: "subprocess.Popen[bytes]") -> None:
+    def _feed(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin
         assert process.stdout
         with suppress(OSError, EOFError, pickle.UnpicklingError), process:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 _OVERHEAD = 10_000
 
 
-class Helper(Generic[Arguments, Result]):
+class Helper[**Arguments, Result]:
     """A function that kernels call. Called from Python, it runs as it stands."""
 
     def __init__(self, function: Callable[Arguments, Result], reorders_sums: bool = False, **options: bool) -> None:
@@ -91,11 +91,11 @@ def kernel(
     return lambda function: Kernel(function, reorders_sums, gain)
 
 
-def helper(function: Callable[Arguments, Result]) -> Helper[Arguments, Result]:
+def helper[**Arguments, Result](function: Callable[Arguments, Result]) -> Helper[Arguments, Result]:
     """It is inlined, since a loop with a call does not vectorise."""
     return Helper(function, no_cpython_wrapper=True, forceinline=True)
 
 
-def summing_helper(function: Callable[Arguments, Result]) -> Helper[Arguments, Result]:
+def summing_helper[**Arguments, Result](function: Callable[Arguments, Result]) -> Helper[Arguments, Result]:
     """Its sums may be reordered, so that they vectorise."""
     return Helper(function, reorders_sums=True, no_cpython_wrapper=True)

@@ -8,10 +8,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 #: A kernel's name, and the types of its arguments.
-Key: TypeAlias = tuple[str, tuple[Any, ...]]
+type Key = tuple[str, tuple[Any, ...]]
 
 #: Loading takes about a third as long, so a job that ends just afterwards has lost little.
 PATIENCE_SECONDS = 0.5

@@ -92,7 +92,7 @@ class Matrix(ABC):
     def take(self, rows: Array) -> Self:
         """A copy of the rows at these positions."""
 
-    def taken_in_parts(self, rows: Array) -> Iterator[tuple[Any, "Matrix"]]:
+    def taken_in_parts(self, rows: Array) -> Iterator[tuple[Any, Matrix]]:
         """As `take`, with the slice of `rows` that each part is for. A part may be overwritten by the next."""
         yield np.s_[:], self.take(rows)
 
@@ -103,7 +103,7 @@ class Matrix(ABC):
         """Matrices like this one, each made by `take`, one under another."""
         raise TypeError(_NOT_STORED)
 
-    def select(self, columns: Array) -> "Matrix":
+    def select(self, columns: Array) -> Matrix:
         """A copy of the columns at these rising positions."""
         raise TypeError(_NOT_STORED)
 
@@ -111,7 +111,7 @@ class Matrix(ABC):
         """As `transposed_times` of several vectors, where columns far from zero may lose a few digits."""
         return self.transposed_times(vectors)
 
-    def tiles(self, float32: bool = False, n_entries: int = 0) -> Iterator[tuple[Any, "Matrix"]]:
+    def tiles(self, float32: bool = False, n_entries: int = 0) -> Iterator[tuple[Any, Matrix]]:
         """Runs of rows, as slices and matrices, each best used for several products before the next is made."""
         yield np.s_[:], self.in_float32() if float32 else self
 
@@ -124,7 +124,7 @@ class Matrix(ABC):
         """Row numbers that cut the matrix into parts of equal work."""
         return [self.n_rows * part // n_parts for part in range(n_parts + 1)]
 
-    def in_float32(self) -> "Matrix":
+    def in_float32(self) -> Matrix:
         """The matrix in a form whose products with float32 vectors are quicker, and good to single precision."""
         return self
 

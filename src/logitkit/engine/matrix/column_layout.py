@@ -24,14 +24,14 @@ class ColumnSummary(NamedTuple):
     survey: Survey | None
 
     @classmethod
-    def of(cls, dense: Array | None, sparse: Any, weights: Array | None) -> "ColumnSummary":
+    def of(cls, dense: Array | None, sparse: Any, weights: Array | None) -> ColumnSummary:
         counts = dense is not None and len(dense) and (weights is None or weights.any())
         survey = None if sparse is None else Survey.of(as_matrix(sparse))
         if survey and survey.repeats:
             survey = Survey.of(as_matrix(without_repeats(sparse)))._replace(repeats=True)
         return cls([dense_center(dense, weights)] if dense is not None and counts else [], survey)
 
-    def merged(self, other: "ColumnSummary") -> "ColumnSummary":
+    def merged(self, other: ColumnSummary) -> ColumnSummary:
         survey = self.survey and other.survey and self.survey.merged(other.survey)
         return ColumnSummary((self.medians + other.medians)[:_MOST_MEDIANS], survey)
 
@@ -42,7 +42,7 @@ class ColumnLayout(NamedTuple):
     repeats: bool
 
     @classmethod
-    def of(cls, summary: ColumnSummary, centered: bool) -> "ColumnLayout":
+    def of(cls, summary: ColumnSummary, centered: bool) -> ColumnLayout:
         medians, survey = summary
         center = np.sort(medians, axis=0)[len(medians) // 2] * centered if medians else np.empty(0)
         return cls(center, survey and Plan.of(survey, centered), bool(survey and survey.repeats))

@@ -70,7 +70,7 @@ class Survey(NamedTuple):
     repeats: bool
 
     @classmethod
-    def of(cls, part: SparseMatrix, seek_factor: bool = True) -> "Survey":
+    def of(cls, part: SparseMatrix, seek_factor: bool = True) -> Survey:
         counts = np.zeros(part.n_columns, np.uint32)
         next_neighbor = np.full(part.n_columns if seek_factor else 0, part.n_columns, np.int32)
         call = sparse_kernels.count_columns.ready(part.row_starts, part.indices, counts, next_neighbor)
@@ -81,7 +81,7 @@ class Survey(NamedTuple):
         example = part.indices[middle].copy(), part.values[middle].copy()
         return cls(part.n_rows, counts, next_neighbor[: None if rising else 0], example, ones, repeats)
 
-    def merged(self, other: "Survey") -> "Survey":
+    def merged(self, other: Survey) -> Survey:
         known = min(self.next_neighbor.size, other.next_neighbor.size)
         return Survey(
             self.n_rows + other.n_rows,
@@ -136,7 +136,7 @@ class Plan(NamedTuple):
     all_ones: bool
 
     @classmethod
-    def of(cls, survey: Survey, centered: bool) -> "Plan":
+    def of(cls, survey: Survey, centered: bool) -> Plan:
         count, full = survey.counts, survey.counts == survey.n_rows
         exclusive = _exclusive_columns(survey.next_neighbor) if survey.next_neighbor.size else slice(0, 0)
         if full[exclusive].any():  # It will be centred, and exclusive columns never are.

@@ -100,14 +100,14 @@ class DenseMatrix(Matrix):
     def joined(self, parts: Sequence[Self]) -> Self:
         return type(self)(np.concatenate([part.values for part in parts]))
 
-    def select(self, columns: Array) -> "DenseMatrix":
+    def select(self, columns: Array) -> DenseMatrix:
         return DenseMatrix(self.values[:, columns])
 
-    def in_float32(self) -> "DenseMatrix":
+    def in_float32(self) -> DenseMatrix:
         return self._float32
 
     @cached_property
-    def _float32(self) -> "DenseMatrix":
+    def _float32(self) -> DenseMatrix:
         with np.errstate(over="ignore"):
             values = self.values.astype(np.float32)
         return DenseMatrix(values if max(values.max(initial=0), -values.min(initial=0)) < 1e18 else self.values)

@@ -25,7 +25,7 @@ class AbsorbedObjective(Objective):
     latest: list[Any] = field(default_factory=list)
 
     @classmethod
-    def of(cls, panel: Panel, ridge: Array | float = 0.0) -> "AbsorbedObjective":
+    def of(cls, panel: Panel, ridge: Array | float = 0.0) -> AbsorbedObjective:
         """`ridge` is for the slopes."""
         weights, ridges, source = panel.values["weights"], np.zeros(panel.size), panel
         ridges[: panel.n_columns], shared = ridge, (source, BINOMIAL, ParameterLayout(panel.order, EMPTY), EMPTY)

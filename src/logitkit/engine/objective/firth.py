@@ -25,7 +25,7 @@ class FirthObjective(Objective):
     latest: dict[object, Inverse] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, plain: Objective) -> "FirthObjective":
+    def of(cls, plain: Objective) -> FirthObjective:
         parts = {part.name: getattr(plain, part.name) for part in fields(Objective)}
         return replace(cls(**parts, support=plain.free), ridge=np.zeros(plain.size), norm_scale=None)
 

@@ -41,7 +41,7 @@ class Inverse(NamedTuple):
     vectors: Array
 
     @classmethod
-    def of(cls, gram: Gram, free: Array) -> "Inverse":
+    def of(cls, gram: Gram, free: Array) -> Inverse:
         """Invert from the Gram matrix alone. Columns without curvature are left out."""
         if not gram.diagonal.max() < np.inf:
             raise DataError(OVERFLOW)
@@ -57,7 +57,7 @@ class Inverse(NamedTuple):
         )
 
     @classmethod
-    def accurate(cls, gram: Gram, free: Array, center: Array, products: Products) -> "Inverse":
+    def accurate(cls, gram: Gram, free: Array, center: Array, products: Products) -> Inverse:
         """Like `of`, but return to the rows for nearly dependent columns, and leave out the truly dependent."""
         inverse = cls.of(gram, free)
         for _ in range(4):  # Each round gains about six digits.

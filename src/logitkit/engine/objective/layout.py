@@ -20,19 +20,19 @@ class ParameterLayout(NamedTuple):
     n_auxiliary: int = 0
 
     @classmethod
-    def of(cls, order: Array, center: Array, n_outputs: int = 1, n_auxiliary: int = 0) -> "ParameterLayout":
+    def of(cls, order: Array, center: Array, n_outputs: int = 1, n_auxiliary: int = 0) -> ParameterLayout:
         """From the order and the centres of the columns, without the intercept."""
         order = np.concatenate([[0], order.size + 1 + np.arange(n_auxiliary), order + 1])
         return cls(order, np.concatenate([np.zeros(1 + n_auxiliary), center]), 1, n_auxiliary).repeated(n_outputs)
 
-    def repeated(self, n_outputs: int) -> "ParameterLayout":
+    def repeated(self, n_outputs: int) -> ParameterLayout:
         if n_outputs == 1:
             return self
         order = (self.order[:, None] * n_outputs + np.arange(n_outputs)).ravel()
         return ParameterLayout(order, self.center.repeat(n_outputs), n_outputs)
 
     @property
-    def by_column(self) -> "ParameterLayout":
+    def by_column(self) -> ParameterLayout:
         """With one output."""
         step = self.n_outputs
         return self if step == 1 else ParameterLayout(self.order[::step] // step, self.center[::step])
@@ -46,7 +46,7 @@ class ParameterLayout(NamedTuple):
         """The positions of these columns' coefficients."""
         return (columns[:, None] * self.n_outputs + np.arange(self.n_outputs)).ravel()
 
-    def take(self, positions: Array) -> "ParameterLayout":
+    def take(self, positions: Array) -> ParameterLayout:
         n_auxiliary = int(np.count_nonzero((positions >= self.n_outputs) & (positions < self.n_leading)))
         order = np.argsort(np.argsort(self.order[positions]))
         return ParameterLayout(order, self.center[positions], self.n_outputs, n_auxiliary)

@@ -14,7 +14,7 @@ class NonsmoothPenalty(NamedTuple):
     lower: Array
     upper: Array
 
-    def take(self, positions: Array | slice) -> "NonsmoothPenalty":
+    def take(self, positions: Array | slice) -> NonsmoothPenalty:
         return NonsmoothPenalty(*(part[positions] for part in self))
 
     @property

@@ -122,11 +122,11 @@ class Objective:
         )
         return replace(self, source=source, layout=self.layout.take(kept), norm_scale=None).penalized_as(self, kept)
 
-    def penalized_as(self, whole: "Objective", kept: Array) -> Self:
+    def penalized_as(self, whole: Objective, kept: Array) -> Self:
         nonsmooth = whole.nonsmooth and whole.nonsmooth.take(kept)
         return replace(self, ridge=whole.ridge[kept], free=whole.free[kept], nonsmooth=nonsmooth)
 
-    def on_columns(self) -> "Objective":
+    def on_columns(self) -> Objective:
         """With one coefficient for each column, and a Hessian at zero that shows how the columns are related."""
         if not self.family.has_classes:
             return self
@@ -135,7 +135,7 @@ class Objective:
         single = replace(single, ridge=self.ridge[last], free=self.free[last])
         return single.fixing(np.arange(1, 1 + self.layout.n_auxiliary))
 
-    def on_columns_of(self, single: "Objective") -> "Objective":
+    def on_columns_of(self, single: Objective) -> Objective:
         """The inverse of `on_columns`."""
         if not self.family.has_classes:
             return single
@@ -143,7 +143,7 @@ class Objective:
         ridge, free = (own.repeat(self.n_outputs) for own in (single.ridge, single.free))
         return replace(self, source=source, layout=single.layout.repeated(self.n_outputs), ridge=ridge, free=free)
 
-    def contests(self) -> "Objective":
+    def contests(self) -> Objective:
         """A binomial objective that has the same separating directions."""
         if (source := self.family.contests(self.source)) is self.source:
             return self

@@ -26,7 +26,7 @@ class ColumnStatistics(NamedTuple):
     is_two_valued: Array
 
     @classmethod
-    def of(cls, column_summary: Array, total_weight: float, center: Array) -> "ColumnStatistics":
+    def of(cls, column_summary: Array, total_weight: float, center: Array) -> ColumnStatistics:
         """From a `Matrix.column_summary` of columns that were centred."""
         (mean, variance), (nonzero, low, high) = (
             _mean_and_variance(column_summary[:2] / total_weight),

@@ -15,6 +15,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.csgraph import reverse_cuthill_mckee
+lazy from scipy.sparse.linalg import splu
 
 from logitkit.arrays import EMPTY, Array
 from logitkit.engine.objective.absorbed import AbsorbedObjective
@@ -37,7 +40,7 @@ _MOST_LINKS = 12
 class Reduced:
     """S under some weights for the rows. It keeps its preconditioner when they change."""
 
-    def __init__(self, panel: Panel, ridge: Array | None = None, earlier: "Reduced | None" = None) -> None:
+    def __init__(self, panel: Panel, ridge: Array | None = None, earlier: Reduced | None = None) -> None:
         """It begins with the preconditioner of an `earlier` one, whose rows include ours."""
         self.panel, self._ridge = panel, np.zeros(panel.n_shared) if ridge is None else ridge[: panel.n_shared]
         self._gram: Array | None = earlier._gram if earlier else None
@@ -45,7 +48,7 @@ class Reduced:
         self._blocks: dict[int, Callable[[Array], Array]] = dict(earlier._blocks) if earlier else {}
         self._is_fresh = False
 
-    def under(self, weights: Array, totals: Array | None = None) -> "Reduced":
+    def under(self, weights: Array, totals: Array | None = None) -> Reduced:
         panel, totals = self.panel, self.panel.totals(weights) if totals is None else totals
         self.weights, self.totals, self._is_fresh = weights, totals, False
         self._reciprocals = np.divide(1, totals, out=np.zeros(panel.size), where=totals > 1e-290)
@@ -171,8 +174,6 @@ class Reduced:
 
     def _laplacian(self, codes: Array, start: int, stop: int) -> Any:
         """A factor's block of S."""
-        from scipy import sparse
-
         panel, starts = self.panel, self.panel.starts
         # Those who stay add nothing.
         movers = np.flatnonzero(np.minimum.reduceat(codes, starts[:-1]) < np.maximum.reduceat(codes, starts[:-1]))
@@ -187,10 +188,6 @@ class Reduced:
 
 def _solver(laplacian: Any, most_work: float) -> Callable[[Array], Array]:
     """By its factors if its levels can be put in a narrow band, and otherwise by its diagonal."""
-    from scipy import sparse
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-    from scipy.sparse.linalg import splu
-
     diagonal = laplacian.diagonal()
     scale = np.divide(1, np.sqrt(diagonal), out=np.zeros(diagonal.size), where=diagonal > 1e-290)
     # Each connected group can shift as a whole, so without the last term it would be singular.

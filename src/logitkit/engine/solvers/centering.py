@@ -15,7 +15,7 @@ class Centering(NamedTuple):
     spread: Array
 
     @classmethod
-    def of(cls, objective: Objective, first_row: Array, diagonal: Array) -> "Centering":
+    def of(cls, objective: Objective, first_row: Array, diagonal: Array) -> Centering:
         """All classes share their values, so that no step moves a column's coefficients together."""
         n_outputs = objective.n_outputs
         if n_outputs > 1:

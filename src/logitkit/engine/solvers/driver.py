@@ -31,7 +31,7 @@ class Accuracy(NamedTuple):
     #: Go on, past `tol`, until a step promises less than this share of the loss.
     polish: float = math.inf
 
-    def polished(self, is_cheap: bool = True, share: float = 1e-4) -> "Accuracy":
+    def polished(self, is_cheap: bool = True, share: float = 1e-4) -> Accuracy:
         """Where another step is cheap, take it."""
         return Accuracy(self.tol, self.max_iter, min(self.polish, share * self.tol)) if is_cheap else self
 

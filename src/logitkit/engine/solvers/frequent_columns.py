@@ -41,7 +41,7 @@ class FrequentColumns(NamedTuple):
     root: Array
 
     @classmethod
-    def of(cls, objective: Objective, at: Position, spread: Array, count: int) -> "FrequentColumns":
+    def of(cls, objective: Objective, at: Position, spread: Array, count: int) -> FrequentColumns:
         """`spread` is as `Centering` has it."""
         importance = (spread * objective.free / (objective.ridge + 1e-300))[1:]
         columns, rate = np.sort(np.argpartition(-importance, count - 1)[:count]), _ROWS_PER_COLUMN * count / spread[0]

@@ -72,7 +72,7 @@ class _Trail:
         self.alphas, self.thetas = [*self.alphas[-2:], alpha], [*self.thetas[-2:], theta]
         return result._replace(theta=theta)
 
-    def take(self, positions: Array) -> "_Trail":
+    def take(self, positions: Array) -> _Trail:
         part = _Trail(self.thetas[-1])
         part.alphas, part.thetas = self.alphas, [theta[positions] for theta in self.thetas]
         return part

@@ -68,18 +68,18 @@ class Source(ABC):
         return reduce(combine, self.collect(function))
 
     @abstractmethod
-    def map(self, function: Callable[[Block], Block]) -> "Source":
+    def map(self, function: Callable[[Block], Block]) -> Source:
         """The source of the changed blocks."""
 
-    def map_rows(self, function: Callable[[Block], Block]) -> "Source":
+    def map_rows(self, function: Callable[[Block], Block]) -> Source:
         """As `map`, for a change that keeps every row and does not depend on where the blocks are cut."""
         return self.map(function)
 
-    def reweighted(self, function: Callable[[Block], Block]) -> "Source":
+    def reweighted(self, function: Callable[[Block], Block]) -> Source:
         """As `map`, for a change that leaves the matrix alone."""
         return self.map(function)
 
-    def sample(self, thin: Callable[[Block], Block]) -> "Source":
+    def sample(self, thin: Callable[[Block], Block]) -> Source:
         """As `map`, for blocks thinned to `most_sample_rows` in all, which are brought into memory."""
         return self.map(thin)
 
@@ -96,6 +96,6 @@ class Source(ABC):
         """The rows as one block, if they are `in_memory`."""
         raise TypeError("These rows are not in memory.")
 
-    def of_block(self, whole: Block) -> "Source":
+    def of_block(self, whole: Block) -> Source:
         """A source of these rows with the same workers, if this one is `in_memory`."""
         raise TypeError("These rows are not in memory.")

@@ -32,7 +32,7 @@ class Block:
     room: Array | None = field(default=None, init=False)
 
     @classmethod
-    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+    def joined(cls, blocks: Sequence[Block]) -> Block:
         """Blocks made by `take`, one under another, without their extras."""
         columns = zip(*((block.labels, block.weights, block.offset) for block in blocks))
         labels, weights, offset = (None if own[0] is None else np.concatenate(own) for own in columns)
@@ -66,7 +66,7 @@ class Block:
     def row_weights(self) -> Array:
         return np.ones(self.matrix.n_rows) if self.weights is None else self.weights
 
-    def beside(self, values: Any) -> "Block":
+    def beside(self, values: Any) -> Block:
         """With its labels, weights and offset on the device that these values are on."""
         if isinstance(values, np.ndarray):
             return self
@@ -109,22 +109,22 @@ class Block:
             np.add(result.T, self.offset, out=result.T)
         return result
 
-    def slice(self, start: int, stop: int) -> "Block":
+    def slice(self, start: int, stop: int) -> Block:
         return self.with_rows(self.matrix.slice(start, stop), slice(start, stop), start)
 
-    def parts_for(self, vectors: Array) -> Iterator[tuple[Any, "Block"]]:
+    def parts_for(self, vectors: Array) -> Iterator[tuple[Any, Block]]:
         """Runs of rows, as slices and blocks, whose products with these vectors fit the cache."""
         n_rows, step = self.matrix.n_rows, max((1 << 17) // max(vectors.shape[1], 1), 512)
         for start in range(0, n_rows, step):
             yield slice(start, start + step), self if n_rows <= step else self.slice(start, min(start + step, n_rows))
 
-    def take(self, rows: Array) -> "Block":
+    def take(self, rows: Array) -> Block:
         return self.with_rows(self.matrix.take(rows), rows)
 
-    def select(self, columns: Array) -> "Block":
+    def select(self, columns: Array) -> Block:
         return replace(self, matrix=self.matrix.select(columns))
 
-    def with_rows(self, matrix: Matrix, rows: Any, start: int = 0) -> "Block":
+    def with_rows(self, matrix: Matrix, rows: Any, start: int = 0) -> Block:
         """Some of the rows, whose matrix is at hand."""
         weights, offset = (None if values is None else values[rows] for values in (self.weights, self.offset))
         return Block(

@@ -68,14 +68,14 @@ class ClusterParts(Parts[Item]):
     def _after(self, function: Callable[..., Other]) -> Callable[..., Other]:
         return function if self._pending is None else partial(_composed, function, self._pending)
 
-    def map(self, function: Callable[[Item], Other]) -> "ClusterParts[Other]":
+    def map(self, function: Callable[[Item], Other]) -> ClusterParts[Other]:
         return ClusterParts(self._session, self._futures, self._after(function))
 
-    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> "ClusterParts[Other]":
+    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> ClusterParts[Other]:
         pairs = [(future, Boxed(value)) for future, value in zip(self._futures, values) if value is not None]
         return ClusterParts(self._session, self._session.submit(self._after(function), *zip(*pairs)))
 
-    def kept(self, is_cheap: bool = False) -> "ClusterParts[Item]":
+    def kept(self, is_cheap: bool = False) -> ClusterParts[Item]:
         if self._pending is None:
             return self
         return ClusterParts(self._session, self._session.submit(self._pending, self._futures))

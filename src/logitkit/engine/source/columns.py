@@ -1,16 +1,14 @@
 """A single-precision copy of a source in memory, column by column."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.engine.matrix.dense import LargeDenseMatrix
+lazy from logitkit.engine.matrix.sparse import SparseMatrix
 
 from .base import Source
-
-if TYPE_CHECKING:
-    from logitkit.engine.matrix.sparse import SparseMatrix
 
 
 class ByColumns(NamedTuple):
@@ -43,7 +41,7 @@ def _of_dense(matrix: LargeDenseMatrix) -> ByColumns:
     return ByColumns(starts, np.empty(0, np.uint32), values.ravel(), units, largest)
 
 
-def _of_sparse(matrix: "SparseMatrix") -> ByColumns:
+def _of_sparse(matrix: SparseMatrix) -> ByColumns:
     columns = matrix.as_scipy.tocsc()
     values, starts = columns.data, columns.indptr.astype(np.int64)
     lengths, largest = np.diff(starts), np.zeros(matrix.n_columns)

@@ -88,16 +88,16 @@ class MemorySource(Source):
         assert self.whole is not None, "Only a source that was cut from one block can give it back."
         return self.whole
 
-    def of_block(self, whole: Block) -> "MemorySource":
+    def of_block(self, whole: Block) -> MemorySource:
         return MemorySource.cut(whole, self.workers)
 
-    def map(self, function: Callable[[Block], Block]) -> "MemorySource":
+    def map(self, function: Callable[[Block], Block]) -> MemorySource:
         return MemorySource(self.collect(function), self.workers)
 
-    def map_rows(self, function: Callable[[Block], Block]) -> "MemorySource":
+    def map_rows(self, function: Callable[[Block], Block]) -> MemorySource:
         return self.map(function) if self.whole is None else self.of_block(function(self.whole))
 
-    def reweighted(self, function: Callable[[Block], Block]) -> "MemorySource":
+    def reweighted(self, function: Callable[[Block], Block]) -> MemorySource:
         blocks, whole = self.collect(function), self.whole
         if whole is not None:
             columns = zip(*((block.labels, block.weights, block.offset) for block in blocks))

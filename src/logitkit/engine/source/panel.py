@@ -60,7 +60,7 @@ class Panel:
         n_columns: int,
         workers: Workers,
         empty: Callable[..., Array],
-    ) -> "Panel":
+    ) -> Panel:
         """Each part has its columns, its codes by factor and its values. `counts` are the rows of each level."""
         largest, *others = sorted(range(len(counts)), key=lambda at: -counts[at].size)
         factors, starts = [*others, largest], np.append(0, np.cumsum(counts[largest]))

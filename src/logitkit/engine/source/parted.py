@@ -68,7 +68,7 @@ class PartedSource(Source):
     def collect(self, function: Callable[[Block], Value]) -> list[Value]:
         return list(self._counted().each(function))
 
-    def map(self, function: Callable[[Block], Block]) -> "PartedSource":
+    def map(self, function: Callable[[Block], Block]) -> PartedSource:
         return PartedSource(self._blocks.map(function).kept(is_cheap=True), self.workers, self._passes)
 
     def reweighted(self, function: Callable[[Block], Block]) -> Self:

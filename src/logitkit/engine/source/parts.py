@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def added(one: Any, other: Any) -> Any:
     return one + other
 
 
-class Parts(ABC, Generic[Item]):
+class Parts[Item](ABC):
     #: Whether the one part is all the data.
     is_whole = False
     #: Whether a visit costs no reading, as on a cluster.
@@ -40,7 +40,7 @@ class Parts(ABC, Generic[Item]):
     sample_bytes = 1 << 26
 
     @abstractmethod
-    def map(self, function: Callable[[Item], Other]) -> "Parts[Other]":
+    def map(self, function: Callable[[Item], Other]) -> Parts[Other]:
         """The changed parts, which may be computed again at each visit."""
 
     @abstractmethod
@@ -61,11 +61,11 @@ class Parts(ABC, Generic[Item]):
         (item,) = self.each(lambda own: own)
         return item
 
-    def kept(self, is_cheap: bool = False) -> "Parts[Item]":
+    def kept(self, is_cheap: bool = False) -> Parts[Item]:
         """The same parts, computed once. Those that are cheap to compute again are not worth a place on disk."""
         return self
 
-    def release(self) -> None:
+    def release(self) -> None:  # noqa: B027  Most parts hold nothing.
         """Let go of the parts, which will not be visited again."""
 
     def few_at_a_time(self, function: Callable[[Item], Other]) -> Iterator[Other]:
@@ -73,7 +73,7 @@ class Parts(ABC, Generic[Item]):
         return self.each(function)
 
     @abstractmethod
-    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> "Parts[Other]":
+    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> Parts[Other]:
         """As `map`, with a value for each part. Parts whose value is `None` are left out."""
 
 
@@ -83,13 +83,13 @@ class Whole(Parts[Item]):
     def __init__(self, item: Item) -> None:
         self.item = item
 
-    def map(self, function: Callable[[Item], Other]) -> "Whole[Other]":
+    def map(self, function: Callable[[Item], Other]) -> Whole[Other]:
         return Whole(function(self.item))
 
     def each(self, function: Callable[[Item], Other]) -> Iterator[Other]:
         yield function(self.item)
 
-    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> "Whole[Other]":
+    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> Whole[Other]:
         return Whole(function(self.item, *values))
 
     def release(self) -> None:

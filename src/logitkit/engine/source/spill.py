@@ -75,18 +75,18 @@ class LocalParts(Parts[Item]):
         self._loaders, self.workers, self.cache = loaders, workers, cache
         self.sample_bytes = max(min(cache.memory // 16, Parts.sample_bytes), 1 << 20)
 
-    def _with(self, loaders: Callable[[], Iterable[Loader[Other]]]) -> "LocalParts[Other]":
+    def _with(self, loaders: Callable[[], Iterable[Loader[Other]]]) -> LocalParts[Other]:
         return LocalParts(loaders, self.workers, self.cache)
 
-    def map(self, function: Callable[[Item], Other]) -> "LocalParts[Other]":
+    def map(self, function: Callable[[Item], Other]) -> LocalParts[Other]:
         return self._with(lambda: (partial(_applied, function, load) for load in self._loaders()))
 
-    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> "LocalParts[Other]":
+    def zipped(self, function: Callable[[Item, Any], Other], values: Sequence[Any]) -> LocalParts[Other]:
         return self._with(
             lambda: (partial(_applied, function, *pair) for pair in zip(self._loaders(), values) if pair[1] is not None)
         )
 
-    def cut(self, function: Callable[[Item], Iterable[Other]]) -> "LocalParts[Other]":
+    def cut(self, function: Callable[[Item], Iterable[Other]]) -> LocalParts[Other]:
         """The several parts that the function makes of each."""
         return self._with(lambda: (partial(_same, own) for load in self._loaders() for own in function(load())))
 
@@ -106,7 +106,7 @@ class LocalParts(Parts[Item]):
         loaders = list(self._loaders())
         return (loaders[position]() for position in order)
 
-    def kept(self, is_cheap: bool = False) -> "LocalParts[Item]":
+    def kept(self, is_cheap: bool = False) -> LocalParts[Item]:
         if is_cheap:
             return self
         loaders = list(self.each(self.cache.put))

@@ -26,7 +26,7 @@ class Slopes(NamedTuple):
     lengths: Array
 
     @classmethod
-    def of(cls, reduced: Reduced, wanted: Array, tolerance: float) -> "Slopes":
+    def of(cls, reduced: Reduced, wanted: Array, tolerance: float) -> Slopes:
         """`tolerance` is for the Gram matrix, whose error is the square of the residuals'."""
         panel, count = reduced.panel, reduced.panel.n_columns
         vectors, products = np.eye(count, panel.size), np.zeros((count, panel.n_shared))
@@ -77,7 +77,7 @@ class Levels(NamedTuple):
     joint: Array
 
     @classmethod
-    def of(cls, panel: Panel, is_live: Array, has_weight: Array) -> "Levels":
+    def of(cls, panel: Panel, is_live: Array, has_weight: Array) -> Levels:
         """Without any joint directions. `is_live` marks the levels that have a row with weight."""
         nested, crossed = list[Any](), list[Any]()
         for at in range(len(panel.codes) - 1):
@@ -88,7 +88,7 @@ class Levels(NamedTuple):
         empty = panel.n_columns + np.flatnonzero(~is_live[panel.n_columns :])
         return cls(empty, nested, crossed, np.empty((panel.size, 0)))
 
-    def with_joint(self, reduced: Reduced) -> "Levels":
+    def with_joint(self, reduced: Reduced) -> Levels:
         """What is left of a random vector once it moves no row is one, unless it is made of the known directions."""
         found, panel, random = self, reduced.panel, np.random.default_rng(0)
         free = (reduced.totals > 0) & (np.arange(panel.size) >= panel.n_columns)

@@ -4,14 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from matplotlib import pyplot
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.font_manager import get_font_names
+lazy from matplotlib.text import Text
 
 from logitkit.data.files.atomic import replacing
 from logitkit.errors import OptionError
 from logitkit.text import printable
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FilePath = str | os.PathLike[str]
 #: Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -42,18 +44,11 @@ def label(text: object) -> str:
 
 
 @contextmanager
-def canvas(path: FilePath | None, ax: "Axes | None", n_lines: int = 0) -> Iterator["Axes"]:
+def canvas(path: FilePath | None, ax: Axes | None, n_lines: int = 0) -> Iterator[Axes]:
     """Axes with room for `n_lines` of text, saved to `path` afterwards. Saving alone opens no window."""
-    from matplotlib.figure import Figure
-
     ending, size = picture_format(path) if path else None, (7, min(max(4.3, 1.2 + 0.22 * n_lines), 20))
     if ax is None:
-        if path:
-            figure = Figure(size, layout="constrained")
-        else:
-            from matplotlib import pyplot
-
-            figure = pyplot.figure(figsize=size, layout="constrained")
+        figure = Figure(size, layout="constrained") if path else pyplot.figure(figsize=size, layout="constrained")
         ax = figure.add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
     yield ax
@@ -63,11 +58,8 @@ def canvas(path: FilePath | None, ax: "Axes | None", n_lines: int = 0) -> Iterat
             whole.savefig(file, format=ending, dpi=130)
 
 
-def _add_chinese_fonts(ax: "Axes") -> None:
+def _add_chinese_fonts(ax: Axes) -> None:
     """On each text, since the user may have made the axes, and may draw them later."""
-    from matplotlib.font_manager import get_font_names
-    from matplotlib.text import Text
-
     installed = set(get_font_names())
     fallbacks = [name for name in _CHINESE_FONTS if name in installed]
     for text in ax.figure.findobj(Text):

@@ -1,16 +1,15 @@
 """Pictures as plain data, so that the report and Matplotlib show the same thing."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.ticker import PercentFormatter
 
 from logitkit.arrays import Array
 from logitkit.text import printable
 
 from .canvas import COLORS, FilePath, canvas, label
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _GUIDE_COLOR = "#7A828C"
 
@@ -50,9 +49,7 @@ def shortened(text: object, length: int = 60) -> str:
     return whole if len(whole) <= length else f"{whole[: length // 2]}…{whole[1 - length // 2 :]}"
 
 
-def draw(chart: Chart, path: FilePath | None, ax: "Axes | None") -> "Axes":
-    from matplotlib.ticker import PercentFormatter
-
+def draw(chart: Chart, path: FilePath | None, ax: Axes | None) -> Axes:
     with canvas(path, ax, len(chart.levels or ()) * len(chart.series)) as ax:
         if chart.levels is None:
             handles = [_draw_curve(ax, series) for series in chart.series]
@@ -71,7 +68,7 @@ def draw(chart: Chart, path: FilePath | None, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def draw_levels(ax: "Axes", levels: list[str], all_series: list[Series]) -> list[Any]:
+def draw_levels(ax: Axes, levels: list[str], all_series: list[Series]) -> list[Any]:
     handles = []
     for index, series in enumerate(all_series):
         down = series.x + 0.7 * ((index + 0.5) / len(all_series) - 0.5)
@@ -83,12 +80,12 @@ def draw_levels(ax: "Axes", levels: list[str], all_series: list[Series]) -> list
     return handles
 
 
-def add_legend(ax: "Axes", handles: list[Any], all_series: list[Series]) -> None:
+def add_legend(ax: Axes, handles: list[Any], all_series: list[Series]) -> None:
     if named := [(handle, label(series.name)) for handle, series in zip(handles, all_series) if series.name]:
         ax.legend(*zip(*named), frameon=False, fontsize="small")
 
 
-def _draw_curve(ax: "Axes", series: Series) -> Any:
+def _draw_curve(ax: Axes, series: Series) -> Any:
     style = {"line": "-", "dots": "o-", "dashed": "--"}[series.style]
     (line,) = ax.plot(series.x, series.y, style, color=series.color, markersize=4)
     if series.lower is not None and series.upper is not None:

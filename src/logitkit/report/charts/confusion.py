@@ -1,8 +1,9 @@
 """The confusion matrix: actual classes down, and the most probable ones across."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.model.fitted import Fitted
@@ -11,9 +12,6 @@ from logitkit.postestimation.evaluation_data import EvaluationData
 from .canvas import FilePath, canvas, label
 from .chart import shortened
 from .selection import commonest_classes, plotted_rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_CLASSES = 12
 
@@ -59,8 +57,8 @@ def count_text(count: float) -> str:
 
 
 def plot_confusion(
-    model: Fitted, data: Any, y: Any, path: FilePath | None, ax: "Axes | None", given: dict[str, Any]
-) -> "Axes":
+    model: Fitted, data: Any, y: Any, path: FilePath | None, ax: Axes | None, given: dict[str, Any]
+) -> Axes:
     matrix = confusion(model, plotted_rows(model, data, y, given))
     names, shares = [label(name) for name in matrix.names], matrix.shares
     with canvas(path, ax, 2 * len(names)) as ax:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.engine.families.binomial import probability, row_losses
@@ -16,9 +17,6 @@ from logitkit.postestimation.training_rows import training_rows
 from .canvas import COLORS, FilePath, canvas, label
 from .fitting import named_runs
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _GRID, _MOST_ROWS = 61, 20_000
 
 
@@ -27,9 +25,9 @@ def plot_descent(
     data: Any,
     y: Any = None,
     path: FilePath | None = None,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     **given: Any,
-) -> "Axes":
+) -> Axes:
     """Draw how `{label: model}` moved two coefficients, over the contours of the loss on their training rows.
 
     A model from the exact solver is drawn as Newton's steps, from where the first descent began. `path` saves it.

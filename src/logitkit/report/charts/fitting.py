@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from logitkit.arrays import Array
 from logitkit.model.fitted import Fitted
@@ -12,9 +13,6 @@ from logitkit.model.records import SOLVER_NAMES, Trace, Validation
 
 from .canvas import COLORS, FilePath, canvas
 from .chart import Chart, Series, draw, guide, shortened
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _ALPHA = "strength of the penalty (alpha)"
 _UNNAMED_COLOR = "#C5CBD2"
@@ -67,11 +65,9 @@ def _at_alpha(name: str, alpha: float, heights: Array) -> Series:
 
 
 def plot_loss(
-    models: Mapping[object, Fitted] | Sequence[Fitted], path: FilePath | None = None, ax: "Axes | None" = None
-) -> "Axes":
+    models: Mapping[object, Fitted] | Sequence[Fitted], path: FilePath | None = None, ax: Axes | None = None
+) -> Axes:
     """Overlay the loss by iteration of `{label: model}` on a log scale, and mark the minimum. `path` saves it."""
-    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
-
     chart = loss_chart(named_runs(models))
     with canvas(path, ax) as ax:
         draw(chart, None, ax).set_yscale("log")
@@ -98,7 +94,7 @@ def _describe(model: Fitted) -> str:
     return SOLVER_NAMES[run.solver] + ("" if run.learning_rate is None else f", rate {run.learning_rate:g}")
 
 
-def plot_by_alpha(chart: Chart, trace: Trace, path: FilePath | None, ax: "Axes | None") -> "Axes":
+def plot_by_alpha(chart: Chart, trace: Trace, path: FilePath | None, ax: Axes | None) -> Axes:
     """The penalty weakens to the right, and the top counts the coefficients that it lets through."""
     with canvas(path, ax) as ax:
         draw(chart, None, ax).set_xscale("log", nonpositive="mask")

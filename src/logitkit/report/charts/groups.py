@@ -1,8 +1,7 @@
 """One coefficient across the groups of `fit_each`."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from logitkit.errors import DataError, counted, suggestion
 from logitkit.model import wald
@@ -11,13 +10,10 @@ from logitkit.model.by_group import SEPARATED, GroupFits
 from .canvas import COLORS, FilePath, canvas, label
 from .chart import Series, draw_levels, shortened
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _MOST_NAMED = 40
 
 
-def plot_coefficient(fits: GroupFits, name: str, path: FilePath | None, ax: "Axes | None", level: float) -> "Axes":
+def plot_coefficient(fits: GroupFits, name: str, path: FilePath | None, ax: Axes | None, level: float) -> Axes:
     if name not in (labels := fits.column_labels):
         raise DataError(f"The models have no coefficient {name!r}. {suggestion(str(name), labels)}")
     coef = fits.estimates[:, labels.index(name)]

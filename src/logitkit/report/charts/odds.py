@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import count, groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import ArrayEncoder
@@ -15,9 +16,6 @@ from .canvas import COLORS, FilePath, canvas, label
 from .chart import Series, add_legend, draw_levels, shortened
 from .scale import Scale, ratio_scale
 from .selection import ShownClass, shown_classes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Ratio(NamedTuple):
@@ -58,8 +56,8 @@ def forest(model: Fitted, most: int, per: Mapping[str, float] | None, spreads: A
 
 
 def plot_odds_ratios(
-    model: Fitted, path: FilePath | None, ax: "Axes | None", per: Mapping[str, float] | None, max_rows: int
-) -> "Axes":
+    model: Fitted, path: FilePath | None, ax: Axes | None, per: Mapping[str, float] | None, max_rows: int
+) -> Axes:
     found = forest(model, max_rows, per)
     scale, names = found.scale, [_name([ratio.row for ratio in same]) for same in zip(*found.by_class.values())]
     series = [
@@ -72,8 +70,8 @@ def plot_odds_ratios(
 
 
 def draw_forest(
-    names: list[str], series: list[Series], scale: Scale, title: str, path: FilePath | None, ax: "Axes | None"
-) -> "Axes":
+    names: list[str], series: list[Series], scale: Scale, title: str, path: FilePath | None, ax: Axes | None
+) -> Axes:
     with canvas(path, ax, len(names) * (1 + len(series)) // 2) as ax:
         ax.set(xscale="log", xlim=(scale.low, scale.high))
         ax.axvline(1, color="0.5", linewidth=1)

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from logitkit.errors import DataError
 from logitkit.export.sections import Entry
@@ -15,22 +17,18 @@ from .chart import Chart, Series, draw, shortened
 from .odds import draw_forest
 from .scale import ratio_scale
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-
 _MOST_LINES = 300
 
 
 def plot_forest(
     results: Any,
     path: FilePath | None = None,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     level: float = 0.95,
     per: Mapping[str, float] | None = None,
     labels: Mapping[str, str] | None = None,
-) -> "Axes":
+) -> Axes:
     """Draw the odds ratios of `table`, from the same arguments. With `path`, save the picture."""
     found = gathered(results, level, per)
     lines = [own for own in lines_of(found, labels) if any(map(_is_drawn, own.entries))]
@@ -55,7 +53,7 @@ def _is_drawn(entry: Entry) -> bool:
     return entry.note == "reference" or not np.isnan(entry.figures).all()
 
 
-def plot_curve(curve: "pd.DataFrame", level: float, path: FilePath | None, ax: "Axes | None") -> "Axes":
+def plot_curve(curve: pd.DataFrame, level: float, path: FilePath | None, ax: Axes | None) -> Axes:
     series, parts = [], curve.groupby(level=0, sort=False) if curve.index.nlevels > 1 else [("", curve)]
     for (key, own), color in zip(parts, cycle(COLORS)):
         ratios, lower, upper = own[["odds_ratio", "lower", "upper"]].to_numpy().T

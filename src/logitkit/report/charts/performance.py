@@ -1,9 +1,10 @@
 """ROC, precision-recall, calibration, KS and gains. With several classes, each is set against the rest."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.engine.families.binomial import probability
@@ -17,9 +18,6 @@ from logitkit.postestimation.evaluation_data import EvaluationData
 from .canvas import COLORS, FilePath
 from .chart import Chart, Series, draw, guide
 from .selection import ShownClass, plotted_rows, shown_classes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _STEPS = 120
 ONE_CLASS = "These rows are all of one class, so ranking and calibration cannot be measured."
@@ -75,9 +73,9 @@ def plot(
     data: Any,
     y: Any,
     path: FilePath | None,
-    ax: "Axes | None",
+    ax: Axes | None,
     given: dict[str, Any],
-) -> "Axes":
+) -> Axes:
     if found := curves(model, plotted_rows(model, data, y, given)):
         return draw(kind(found), path, ax)
     raise DataError(ONE_CLASS)

@@ -1,9 +1,11 @@
 """A model of one or two numeric columns, drawn over its data."""
 
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.colors import LinearSegmentedColormap
 
 from logitkit.arrays import Array
 from logitkit.data.columns import Columns
@@ -17,15 +19,12 @@ from logitkit.postestimation.evaluation_data import rows_or_sample
 
 from .canvas import COLORS, FilePath, canvas, label
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _MOST_POINTS = 3000
 
 
 def plot_sigmoid(
-    model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: "Axes | None"
-) -> "Axes":
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: Axes | None
+) -> Axes:
     model.family.require("this plot")
     (name,), (x,), shares = _points(model, data, y, given, 1)
     grid = np.linspace(x.min(), x.max(), 400)
@@ -38,10 +37,8 @@ def plot_sigmoid(
 
 
 def plot_boundary(
-    model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: "Axes | None"
-) -> "Axes":
-    from matplotlib.colors import LinearSegmentedColormap
-
+    model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: Axes | None
+) -> Axes:
     names, points, shares = _points(model, data, y, given, 2)
     across, up = np.meshgrid(*(np.linspace(x.min() - np.ptp(x) / 25, x.max() + np.ptp(x) / 25, 250) for x in points))
     surface = _probabilities(model, [across.ravel(), up.ravel()])
@@ -62,7 +59,7 @@ def plot_boundary(
     return ax
 
 
-def _draw_regions(ax: "Axes", across: Array, up: Array, shares: Array) -> None:
+def _draw_regions(ax: Axes, across: Array, up: Array, shares: Array) -> None:
     """Where each class is the likeliest."""
     second, first = np.moveaxis(np.sort(shares)[..., -2:], -1, 0)
     for own, color in zip(np.moveaxis(shares, -1, 0), cycle(COLORS)):
@@ -114,7 +111,7 @@ def _class_labels(model: Fitted) -> list[str]:
     return [label(f"{outcome.name} = {value}").lstrip("_") for value in values]
 
 
-def _scatter(ax: "Axes", model: Fitted, across: Array, up: Array, labels: Array) -> None:
+def _scatter(ax: Axes, model: Fitted, across: Array, up: Array, labels: Array) -> None:
     size, opacity = np.clip(18_000 / labels.size, 16, 48), 1.0 if labels.size <= 1000 else 0.8
     classes = labels if model.outcome.has_classes else labels > 0.5
     for number, (name, color, marker) in enumerate(zip(_class_labels(model), cycle(COLORS), cycle("o^sDvP"))):

@@ -50,7 +50,7 @@ class Learner:
         self._n_rows, self._weight, self._classes, self._visits = 0, 0.0, np.zeros(1), 0
         self._curvature, self._boldness = 0.25, 1.0
 
-    def copy(self, settings: Settings) -> "Learner":
+    def copy(self, settings: Settings) -> Learner:
         """A learner that goes on from here, under new settings, and leaves this one as it is."""
         other = deepcopy(self)
         other._settings = settings
@@ -91,7 +91,7 @@ class Learner:
         ).__dict__
         return objective.layout.centered(self._average if self._settings.rate is None else self.coef)
 
-    def _learn(self, rows: Block, objective: Objective) -> "Learner":
+    def _learn(self, rows: Block, objective: Objective) -> Learner:
         settings, self._last_weight = self._settings, float(rows.row_weights.sum())
         order = shuffled(rows.matrix.n_rows, self._random) if settings.shuffle else np.arange(rows.matrix.n_rows)
         ridge = objective.ridge / objective.total_weight

@@ -32,5 +32,5 @@ class Stretch(NamedTuple):
     losses: Array
 
     @classmethod
-    def to(cls, point: Point) -> "Stretch":
+    def to(cls, point: Point) -> Stretch:
         return cls(point.theta[None], np.array([point.loss]))
