@@ -37,9 +37,8 @@ def run(arguments):
     print_header("firms", "rows", "logitkit (s)", "fereg (s)", "speed-up")
     for n_people, is_local in (100_000, False), (100_000, True), (1_000_000, False), (1_000_000, True):
         table = panel((draws := Draws(arguments.seed)).random, draws.about(n_people), is_local)
-        ours, rounds = partial(lk.fit, table, FORMULA), 3 if n_people < 10**6 else 1
-        peer_seconds, coef = apart("fereg", table, FORMULA, rounds)
-        np.testing.assert_allclose(ours().coef, coef, rtol=1e-4)
-        seconds = *best_times(ours, rounds=rounds), peer_seconds
+        ours, peer = partial(lk.fit, table, FORMULA), apart("fereg", table, FORMULA)
+        np.testing.assert_allclose(ours().coef, peer(), rtol=1e-4)
+        seconds = best_times(ours, peer, rounds=3 if n_people < 10**6 else 1)
         kind = "seldom changed, for near ones" if is_local else "drawn at random"
         print_row(kind, f"{len(table):,}", *(f"{own:.3g}" for own in seconds), f"{seconds[1] / seconds[0]:.1f}x")

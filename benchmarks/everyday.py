@@ -73,7 +73,7 @@ def fit_beside_scikit_learn(X, y, C=1.0, weights=None, ours=None):
         return np.sum(losses * (1 if weights is None else weights)) + np.sum(model.coef_.astype(float) ** 2) / (2 * C)
 
     def peer(solver):
-        return lambda tol: LogisticRegression(C=C, solver=solver, tol=tol, max_iter=5000).fit(X, y, weights)
+        return lambda tol: LogisticRegression(alpha=1 / C, solver=solver, tol=tol, max_iter=5000).fit(X, y, weights)
 
     estimator = partial(lk.LogisticRegression(C=C).fit, X, y, weights)
     goal = objective(estimator()) * (1 + (1e-6 if X.dtype == np.float32 else 1e-8))
@@ -131,8 +131,6 @@ def middling(draws, folder):
 
 
 def tables(draws, folder):
-    from glum import GeneralizedLinearRegressor
-
     for rows in SIZES:
         X = draws.correlated(rows, 4)
         group, place = draws.random.integers(0, 3, rows), draws.random.integers(0, min(5000, rows // 20), rows)
@@ -144,11 +142,9 @@ def tables(draws, folder):
             "a factor of up to 5,000 levels, ridge": ("y ~ a + b + place", 1e-4),
         }
         for name, (formula, alpha) in cases.items():
-            peer = GeneralizedLinearRegressor(
-                family="binomial", formula=formula, alpha=alpha, drop_first=True, gradient_tol=1e-6
-            )
+            peer = processes.apart("glum_formula", table, formula, alpha, table.d.to_numpy())
             options = {"alpha": alpha, "standardize": False, "offset": "d", "cov": None}
-            theirs = best_times(partial(peer.fit, table, offset=table.d.to_numpy()), rounds=1)[0]
+            theirs = best_times(peer, rounds=1)[0]
             for form, data in {
                 "pandas": table,
                 "Polars": pl.from_pandas(table.astype({"place": str}).astype({"place": "category"})),

@@ -12,6 +12,7 @@ import pandas as pd
 
 import logitkit as lk
 
+from .processes import apart
 from .timing import best_times, print_header, print_row, timed
 from .workloads import FLIGHTS_TERMS, Draws, flights_table
 
@@ -19,16 +20,10 @@ FORMULA = f"late ~ {FLIGHTS_TERMS}"
 
 
 def flights(arguments):
-    from glum import GeneralizedLinearRegressor
-
     whole = flights_table()
     whole = whole.sample(frac=0.9, random_state=arguments.seed) if arguments.seed else whole
     table = whole[whole.groupby("dest").late.transform("nunique") > 1]
-
-    def glum():
-        model = GeneralizedLinearRegressor(family="binomial", formula=FORMULA, drop_first=True, gradient_tol=1e-6)
-        return model.fit(table).std_errors(table, table.late, robust=False, dispersion=1)
-
+    glum = apart("glum_formula", table, FORMULA, 0, None, True)
     np.testing.assert_allclose(np.sort(glum()), np.sort(lk.fit(table, FORMULA).se), rtol=1e-2)
     seconds, separated, peer = best_times(lambda: lk.fit(table, FORMULA).se, lambda: lk.fit(whole, FORMULA).se, glum)
     yield "flights, from a table and formula to errors", seconds, "glum", peer

@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from .apart import MANY, fitted
+from .processes import apart
+
 TOLERANCES = [10.0**-power for power in range(2, 13)]
-_MANY = 10_000
 #: Beyond this many columns, a peer that forms a dense Hessian is not tried.
 _DENSE_HESSIAN_COLUMNS = 10_000
 
@@ -19,28 +21,10 @@ def in_float64(X):
     return X.astype(float, copy=False)
 
 
-def _fitted(estimator, X, y):
-    estimator.fit(X, y)
-    return np.squeeze(estimator.intercept_), np.squeeze(estimator.coef_).T
-
-
 def scikit_learn(solver, X, y, C):
     from sklearn.linear_model import LogisticRegression
 
-    return lambda tol: _fitted(LogisticRegression(C=C, solver=solver, tol=tol, max_iter=_MANY), X, y)
-
-
-def intelex(X, y, C):
-    from sklearnex.linear_model import LogisticRegression
-
-    return lambda tol: _fitted(LogisticRegression(C=min(C, 1e300), tol=tol, max_iter=_MANY), X, y)
-
-
-def glum(X, y, C):
-    from glum import GeneralizedLinearRegressor
-
-    settings = {"family": "binomial", "alpha": 1 / (C * len(y)), "l1_ratio": 0, "max_iter": _MANY}
-    return lambda tol: _fitted(GeneralizedLinearRegressor(gradient_tol=tol, **settings), X, y)
+    return lambda tol: fitted(LogisticRegression(alpha=1 / C, solver=solver, tol=tol, max_iter=MANY), X, y)
 
 
 def statsmodels(X, y, C):
@@ -75,13 +59,15 @@ def peers_for(X, y):
     narrow, is_sparse = X.shape[1] <= _DENSE_HESSIAN_COLUMNS, sparse.issparse(X)
     if y.max() > 1:
         solvers = ["newton-cg", "lbfgs", *["newton-cholesky"] * (X.shape[1] * int(y.max()) < 2000)]
-        return {f"sklearn {solver}": partial(scikit_learn, solver) for solver in solvers} | {"intelex": intelex}
+        return {f"sklearn {solver}": partial(scikit_learn, solver) for solver in solvers} | {
+            "intelex": partial(apart, "intelex")
+        }
     peers = {
         "sklearn newton-cholesky": narrow and partial(scikit_learn, "newton-cholesky"),
         "sklearn newton-cg": partial(scikit_learn, "newton-cg"),
-        "intelex": intelex,
+        "intelex": partial(apart, "intelex"),
         "sklearn lbfgs": partial(scikit_learn, "lbfgs"),
-        "glum": narrow and glum,
+        "glum": narrow and partial(apart, "glum"),
         "statsmodels": not is_sparse and statsmodels,
         "LIBLINEAR": liblinear,
     }

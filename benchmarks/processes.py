@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +45,16 @@ def peer(*arguments):
     return python(*arguments, rounds=1, executable=PEERS_PYTHON)
 
 
-def apart(job, *arguments):
-    """The result of a function of `apart.py`, in the peers' Python."""
-    command = [PEERS_PYTHON, "-m", "benchmarks.apart", job]
-    return pickle.loads(subprocess.check_output(command, input=pickle.dumps(arguments), cwd=ROOT))
+def apart(name, *data):
+    """The function of a peer in `apart.py`, served by a process of the peers' Python that ends with this one."""
+    command = ["setpriv", "--pdeathsig", "KILL", PEERS_PYTHON, "-m", "benchmarks.apart"]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT)
+
+    def call(*message):
+        pickle.dump(message, process.stdin, 5)
+        process.stdin.flush()
+        return pickle.load(process.stdout)
+
+    call(name, *data)
+    weakref.finalize(call, process.communicate)
+    return call

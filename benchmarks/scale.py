@@ -18,10 +18,10 @@ from .timing import best_times, print_header, print_row
 from .workloads import Draws, easy
 
 _POLARS_AND_SCIKIT_LEARN = """
-import pickle, sys, numpy, polars
+import pickle, sys, polars
 from sklearn.linear_model import LogisticRegression
 table = polars.read_csv(sys.argv[1])
-model = LogisticRegression(C=numpy.inf, solver=sys.argv[3], tol=float(sys.argv[4]), max_iter=1000)
+model = LogisticRegression(alpha=0, solver=sys.argv[3], tol=float(sys.argv[4]), max_iter=1000)
 pickle.dump(model.fit(table.drop("y").to_numpy(), table["y"].to_numpy()), open(sys.argv[2], "wb"))
 """
 _VOWPAL_WABBIT = """

@@ -18,6 +18,8 @@ import logitkit as lk
 
 from .support import T_SE, T, simulate, simulate_classes
 
+DEPRECATED = pytest.mark.filterwarnings("ignore:.* was deprecated:FutureWarning")
+
 
 def stochastic_failures(estimator):
     """Weighted and repeated rows have the same optimum, but SGD stops just short of it."""
@@ -30,7 +32,7 @@ def stochastic_failures(estimator):
     [
         lk.LogisticRegression(),
         lk.LogisticRegression(l1_ratio=0.5),
-        lk.LogisticRegressionCV(Cs=3),
+        lk.LogisticRegressionCV(alphas=3),
         lk.OnlineLogisticRegression(),
     ],
     expected_failed_checks=stochastic_failures,
@@ -43,8 +45,10 @@ def test_scikit_learns_own_checks(estimator, check):
     "settings",
     [
         {},
-        {"C": 0.01},
-        {"C": np.inf},
+        {"alpha": 100},
+        {"alpha": 0},
+        pytest.param({"C": 0.01}, marks=DEPRECATED),
+        pytest.param({"C": np.inf}, marks=DEPRECATED),
         {"fit_intercept": False},
         {"class_weight": "balanced"},
         {"class_weight": {"a": 3}},
@@ -84,20 +88,22 @@ def test_a_small_fit_loads_neither_scikit_learn_nor_numba():
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"class_weight": {1: 10}}, {"scoring": "accuracy", "refit": False}, {"use_legacy_attributes": False}],
+    [
+        {},
+        {"alphas": 4, "class_weight": {1: 10}},
+        {"alphas": [100, 3, 0.1], "scoring": "accuracy", "refit": False},  # Of equal scores, it takes the first.
+        {"alphas": 10, "Cs": [0.01, 0.3, 10], "scoring": "accuracy", "refit": False},
+        {"class_weight": {1: 3}, "scoring": "neg_brier_score"},
+        {"use_legacy_attributes": True},
+    ],
 )
+@DEPRECATED
 def test_cross_validation_matches_scikit_learn(settings, classes):
     X, y = simulate_classes(150, 4, classes)
-    settings = {
-        "Cs": [10, 0.01, 0.3],
-        "l1_ratios": (0,),
-        "scoring": "neg_log_loss",
-        "use_legacy_attributes": True,
-    } | settings
-    settings["Cs"].sort(key=lambda C: C * ("refit" in settings))  # Of equal scores, scikit-learn takes the first.
+    settings = {"alphas": [0.1, 100, 3], "l1_ratios": (0,), "scoring": "neg_log_loss"} | settings
     ours = lk.LogisticRegressionCV(cv=StratifiedKFold(3), **settings).fit(X, y)
     peer = LogisticRegressionCV(cv=StratifiedKFold(3), solver="newton-cg", tol=1e-12, **settings).fit(X, y)
-    for name in ("scores_", "coefs_paths_", "C_", "coef_"):
+    for name in ("scores_", "coefs_paths_", "alphas_", "alpha_", "C_", "coef_"):
         found, expected = (getattr(model, name) for model in (ours, peer))
         assert_allclose(*([*own.values()] if isinstance(own, dict) else own for own in (found, expected)), atol=1e-5)
 
@@ -109,7 +115,7 @@ def test_among_scikit_learns_tools():
     assert_array_equal(kept, lasso.fit(X, y).coef_.any(axis=0))
     assert 0 < kept.sum() < 6
     searches = [
-        GridSearchCV(make_pipeline(StandardScaler(), model), {"logisticregression__C": [0.01, 1]}, n_jobs=jobs).fit(
+        GridSearchCV(make_pipeline(StandardScaler(), model), {"logisticregression__alpha": [100, 1]}, n_jobs=jobs).fit(
             X, y
         )
         for model, jobs in ((lk.LogisticRegression(), 2), (Peer(tol=1e-10), 1))
@@ -117,3 +123,9 @@ def test_among_scikit_learns_tools():
     assert_allclose(*(search.cv_results_["mean_test_score"] for search in searches))
     calibrated = [CalibratedClassifierCV(model).fit(X, y) for model in (lk.LogisticRegression(), Peer(tol=1e-10))]
     assert_allclose(*(model.predict_proba(X) for model in calibrated), atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [lk.LogisticRegression(alpha=2, C=2), lk.LogisticRegressionCV(alphas=[2], Cs=[2])])
+def test_a_penalty_is_given_once(model):
+    with pytest.raises(lk.DataError, match="Give one of them"):
+        model.fit(T[["x"]], T.y)

@@ -22,19 +22,20 @@ _SOLVER_NAMES = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "
 class LogisticRegression(LinearClassifier):
     """A replacement for scikit-learn's class.
 
-    It minimises `C * sum(weight * loss) + l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2`, and
-    `C=np.inf` means no penalty. `tol` bounds the objective's relative distance from its minimum. Every `solver` name
-    means the exact solver that suits the data, so `dual`, `intercept_scaling`, `random_state` and `verbose` have no
-    effect. `n_jobs` is the number of threads, by default all. `model_` is the fitted `Model`, which has standard
-    errors if `inference=True`. With `sample_weight` they need `weight_type`, "frequency" or "sampling". Class weights
-    add no rows, so their errors are robust.
+    It minimises `sum(weight * loss) + alpha * (l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2)`.
+    `C`, which scikit-learn has deprecated, is `1 / alpha`. `tol` bounds the objective's relative distance from its
+    minimum. Every `solver` name means the exact solver that suits the data, so `dual`, `intercept_scaling`,
+    `random_state` and `verbose` have no effect. `n_jobs` is the number of threads, by default all. `model_` is the
+    fitted `Model`, which has standard errors if `inference=True`. With `sample_weight` they need `weight_type`,
+    "frequency" or "sampling". Class weights add no rows, so their errors are robust.
     """
 
     def __init__(
         self,
         penalty: str | None = "deprecated",
         *,
-        C: float = 1.0,
+        alpha: float = 1.0,
+        C: float | str = "deprecated",
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-10,
@@ -51,6 +52,7 @@ class LogisticRegression(LinearClassifier):
         weight_type: str | None = None,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -69,7 +71,10 @@ class LogisticRegression(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X of shape (rows, columns), dense or sparse, and labels y."""
-        if math.inf != self.C:
+        require_number("alpha", self.alpha)
+        if is_given(self.C) and self.alpha != 1:
+            raise OptionError("alpha and C both set the penalty, as alpha = 1 / C. Give one of them.")
+        if is_given(self.C) and math.inf != self.C:
             require_number("C", self.C, positive=True)
         choose("weight_type", self.weight_type, "frequency", "sampling", None)
         l1_ratio = l1_ratio_of(self.penalty, self.l1_ratio)
@@ -80,7 +85,9 @@ class LogisticRegression(LinearClassifier):
         return self
 
     def _alpha(self, total_weight: float) -> float:
-        return 0.0 if self.penalty is None else 1 / (self.C * total_weight)
+        if self.penalty is None:
+            return 0.0
+        return 1 / (float(self.C) * total_weight) if is_given(self.C) else self.alpha / total_weight
 
     def _fit_small(self, X: Any, y: Any) -> tuple[Model, Array] | None:
         if not (type(X) is np.ndarray and X.ndim == 2 and 0 < X.size <= small.MOST_CELLS and X.dtype.char in "fdl"):
@@ -109,6 +116,10 @@ class LogisticRegression(LinearClassifier):
         start = self._estimates()
         start[0] *= bool(self.fit_intercept)
         return start.ravel()
+
+
+def is_given(parameter: Any) -> bool:
+    return not (isinstance(parameter, str) and parameter == "deprecated")
 
 
 def l1_ratio_of(penalty: Any, l1_ratio: Any) -> Any:

@@ -1,8 +1,7 @@
 """`LogisticRegressionCV`: scikit-learn's class, solved exactly along paths."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +13,7 @@ from sklearn.utils import _safe_indexing
 from logitkit.arrays import Array
 from logitkit.data.opening import is_on_dask
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.source.block import Block
+from logitkit.errors import OptionError
 from logitkit.fitting.options import choose, require_count, require_number
 from logitkit.fitting.penalized import Fits
 from logitkit.fitting.routes import open_objective
@@ -22,7 +21,7 @@ from logitkit.inference.cross_validation import Fold, Scores, cross_validate
 from logitkit.inference.estimate import Estimate
 
 from .base import LinearClassifier, seed_of
-from .logistic import LogisticRegression, l1_ratio_of, shared_options
+from .logistic import LogisticRegression, is_given, l1_ratio_of, shared_options
 
 
 class _Run(NamedTuple):
@@ -37,14 +36,15 @@ class _Run(NamedTuple):
 class LogisticRegressionCV(LinearClassifier):
     """A replacement for scikit-learn's class. The objective and the shared parameters are `LogisticRegression`'s.
 
-    By default it scores by log loss, in five shuffled, stratified folds. `cv_rule="1se"` takes the smallest `C`
+    By default it scores by log loss, in five shuffled, stratified folds. `cv_rule="1se"` takes the largest alpha
     within one standard error of the best. `model_` is the refitted `Model`, which can plot its path.
     """
 
     def __init__(
         self,
         *,
-        Cs: Any = 10,
+        alphas: Any = 10,
+        Cs: Any = "deprecated",
         l1_ratios: Any = None,
         fit_intercept: bool = True,
         cv: Any = None,
@@ -60,9 +60,10 @@ class LogisticRegressionCV(LinearClassifier):
         refit: bool = True,
         intercept_scaling: float = 1.0,
         random_state: Any = 0,
-        use_legacy_attributes: bool = True,
+        use_legacy_attributes: bool = False,
         cv_rule: str = "min",
     ) -> None:
+        self.alphas = alphas
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
@@ -101,8 +102,6 @@ class LogisticRegressionCV(LinearClassifier):
         ):
             fits = Fits(training, options)
             folds = fits.folds(objective)
-            if self.class_weight is not None:
-                folds = [fold._replace(test=partial(_unweighted, fold.test, self._class_factors)) for fold in folds]
             runs = [self._validate(fits, objective, folds, order, ratio) for ratio in self._ratios]
             losses = np.stack([run.scores.losses for run in runs], axis=1)  # By fold, ratio and C.
             paths = np.stack([run.estimates for run in runs], axis=1)
@@ -112,11 +111,11 @@ class LogisticRegressionCV(LinearClassifier):
                 losses = -self._custom_scores(paths, used, objective, X, y, sample_weight)
             if self.refit:
                 scores = [Scores(own, runs[0].scores.weights) for own in losses.swapaxes(0, 1)]
-                C, ratio = self._refit(fits, objective, scores, order)
+                chosen, ratio = self._refit(fits, objective, scores, order)
             else:
-                C, ratio = self._average(losses, paths, order)
+                chosen, ratio = self._average(losses, paths, order)
         places = np.argsort(order)
-        self._set_attributes(C, ratio, -losses[:, :, places], paths[:, :, places], counts[:, :, places])
+        self._set_attributes(chosen, ratio, -losses[:, :, places], paths[:, :, places], counts[:, :, places])
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -128,11 +127,19 @@ class LogisticRegressionCV(LinearClassifier):
 
     def _set_grid(self) -> None:
         choose("penalty", self.penalty, "deprecated", "l1", "l2", "elasticnet")
-        if isinstance(self.Cs, Integral):
-            require_count("Cs", self.Cs)
-        self.Cs_ = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.ravel(self.Cs).astype(float)
-        for C in self.Cs_[self.Cs_ != np.inf].tolist() if self.Cs_.size else [None]:
-            require_number("Each of Cs", C, positive=True)
+        has_Cs = is_given(self.Cs)
+        if has_Cs and not (isinstance(self.alphas, Integral) and self.alphas == 10):
+            raise OptionError("alphas and Cs both set the grid, as alphas = 1 / Cs. Give one of them.")
+        name, grid = ("Cs", self.Cs) if has_Cs else ("alphas", self.alphas)
+        if isinstance(grid, Integral):
+            require_count(name, grid)
+            grid = np.logspace(-4, 4, int(grid)) if has_Cs else np.logspace(4, -4, int(grid))
+        grid = np.ravel(grid).astype(float)
+        for value in grid[(grid != np.inf) | (not has_Cs)].tolist() if grid.size else [None]:
+            require_number(f"Each of {name}", value, positive=has_Cs)
+        with np.errstate(divide="ignore"):
+            self.Cs_: Array = grid if has_Cs else 1 / grid
+            self.alphas_: Array = 1 / grid if has_Cs else grid
         given = self.l1_ratios if self.penalty in ("deprecated", "elasticnet") else None
         self.l1_ratios_ = np.ravel([None] if given is None else given)
         self._ratios = [l1_ratio_of(self.penalty, ratio) for ratio in self.l1_ratios_.tolist()]
@@ -140,7 +147,7 @@ class LogisticRegressionCV(LinearClassifier):
             require_number("Each of l1_ratios", ratio, most=1)
 
     def _alphas(self, order: Array, objective: Objective) -> list[float]:
-        return (1 / (self.Cs_[order] * objective.total_weight)).tolist()
+        return (self.alphas_[order] / objective.total_weight).tolist()
 
     def _validate(self, fits: Fits, objective: Objective, folds: list[Fold], order: Array, ratio: float) -> _Run:
         paths: dict[int, list[tuple[Array, int]]] = {}
@@ -160,16 +167,18 @@ class LogisticRegressionCV(LinearClassifier):
         plain = LogisticRegression()
         plain.__dict__.update({name: value for name, value in vars(self).items() if name.endswith(("in_", "classes_"))})
         scorer, scores = check_scoring(plain, self.scoring), np.empty(paths.shape[:3])
+        is_weighted = weights is not None or self.class_weight is not None
         for number, fold in enumerate(folds):
-            rows = np.flatnonzero(np.concatenate([block.row_weights for block in objective.source.collect(fold.test)]))
+            held = np.concatenate([block.row_weights for block in objective.source.collect(fold.test)])
+            rows = np.flatnonzero(held)
             test = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows), np.ravel(y)[rows]
-            weighted = {} if weights is None else {"sample_weight": np.broadcast_to(weights, len(y))[rows]}
+            weighted = {"sample_weight": held[rows]} if is_weighted else {}
             for place in np.ndindex(paths.shape[1:3]):
                 plain._set_estimates(paths[number][place])
                 scores[number][place] = scorer(plain, *test, **weighted)
         return scores
 
-    def _refit(self, fits: Fits, objective: Objective, scores: list[Scores], order: Array) -> tuple[float, float]:
+    def _refit(self, fits: Fits, objective: Objective, scores: list[Scores], order: Array) -> tuple[Array, float]:
         which = int(np.argmin([own.mean.min() for own in scores]))
         fits = Fits(fits.training, replace(fits.options, l1_ratio=self._ratios[which]))
         self.model_, chosen = fits.validated(objective, self._alphas(order, objective), scores[which])
@@ -177,19 +186,23 @@ class LogisticRegressionCV(LinearClassifier):
             partial_record = structs.replace(self.model_.require_validation(), is_whole=False)
             self.model_ = structs.replace(self.model_, validation=partial_record)
         self._set_estimates(self.model_.estimates)
-        return self.Cs_[order[chosen]], self._ratios[which]
+        return order[[chosen]], self._ratios[which]
 
-    def _average(self, losses: Array, paths: Array, order: Array) -> tuple[float, float]:
+    def _average(self, losses: Array, paths: Array, order: Array) -> tuple[Array, float]:
         """Each fold's best fit, averaged."""
         self.__dict__.pop("model_", None)
         which, chosen = np.unravel_index(losses.reshape(len(losses), -1).argmin(axis=1), losses.shape[1:])
         self._set_estimates(paths[np.arange(len(paths)), which, chosen].mean(axis=0))
-        return self.Cs_[order[chosen]].mean(), np.take(self._ratios, which).mean()
+        return order[chosen], np.take(self._ratios, which).mean()
 
-    def _set_attributes(self, C: float, ratio: float, scores: Array, paths: Array, counts: Array) -> None:
-        """In scikit-learn's shapes, where the intercept comes last."""
+    def _set_attributes(self, chosen: Array, ratio: float, scores: Array, paths: Array, counts: Array) -> None:
+        """In scikit-learn's shapes, where the intercept comes last. The `chosen` penalties are averaged."""
+        mean = (self.Cs_ if is_given(self.Cs) else self.alphas_)[chosen].mean()
+        with np.errstate(divide="ignore"):
+            C, alpha = (mean, 1 / mean) if is_given(self.Cs) else (1 / mean, mean)
         paths = np.roll(paths.reshape(*paths.shape[:4], -1).swapaxes(3, 4), -1, axis=4)
         paths = paths if self.fit_intercept else paths[..., :-1]
+        self.alpha_: Any = float(alpha)
         self.C_: Any = float(C)
         self.l1_ratio_: Any = float(ratio)
         self.scores_: Any = scores
@@ -202,14 +215,8 @@ class LogisticRegressionCV(LinearClassifier):
             return values[:, 0] if self.l1_ratios_[0] is None else values.swapaxes(1, 2)
 
         keys = self.classes_[len(self.classes_) == 2 :]
-        self.C_ = np.full(len(keys), C)
+        self.alpha_, self.C_ = np.full(len(keys), alpha), np.full(len(keys), C)
         self.l1_ratio_ = np.full(len(keys), ratio)
         self.n_iter_ = legacy(counts)[None]
         self.scores_ = {key: legacy(scores) for key in keys}
         self.coefs_paths_ = {key: legacy(paths[:, :, :, index]) for index, key in enumerate(keys)}
-
-
-def _unweighted(test: Callable[[Block], Block], class_factors: Array, block: Block) -> Block:
-    """Class weights shape the fit, and not its score."""
-    held = test(block)
-    return replace(held, weights=held.row_weights / class_factors[held.labels])
