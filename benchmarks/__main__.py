@@ -11,6 +11,7 @@ SUITES = [
     "inference",
     "many",
     "absorbed",
+    "scorecards",
     "penalties",
     "scale",
     "clicks",

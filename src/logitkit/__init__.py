@@ -9,6 +9,7 @@ lazy from .estimators.validated import LogisticRegressionCV
 lazy from .export.side_by_side import table
 lazy from .fitting.by_group import fit_each
 lazy from .fitting.fit import fit, path
+lazy from .fitting.scorecard import scorecard
 lazy from .fitting.screening import screen
 lazy from .fitting.selection import select
 lazy from .fitting.warm_up import warm_up
@@ -40,6 +41,7 @@ __all__ = [
     "plot_descent",
     "plot_forest",
     "plot_loss",
+    "scorecard",
     "screen",
     "select",
     "table",

@@ -18,6 +18,11 @@ def spreadsheet_text(cell: str) -> str:
     return "'" * bool(re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"[-+]?[\d.]*", cell)) + cell
 
 
+def plain_text(cell: str) -> str:
+    """The inverse of `spreadsheet_text`."""
+    return cell[1:] if cell == spreadsheet_text(cell[1:]) else cell
+
+
 def paragraph(text: str, label: str = "", indent: int = 0) -> str:
     return textwrap.fill(
         printable(text),

@@ -73,6 +73,9 @@ def draw(seed):
     if seed % 4 == 2 and is_survey and not absorbed and "strata(firm)" not in terms:
         data = data.assign(stratum=data.firm % 2, domain=data.u > 2)
         options |= {"survey_strata": "stratum", "domain": "domain"}
+    if seed % 7 == 3 and data.y.max() == 1 and "cv" not in options:
+        terms = [term for term in terms if "z" not in term.replace("size", "") and "days" not in term]
+        terms += ["woe(z)", "bin(days, special=[999])" if seed % 2 else "woe(service)"]
     new = pd.concat([data[:15], new], ignore_index=True)
     return Case(data, terms, options, new, has_many_fits=seed % 4 == 0, absorbed=absorbed)
 

@@ -57,6 +57,7 @@ def _excepted(change, case, model, other):
             "validation",
             "by group",
             "refit",
+            "recalibrated",
         }  # The prior cannot use a dropped term.
     if change in RECODING and _has_products(model):
         skipped |= {"vif"}  # As in car::vif, that of a term in an interaction follows the coding.

@@ -85,6 +85,9 @@ def _outputs(model, case, rows):
         "by group": lambda: _by_group(model, rows, case),
         "screen": lambda: _screen(rows, case),
         "selection": lambda: _selection(rows, case),
+        "card": lambda: _card(rows, case),
+        "stability": lambda: _flat(model.stability(new, rows).filter(["x", "g", "h", "z"], axis=0)),
+        "recalibrated": lambda: _by_class(model, model.recalibrate(0.1).predict_proba(new)),
         "effect": lambda: _effect(model, rows, case),
     }
 
@@ -202,3 +205,12 @@ def _screen(rows, case):
 
 def _selection(rows, case):
     return pd.Series([lk.select(rows, case.formula, **case.options).aic]) if case.has_many_fits else None
+
+
+def _card(rows, case):
+    if not case.has_many_fits:
+        return None
+    options = {name: case.options[name] for name in case.options.keys() & {"weights", "weight_type"}}
+    card = lk.scorecard(rows, "y ~ x + u + gappy + b + g + many", 1, **options)
+    _check_sql(card, case.new, card.predict_proba)
+    return pd.concat([_flat(pd.Series(card.score(case.new))), _flat(card.compare({"own": rows}).measures[["ks"]])])

@@ -19,6 +19,8 @@ from .predict import predict
 from .screen import screen
 from .table import table
 from .validate import validate
+from .monitor import compare, recalibrate, stability
+from .scorecard import scorecard
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -27,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate, validate, screen, infer, table, export):
+for command in (fit, predict, evaluate, validate, screen, infer, table, export, scorecard, compare, stability, recalibrate):
     app.command(no_args_is_help=True)(command)
 
 

@@ -8,8 +8,8 @@ lazy from logitkit.model.by_group import GroupFits
 lazy from logitkit.report.charts.canvas import picture_format
 
 from .console import check_outputs, print_json, print_text, running
-from .results import write_columns
 from .sources import as_file, local_files
+lazy from logitkit.data.files.writing import write_columns
 
 
 def fit_by_group(

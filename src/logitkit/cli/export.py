@@ -10,6 +10,8 @@ lazy from logitkit.model.storage import load_model
 from . import shared
 from .console import print_json, print_text, running
 from .settings import pairs
+from pathlib import Path
+from .console import check_outputs
 
 
 def export(
@@ -18,9 +20,10 @@ def export(
     per: Annotated[list[str] | None, typer.Option(help="COLUMN=UNIT, such as income=1000; as often as needed.")] = None,
     level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
     digits: Annotated[int, typer.Option(min=0, max=15, help="Decimal places. CSV has them all.")] = 2,
-    of: Annotated[str | None, typer.Option(help="For SQL: one class of a multinomial model.")] = None,
+    of: Annotated[str | None, typer.Option(help="For SQL: one of several classes, or `score` for a card's points.")] = None,
     offset: Annotated[str | None, typer.Option(help="For SQL: the offset's column.")] = None,
     boolean: Annotated[list[str] | None, typer.Option(help="For SQL: a boolean column; as often as needed.")] = None,
+    bins: Annotated[Path | None, typer.Option(help="Also write any bins and points to a .csv or .xlsx file.")] = None,
     json: shared.Json = False,
 ) -> None:
     """Print a model's odds ratios as a table for a paper, or the model as one SQL expression.
@@ -31,10 +34,14 @@ def export(
     """
     units = pairs(per, float, "--per", "COLUMN=UNIT, such as income=1000")
     with running():
+        check_outputs([bins], [model])
+        fitted = load_model(model)
         if to == "sql":
-            text = load_model(model).to_sql(of=of, offset=offset, booleans=boolean or ())
+            text = fitted.to_sql(of=of, offset=offset, booleans=boolean or ())
         else:
-            text = load_model(model).table(to, level=level, per=units, digits=digits)
+            text = fitted.table(to, level=level, per=units, digits=digits)
+        if bins:
+            fitted.save_bins(bins)
     if json:
         print_json({to: text})
     elif to == "sql":  # Escapes for another encoding would change what the literals match.

@@ -29,6 +29,7 @@ from . import shared
 from .console import check_outputs, print_json, running
 from .results import with_columns
 from .sources import as_file, local_files
+lazy from logitkit.model.card import points_of
 
 
 @shared.reading_files
@@ -55,14 +56,17 @@ def predict(
     reasons: Annotated[
         int | None, typer.Option(min=1, help="How many contributions `--explain` gives; by default 3.")
     ] = None,
+    adverse: Annotated[
+        bool | None, typer.Option(help="Only reasons that make the event likelier. By default, if the model has bins.")
+    ] = None,
     json: shared.Json = False,
 ) -> None:
     """Score rows: write them again with a column `probability`, and a `note` on any that cannot be scored.
 
     `logitkit predict model.json new.csv --output scores.csv`
     """
-    if reasons and not explain:
-        raise typer.BadParameter("give --explain too", param_hint="--reasons")
+    if (reasons or adverse is not None) and not explain:
+        raise typer.BadParameter("give --explain too", param_hint="--reasons" if reasons else "--adverse")
     counts = {"n_rows": 0, "n_unscored": 0}
 
     def counted(part: tuple[Any, dict[str, int]]) -> Any:
@@ -75,6 +79,7 @@ def predict(
         settings: dict[str, Any] = {
             "interval": interval,
             "n_reasons": (reasons or 3) * explain,
+            "adverse": adverse,
             "as_text": with_input and holds_text(output),
         }
         options = FileOptions(**reading)
@@ -105,11 +110,13 @@ def _output(
     with_input: bool,
     interval: Any,
     n_reasons: Any,
+    adverse: Any,
     as_text: Any,
 ) -> tuple[Any, dict[str, int]]:
     added = _probability_columns(model.outcome, shares := probabilities(model, scores))
+    added |= {"score": points_of(model, scores)} if model.card else {}
     added |= {} if interval is None else with_limits(model, scores, interval)
-    added |= reasons(model, scores, n_reasons) if n_reasons else {}
+    added |= reasons(model, scores, n_reasons, adverse) if n_reasons else {}
     # A later part may need the column, and the header is written first.
     added |= {"note": _notes(len(shares), scores.problems)} if scores.problems or not is_whole else {}
     table = with_columns(dataset if with_input else None, added, as_text)

@@ -12,6 +12,8 @@ lazy from logitkit.data.dataset import Dataset
 lazy from logitkit.data.files.writing import holds_text, write_tables
 lazy from logitkit.model.model import Model
 lazy from logitkit.model.records import Step
+lazy from logitkit.data.files.writing import for_spreadsheets
+lazy from logitkit.model.card import bin_columns
 
 
 def as_text(result: Any) -> str:
@@ -57,11 +59,8 @@ def with_columns(dataset: Dataset | None, added: dict[str, Any], as_text: bool) 
             warn(f"The data already has a column {wanted!r}, so the new one is {name!r}.")
         column = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
         column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
-        if as_text and pa.types.is_string(column.type):
-            encoded = column.dictionary_encode()
-            column = pa.array(map(spreadsheet_text, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
         names.append(name)
-        columns.append(column)
+        columns.append(for_spreadsheets(column) if as_text else column)
     return pa.table(columns, names)
 
 
@@ -78,12 +77,6 @@ def steps_as_text(steps: list[Step]) -> str:
         for own in steps
     ]
     return aligned([["", "df", "p", "deviance", "AIC", "BIC"], *lines])
-
-
-def write_columns(columns: dict[str, Any], path: Path) -> None:
-    is_text = holds_text(path)
-    named = {spreadsheet_text(name) if is_text else name: own for name, own in columns.items()}
-    write_tables(iter([with_columns(None, named, is_text)]), path)
 
 
 def model_as_json(model: Model) -> dict[str, Any]:
@@ -105,6 +98,11 @@ def model_as_json(model: Model) -> dict[str, Any]:
         tables["absorbed"] = {
             name: {"n_levels": len(own.counts), "n_separated": count} for (name, own), count in counts
         }
+    if model.encoder.binned:
+        columns = bin_columns(model)
+        tables["bins"] = [dict(zip(columns, line)) for line in zip(*columns.values())]
+    if card := model.card:
+        tables |= {name: own for name, own in asdict(card).items() if name != "points"}
     return {
         "target": model.outcome.name,
         "event": model.event,

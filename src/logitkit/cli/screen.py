@@ -11,9 +11,9 @@ from logitkit.text import aligned, number
 
 from . import shared
 from .console import check_outputs, print_json, print_text, running
-from .results import write_columns
 from .settings import references
 from .sources import as_file, local_files
+lazy from logitkit.data.files.writing import write_columns
 
 _MOST_SHOWN = 50
 _DIGITS = {"odds_ratio": 5, "lower": 5, "upper": 5, "p": 2, "lr_p": 2, "fdr": 2}

@@ -95,7 +95,8 @@ def _alone(model: Model, data: str, reading: dict[str, Any]) -> Any:
     options |= {"weight_type": model.weight_type, "firth": model.method == "firth", "reference": references}
     options |= {"cov": "model" if isinstance(model.errors, str) or model.design_df else model.errors.kind}
     categorical = [name for name, own in factors.items() if own.expression.operation == "column"]
-    missing = "indicator" if any(own.filler is not None for own in encoder.variables) else "drop"
+    categorical += [own.name for own in encoder.variables if own.binned and own.levels]
+    missing = "indicator" if any(own.filler is not None and not own.binned for own in encoder.variables) else "drop"
     return screen(
         data, f"{target} ~ {base}", terms, categorical=categorical, missing=missing, **options, **roles, **reading
     )

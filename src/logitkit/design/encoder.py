@@ -16,9 +16,9 @@ from logitkit.data.tables.categories import Categories, Level, positions_of
 from .expression import Expression
 from .frame import Frame
 from .hashing import buckets_of, places_among
+from .bins import Bins
 
 INTERCEPT = "Intercept"
-MISSING_LEVEL = "(missing)"
 
 
 class ArrayEncoder(Struct, frozen=True, omit_defaults=True, tag="array", tag_field="kind"):
@@ -30,6 +30,8 @@ class ArrayEncoder(Struct, frozen=True, omit_defaults=True, tag="array", tag_fie
     subset: tuple[int, list[int]] | None = None
 
     kind: ClassVar[str] = "array"
+    binned: ClassVar[dict[str, Bins]] = {}
+    learns_from_target: ClassVar[bool] = False
 
     @property
     def n_given(self) -> int:
@@ -57,6 +59,8 @@ class Variable(Struct, frozen=True, omit_defaults=True, dict=True):
     hashed: bool = False
     #: The number behind each level that is a value label. It may stand in for the label.
     codes: dict[str, Level] = {}
+    #: Whether it enters through bins alone. Those have a place for any value that is missing or infinite.
+    binned: bool = False
 
     @cached_property
     def positions(self) -> dict[Level, int]:
@@ -185,8 +189,18 @@ class TableEncoder(Struct, frozen=True, omit_defaults=True, tag="table", tag_fie
     def is_fixed(self) -> bool:
         """Whether any other rows with the same levels would have given the same columns."""
         return not any(own.filler is not None or own.spellings or own.hashed for own in self.variables) and not any(
-            node.learnt for factor in self.factors.values() for node in factor.expression.walk()
+            node.learnt or node.bins for factor in self.factors.values() for node in factor.expression.walk()
         )
+
+    @property
+    def binned(self) -> dict[str, Bins]:
+        return {name: own.expression.bins for name, own in self.factors.items() if own.expression.bins}
+
+    @property
+    def learns_from_target(self) -> bool:
+        """Only `bin` with its cuts given does not."""
+        binned = (self.factors[name].expression for name in self.binned)
+        return any(own.operation == "woe" or own.settings["cuts"] is None for own in binned)
 
     def with_only(self, terms: list[Term]) -> TableEncoder:
         """With these terms, and only the factors and variables that they use."""
@@ -286,12 +300,15 @@ def check_encoder(encoder: TableEncoder) -> None:
             levels = variable.levels
             frame.values[variable.name] = np.ones(1) if levels is None else Categories(np.full(1, -1), levels)
             if variable.filler is not None:
-                frame.fill(variable.name, variable.filler)
+                frame.fill(variable.name, variable.filler, variable.binned)
         for factor in encoder.factors.values():
             if factor.levels is not None and not 0 <= factor.reference < len(set(factor.levels)) == len(factor.counts):
                 raise ValueError("a category's levels, counts and reference do not match")
             if factor.buckets is not None and not (np.diff([-1, *factor.buckets, factor.n_buckets]) > 0).all():
                 raise ValueError("a hash's buckets are out of order")
+        for bins in encoder.binned.values():
+            if {len(bins.rows), len(bins.events), len(bins.woe)} != {bins.n_slots} or (np.diff(bins.cuts) <= 0).any():
+                raise ValueError("a variable's bins do not match their cuts")
         with np.errstate(all="ignore"):
             columns = encoder.encode(encoder.factor_values(frame), 1)
     except (LookupError, TypeError, AttributeError, ArithmeticError) as error:

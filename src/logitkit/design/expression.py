@@ -11,6 +11,8 @@ from msgspec import Struct
 from logitkit.errors import DataError, listing, suggestion
 
 from .operations import FUNCTIONS
+from .bins import BIN_SETTINGS, Bins, checked_settings
+from collections.abc import Iterable
 
 
 class Expression(Struct, frozen=True, omit_defaults=True):
@@ -22,6 +24,8 @@ class Expression(Struct, frozen=True, omit_defaults=True):
     #: What the formula sets, such as a degree, and what was learnt from the training rows, such as knots.
     settings: dict[str, Any] = {}
     learnt: list[float] = []
+    #: Of `bin` and `woe`, once they are learnt.
+    bins: Bins | None = None
 
     def walk(self) -> Iterator[Expression]:
         yield self
@@ -44,9 +48,12 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "cr": {"df": None, "knots": None, "lower_bound": None, "upper_bound": None},
     "rcs": {"knots": 5},
     "ns": {"df": None, "knots": None},
+    "bin": BIN_SETTINGS,
+    "woe": BIN_SETTINGS,
 }
-#: These give categories or several columns, so they cannot stand inside another operation.
-OUTERMOST = ("strata", "C", "hash", "poly", "bs", "cr", "rcs", "ns")
+BINNED = "bin", "woe"
+#: These give categories or several columns, or learn from the target, so they cannot stand inside another operation.
+OUTERMOST = ("strata", "C", "hash", "poly", "bs", "cr", "rcs", "ns", *BINNED)
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -64,6 +71,14 @@ def column(name: str) -> Expression:
     return Expression("column", value=name)
 
 
+def only_binned(expressions: Iterable[Expression]) -> set[str]:
+    """The variables that enter through bins alone, and so may be missing."""
+    binned, others = set[str](), set[str]()
+    for expression in expressions:
+        (binned if expression.operation in BINNED else others).update(expression.variables)
+    return binned - others
+
+
 def parse_expression(text: str, is_target: bool = False) -> Expression:
     quoted = re.sub(r"""('[^']*'|"[^"]*")|`([^`]*)`|([^\W\d]\w*)|(&&?|\|\|?)""", _as_python, text.strip())
     try:
@@ -76,6 +91,8 @@ def parse_expression(text: str, is_target: bool = False) -> Expression:
                 raise _Unsupported(f"{node.operation}() cannot stand inside another operation")
         if any(node.operation == "cbind" for node in list(expression.walk())[is_target:]):
             raise _Unsupported("cbind() gives successes and failures, so it can only be the whole target")
+        if is_target and expression.operation in BINNED:
+            raise _Unsupported("bins are learnt from the target, which so cannot have any. Write a comparison")
         if not expression.variables:
             raise _Unsupported("it names no column")
     except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError, TypeError) as error:
@@ -149,6 +166,11 @@ def _convert_call(call: ast.Call) -> Expression:
     if len(given) < len(call.args) - 1 + len(call.keywords):
         raise _Unsupported(f"{name}() takes one column, and each of the settings {listing(SETTINGS[name])} once")
     settings = SETTINGS[name] | {str(key): _setting(value) for key, value in given.items()}
+    if name in BINNED:
+        try:
+            settings = checked_settings(settings)
+        except ValueError as error:
+            raise _Unsupported(error) from None
     arguments = [_convert(call.args[0]), *crossed]
     is_plain = all(own.operation == "column" for own in arguments)
     if name == "hash" and not (is_plain and settings["bits"] in range(1, MAX_BITS + 1)):

@@ -17,6 +17,7 @@ from .bases import BASES
 from .expression import Expression
 from .operations import OPERATIONS, TESTS
 from .quantiles import Sample
+from collections.abc import Iterable
 
 
 @dataclass
@@ -34,22 +35,44 @@ class Frame:
         values = {name: column.take(rows) for name, column in self.values.items()}
         return Frame(rows.size, values, {name: mask[rows] for name, mask in self.filled.items()})
 
+    def with_only(self, names: Iterable[str]) -> Frame:
+        return Frame(self.n_rows, {name: self.values[name] for name in names}, self.filled)
+
     def with_variable(self, name: str, values: Array | Categories) -> Frame:
         """Counterfactual rows, in which it has these values and is never missing. Their number may differ from ours."""
         n_rows = len(values.codes if isinstance(values, Categories) else values)
         return Frame(n_rows, self.values | {name: values}, self.filled | {name: np.zeros(n_rows, bool)})
 
-    def fill(self, name: str, filler: float | str) -> None:
+    def fill(self, name: str, filler: float | str, is_binned: bool = False) -> None:
         """Replace a variable's missing values by a number, or give them a level of their own."""
-        values, missing = self.values[name], self.is_missing(name)
+        values = self.values[name]
         if isinstance(values, Categories):
-            with_level = Categories(np.where(missing, len(values.levels), values.codes), [*values.levels, filler])
-            self.values[name] = with_level.renamed(with_level.levels)
+            codes = np.where(values.codes < 0, len(values.levels), values.codes)
+            self.values[name] = Categories(codes, levels := [*values.levels, filler]).renamed(levels)
+        elif is_binned:  # Its filler is never used, so it keeps its precision.
+            self.filled[name] = missing = ~np.isfinite(values)
+            self.values[name] = np.where(missing, filler, values) if missing.any() else values
         else:
-            self.values[name], self.filled[name] = np.where(missing, np.float64(filler), values), missing
+            self.filled[name] = missing = np.isnan(values)
+            self.values[name] = np.where(missing, np.float64(filler), values)
+
+    def unfilled(self, expression: Expression) -> Array | Categories:
+        """A variable or an expression, with NaN wherever a number in it was missing."""
+        values = self.values[str(expression.value)] if expression.operation == "column" else self.numbers(expression)
+        for name in () if isinstance(values, Categories) else expression.variables:
+            if name in self.filled and self.filled[name].any():
+                values = np.where(self.filled[name], np.nan, values)
+        return values
+
+    def slots(self, expression: Expression) -> Array:
+        """Each row's slot among the bins of `bin(...)` or `woe(...)`."""
+        assert expression.bins is not None
+        return expression.bins.slots(self.unfilled(expression.arguments[0]))
 
     def categories(self, expression: Expression) -> Categories:
-        """The value of a bare category, of `C(...)`, or of a crossing of those."""
+        """The value of a bare category, of `C(...)` or `bin(...)`, or of a crossing."""
+        if expression.bins:
+            return Categories(self.slots(expression).astype(np.int32), expression.bins.labels)
         if expression.operation == "cross":
             found = crossed([self.categories(own) for own in expression.arguments])
             return found._replace(levels=[*map(crossing_name, found.levels)])
@@ -66,6 +89,8 @@ class Frame:
     def numbers(self, expression: Expression) -> Array:
         """One column, or several for a basis. Missing and undefined values are NaN or infinite."""
         operation, arguments = expression.operation, expression.arguments
+        if expression.bins:
+            return np.take(expression.bins.woe, self.slots(expression))
         if operation == "missing":
             return self.filled[str(expression.value)].astype(float)
         if operation in ("column", "constant"):

@@ -25,7 +25,7 @@ from logitkit.data.tables.table import left_out
 from logitkit.engine.source.parts import Extent, Parts
 from logitkit.errors import DataError, listing, suggestion, warn
 
-from .encoder import MISSING_LEVEL, Factor, TableEncoder, Variable
+from .encoder import Factor, TableEncoder, Variable
 from .event import same_value
 from .expression import Expression
 from .frame import Frame, learnt
@@ -33,15 +33,18 @@ from .hashing import hash_of, used_buckets
 from .rows import Rows
 from .suspect_categories import check_labels
 from .table_reading import Schema
+from logitkit.data.tables.categories import MISSING_LEVEL
+from collections.abc import Collection
 
 _MOST_TALLIED = 1000
+_CATEGORIES = "C", "cross", "bin"
 Reference = Mapping[str, Any] | str | None
 _ROW_NUMBER = re.compile(r"(?i)id|.*[_ .]id|row_?names?|index|unnamed: \d+")
 
 
-def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> tuple[list[Variable], Parts[Rows]]:
+def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool, binned: Collection[str]) -> tuple[list[Variable], Parts[Rows]]:
     """Each variable's levels and its rule for missing values, and the rows with both applied."""
-    summaries = parts.fold(lambda rows: {name: _summary(name, rows) for name in rows.frame.values})
+    summaries = parts.fold(lambda rows: {name: _summary(name, rows, name in binned) for name in rows.frame.values})
     levels = parts.first(lambda rows: _levels(rows.frame)) or {}
     to_fill = [name for name, (n_missing, _) in summaries.items() if n_missing and "number" in schema.kinds[name]]
     sums = parts.fold(lambda rows: {name: _known_sums(name, rows) for name in to_fill}) if to_fill else {}
@@ -49,12 +52,10 @@ def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> tupl
     for name, (n_missing, seen) in summaries.items():
         if schema.kinds[name] == "category":
             counts = dict(compress(zip(levels[name], seen.tolist()), seen.tolist()))
-            variable = _category(
-                name, counts, MISSING_LEVEL if n_missing else None, fold_case, schema.orders.get(name, [])
-            )
-            variables.append(
-                structs.replace(variable, codes=usable_codes(schema.codes.get(name, {}), variable.levels or []))
-            )
+            filler = MISSING_LEVEL if n_missing or name in binned else None
+            variable = _category(name, counts, filler, fold_case, schema.orders.get(name, []))
+            codes = usable_codes(schema.codes.get(name, {}), variable.levels or [])
+            variables.append(structs.replace(variable, codes=codes, binned=name in binned))
             recodings[name] = _recoding(variable, levels[name])
         elif schema.kinds[name] == "hashed":
             variables.append(Variable(name, filler=hash_of(MISSING_LEVEL) if n_missing else None, hashed=True))
@@ -64,9 +65,10 @@ def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool) -> tupl
                     f"Column {name!r} looks like a row number, and is used as a predictor. "
                     f"Leave it out with {left_out(name)}."
                 )
-            variables.append(Variable(name, filler=sums[name][0] / (sums[name][1] or 1) if n_missing else None))
-    fillers = {own.name: own.filler for own in variables if isinstance(own.filler, float)}
-    return variables, parts.map(partial(_settled, recodings=recodings, fillers=fillers))
+            mean = sums[name][0] / (sums[name][1] or 1) if n_missing else None
+            variables.append(Variable(name, filler=0.0, binned=True) if name in binned else Variable(name, filler=mean))
+    filled = [own for own in variables if isinstance(own.filler, float)]
+    return variables, parts.map(partial(_settled, recodings=recodings, filled=filled))
 
 
 def _levels(frame: Frame) -> dict[str, list[Any]]:
@@ -74,14 +76,21 @@ def _levels(frame: Frame) -> dict[str, list[Any]]:
     return {name: own.levels for name, own in frame.values.items() if isinstance(own, Categories)}
 
 
-def _summary(name: str, rows: Rows) -> tuple[int, Any]:
+def n_unlike_row_number(name: str, values: Array | Categories) -> int:
+    """It is 0 in every part of a column that is named like a row number, and always rises."""
+    if isinstance(values, Categories) or not _ROW_NUMBER.fullmatch(name):
+        return 1
+    return int(np.count_nonzero(~(np.diff(values) > 0)))
+
+
+def _summary(name: str, rows: Rows, is_binned: bool) -> tuple[int, Any]:
     """How many values are missing; and a category's rows by level, or how often a number is unlike a row number."""
     values = rows.frame.values[name]
     if isinstance(values, Categories):
         totals = values.totals()
         return int(values.codes.size - totals.sum()), totals
-    n_falls = int(np.count_nonzero(~(np.diff(values) > 0))) if _ROW_NUMBER.fullmatch(name) else 1
-    if np.isfinite(values).all():
+    n_falls = n_unlike_row_number(name, values)
+    if is_binned or np.isfinite(values).all():
         return 0, n_falls
     checks.require(~np.isinf(values), values, f"Column {name!r}", "Correct it, or leave the cell empty.", rows.where)
     return int(np.count_nonzero(np.isnan(values))), n_falls
@@ -128,7 +137,7 @@ def _in_written_order(name: str, levels: list[Any], written: Any) -> list[Any]:
     return sorted(levels, key=[*order, MISSING_LEVEL].index)
 
 
-def _settled(rows: Rows, recodings: dict[str, Categories], fillers: dict[str, float]) -> Rows:
+def _settled(rows: Rows, recodings: dict[str, Categories], filled: list[Variable]) -> Rows:
     read = rows.categories
     rows = rows.with_categories(
         {
@@ -136,8 +145,8 @@ def _settled(rows: Rows, recodings: dict[str, Categories], fillers: dict[str, fl
             for name, own in recodings.items()
         }
     )
-    for name, filler in fillers.items():
-        rows.frame.fill(name, filler)
+    for own in filled:
+        rows.frame.fill(own.name, float(own.filler or 0), own.binned)
     return rows
 
 
@@ -153,11 +162,10 @@ def learn_factors(
     observed: Callable[[Rows], tuple[Array | None, Array]] | None,
 ) -> dict[str, Factor]:
     """`observed` gives the rows' numbers of observations, or `None` for one each, and of events."""
-    expressions = {name: learnt(frames, expression, name) for name, expression in expressions.items()}
     shaped = {
         name: own
         for name, own in expressions.items()
-        if own.operation in ("C", "cross", "poly", "bs", "cr", "rcs", "ns") or _is_bare_category(own, schema)
+        if own.operation in (*_CATEGORIES, "poly", "bs", "cr", "rcs", "ns") or _is_bare_category(own, schema)
     }
     found = parts.fold(partial(_shapes, expressions=shaped, row_weight=row_weight, observed=observed)) if shaped else {}
     known = frames.first(lambda part: _levels(part[0])) or {}
@@ -167,7 +175,7 @@ def learn_factors(
             used = frames.fold(partial(_used_buckets, factor=Factor(expression)), np.union1d)
             factors[name] = Factor(expression, buckets=used.tolist())
             continue
-        if expression.operation not in ("C", "cross") and not _is_bare_category(expression, schema):
+        if expression.operation not in _CATEGORIES and not _is_bare_category(expression, schema):
             width = int(found[name].low) if name in found else None
             factors[name] = Factor(
                 expression, None, width - 1 if width and expression.operation == "cr" else 0, [], width
@@ -178,7 +186,8 @@ def learn_factors(
             levels, counts = known[str(inner.value)], counts.T
             first = 0 if schema.orders.get(str(inner.value)) else _first_sorted(levels)
         else:
-            levels = in_order(comparable(list(counts), name))
+            bins = expression.bins
+            levels = list(compress(bins.labels, bins.rows)) if bins else in_order(comparable(list(counts), name))
             counts = [counts[level] for level in levels]
         if (written := expression.settings.get("levels")) is not None:
             of_level, levels, first = dict(zip(levels, counts)), _in_written_order(name, levels, written), 0
@@ -194,11 +203,14 @@ def learn_factors(
         by_level = list(zip(*(own.tolist() for own in tallies))) if len(levels) <= _MOST_TALLIED else []
         factors[name] = Factor(expression, levels, position, weights.tolist(), tallies=by_level)
     _check_references(reference, factors)
-    for name, factor in factors.items():
-        if factor.levels is not None and factor.expression.operation == "column":
-            size = np.inf if name in categorical else n_observations
-            check_labels(name, factor.levels, name in schema.declared, size, partial(_locate, parts, name))
+    inners = (own.arguments[0] if own.bins else own for own in expressions.values())
+    for name in dict.fromkeys(str(own.value) for own in inners if _is_bare_category(own, schema)):
+        check_category(parts, schema, name, known[name], np.inf if name in categorical else n_observations)
     return factors
+
+
+def check_category(parts: Parts[Rows], schema: Schema, name: str, levels: list[Any], n_observations: float) -> None:
+    check_labels(name, levels, name in schema.declared, n_observations, partial(_locate, parts, name))
 
 
 def _used_buckets(part: tuple[Frame, Array | None], factor: Factor) -> Array:
@@ -222,7 +234,7 @@ def _shapes(rows: Rows, expressions: dict[str, Expression], row_weight: float, o
 
 def _shape(expression: Expression, frame: Frame, lines: list[Array | None]) -> Any:
     """A category's totals of each line by level, or a basis's width."""
-    if expression.operation in ("C", "cross", "column"):
+    if expression.operation in (*_CATEGORIES, "column"):
         categories = frame.categories(expression)
         first = categories.totals(lines[0]).astype(float)
         totals = np.stack([first if own is lines[0] else categories.totals(own) for own in lines])
@@ -262,7 +274,7 @@ def _wanted_reference(name: str, expression: Expression, reference: Reference) -
 
 
 def _reference_keys(name: str, expression: Expression) -> list[str]:
-    return [name, *expression.variables] if expression.operation == "C" else [name]
+    return [name, *expression.variables] if expression.operation in ("C", "bin") else [name]
 
 
 def _reference_position(name: str, wanted: Any, levels: list[Level], counts: Array) -> int:

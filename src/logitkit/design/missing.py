@@ -10,6 +10,7 @@ from logitkit.data import checks
 from logitkit.errors import DataError, counted
 
 from .rows import Rows
+from collections.abc import Collection
 
 
 class Gaps(NamedTuple):
@@ -22,19 +23,28 @@ class Gaps(NamedTuple):
     counts: dict[Any, float]
 
 
-def gaps_in(rows: Rows, names: dict[str, str], missing: str) -> dict[str, Array]:
-    """By column, where it has any. `names` are those of the roles' columns, and of the target's."""
+class MissingRule(NamedTuple):
+    #: The option `missing`.
+    policy: str
+    #: What a message calls the roles' columns, and the target's.
+    names: dict[str, str]
+    #: The variables whose missing values do not make a row incomplete.
+    exempt: Collection[str]
+
+
+def gaps_in(rows: Rows, rule: MissingRule) -> dict[str, Array]:
+    """By column, where it has any."""
     masks = chain(
-        ((names[role], np.isnan(column)) for role, column in rows.all_values.items()),
-        [] if rows.classes is None else [(names["successes"], rows.classes.codes < 0)],
-        ((name, rows.frame.is_missing(name)) for name in rows.frame.values if missing != "indicator"),
+        ((rule.names[role], np.isnan(column)) for role, column in rows.all_values.items()),
+        [] if rows.classes is None else [(rule.names["successes"], rows.classes.codes < 0)],
+        ((name, rows.frame.is_missing(name)) for name in rows.frame.values if name not in rule.exempt),
     )
     return {name: mask for name, mask in masks if mask.any()}
 
 
-def count_gaps(rows: Rows, names: dict[str, str], missing: str) -> Gaps:
-    gaps, n_rows = gaps_in(rows, names, missing), rows.frame.n_rows
-    if gaps and missing == "raise":
+def count_gaps(rows: Rows, rule: MissingRule) -> Gaps:
+    gaps, n_rows = gaps_in(rows, rule), rows.frame.n_rows
+    if gaps and rule.policy == "raise":
         name, mask = next(iter(gaps.items()))
         raise DataError(
             f"Column {name!r} is missing in {counted(int(mask.sum()), 'row')}, first in "
@@ -65,10 +75,10 @@ def check_gaps(gaps: Gaps, missing: str) -> None:
         )
 
 
-def usable_rows(rows: Rows, names: dict[str, str], missing: str | None) -> Rows:
-    """The complete rows that have weight. `missing` is `None` if all are known to be complete."""
-    if missing and (gaps := gaps_in(rows, names, missing)):
+def usable_rows(rows: Rows, rule: MissingRule, has_gaps: bool) -> Rows:
+    """The complete rows that have weight."""
+    if has_gaps and (gaps := gaps_in(rows, rule)):
         rows = rows.take(np.flatnonzero(~np.any(list(gaps.values()), axis=0)))
-    checks.check_row_values(rows.values, {role: f"Column {name!r}" for role, name in names.items()}, rows.where)
+    checks.check_row_values(rows.values, {role: f"Column {name!r}" for role, name in rule.names.items()}, rows.where)
     # A level that only weightless rows have is as unknown as one that no row has.
     return rows if (weights := rows.weights) is None else rows.take(np.flatnonzero(weights))

@@ -16,6 +16,7 @@ from .frame import Frame
 from .hashing import hashes
 
 UNSEEN = "has the unseen level"
+NEVER_SEEN_VALUE = "has a value that no training row had"
 UNDETERMINED = "has a value whose effect, beside the row's other values, the training rows do not determine"
 SCORED_ANYWAY = (
     "the data does not determine the score, since they break a dependence among the training columns, such as a "
@@ -87,7 +88,7 @@ def read_frame(encoder: TableEncoder, table: Table) -> Frame:
     require_units(table, encoder.units, numbers)
     for variable in encoder.variables:
         if variable.filler is not None:
-            frame.fill(variable.name, variable.filler)
+            frame.fill(variable.name, variable.filler, variable.binned)
     return frame
 
 
@@ -140,7 +141,8 @@ def find_problems(encoder: TableEncoder, frame: Frame, values: dict[str, Array])
             continue
         failed &= ~np.any([explained[variable] for variable in variables], axis=0)
         if factor.levels is not None:
-            found = frame.categories(factor.expression)
+            is_grouped = factor.expression.bins and factor.expression.bins.groups is not None
+            found = frame.categories(factor.expression.arguments[0] if is_grouped else factor.expression)
             rows = np.flatnonzero(failed & (found.codes >= 0))
             problems.append(Problem(name, UNSEEN, rows, [found.levels[code] for code in found.codes[rows]]))
             failed &= found.codes < 0
@@ -149,6 +151,16 @@ def find_problems(encoder: TableEncoder, frame: Frame, values: dict[str, Array])
         cells = None if isinstance(first, Categories) or len(variables) > 1 else first[rows].tolist()
         problems.append(Problem(name, "is undefined" + " at" * (cells is not None), rows, cells))
     return [problem for problem in problems if problem.rows.size]
+
+
+def find_never_seen(encoder: TableEncoder, frame: Frame, values: dict[str, Array]) -> list[Problem]:
+    """The rows whose weight of evidence is 0 for lack of any."""
+    found = []
+    for name, bins in encoder.binned.items():
+        if (factor := encoder.factors[name]).levels is None and (rows := np.flatnonzero(values[name] == 0)).size:
+            is_empty = np.take(bins.rows, frame.slots(factor.expression)[rows]) == 0
+            found.append(Problem(name, NEVER_SEEN_VALUE, rows[is_empty]))
+    return [problem for problem in found if problem.rows.size]
 
 
 def find_cautions(encoder: TableEncoder, frame: Frame, values: dict[str, Array]) -> dict[str, int]:

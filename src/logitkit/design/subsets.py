@@ -1,4 +1,4 @@
-"""Training rows with only some of their terms. The rows, and what was learnt from them, stay the same."""
+"""Training rows that have kept their variables, with only some of their terms, or with bins learnt anew."""
 
 from collections.abc import Collection
 
@@ -10,6 +10,15 @@ from .encoder import ArrayEncoder, TableEncoder
 from .frame import Frame
 from .table_training import coded
 from .training import Training
+from functools import partial
+from itertools import compress
+import numpy as np
+from logitkit.arrays import Array
+from logitkit.errors import collected_warnings
+from .binning import Labelled, with_bins
+from .encoder import Factor
+from .expression import Expression
+from .rows import Rows
 
 
 def with_flags(encoder: TableEncoder, terms: Collection[int]) -> list[int]:
@@ -32,17 +41,45 @@ def sub_encoder(training: Training, terms: Collection[int]) -> TableEncoder:
 
 
 def with_terms(training: Training, terms: Collection[int]) -> Training:
-    """The rows are whole and have kept their variables. Each column of a matrix is a term."""
-    rows, whole = training.rows.whole, training.encoder
-    if isinstance(whole, ArrayEncoder):
-        chosen = sorted(terms)
+    """Each column of a matrix, which is whole, is a term."""
+    if isinstance(whole := training.encoder, ArrayEncoder):
+        chosen, rows = sorted(terms), training.rows.whole
         names, subset = whole.names and [whole.names[at] for at in chosen], (whole.n_columns, chosen)
         return training._replace(
             rows=Whole(rows._replace(columns=rows.columns.subset(chosen))),
             encoder=structs.replace(whole, n_columns=len(chosen), names=names, subset=subset),
         )
-    encoder = sub_encoder(training, terms)
-    frame = Frame(rows.n_rows, {name: rows.frame.values[name] for name in encoder.variable_names()}, rows.frame.filled)
-    rows = rows._replace(frame=frame, columns=encoder.encode(encoder.factor_values(frame), rows.n_rows))
-    weights = None if rows.weights is None else rows.weights * (training.weight_unit or 1) / training.row_weight
-    return training._replace(rows=Whole(rows), encoder=encoder).with_frames(Whole((frame, weights)))
+    return _with_encoder(training, sub_encoder(training, terms))
+
+
+def rebinned(training: Training, labels: Array, weights: Array | None) -> Training:
+    """Whole rows, with the bins that they give under these labels and weights, which are the engine's."""
+    encoder, frame = training.table_encoder, training.rows.whole.frame
+    if weights is not None:
+        used = np.flatnonzero(weights)
+        frame, labels, weights = frame.take(used), labels[used], weights[used] / training.row_weight
+    binned = {name: encoder.factors[name].expression for name in encoder.binned}
+    with collected_warnings():  # The fit to all the rows has said them.
+        learnt = with_bins(Whole(Labelled(frame, labels, weights)), binned)
+    factors = encoder.factors | {name: _with_levels(encoder.factors[name], own) for name, own in learnt.items()}
+    return _with_encoder(training, structs.replace(encoder, factors=factors))
+
+
+def _with_levels(earlier: Factor, expression: Expression) -> Factor:
+    assert expression.bins is not None
+    if earlier.levels is None:
+        return Factor(expression)
+    levels, reference = list(compress(expression.bins.labels, expression.bins.rows)), earlier.levels[earlier.reference]
+    counts = [count for count in expression.bins.rows if count]
+    return Factor(expression, levels, levels.index(reference) if reference in levels else 0, counts)
+
+
+def _with_encoder(training: Training, encoder: TableEncoder) -> Training:
+    rows, unit = training.rows.map(partial(_encoded, encoder=encoder)), (training.weight_unit or 1) / training.row_weight
+    frames = rows.map(lambda own: (own.frame, None if own.weights is None else own.weights * unit))
+    return training._replace(rows=rows, encoder=encoder).with_frames(frames)
+
+
+def _encoded(rows: Rows, encoder: TableEncoder) -> Rows:
+    frame = rows.frame.with_only(encoder.variable_names())
+    return rows._replace(frame=frame, columns=encoder.encode(encoder.factor_values(frame), rows.n_rows))

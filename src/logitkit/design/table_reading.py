@@ -22,6 +22,8 @@ from .rows import CLUSTER, SECOND_CLUSTER, TARGET, Notations, Rows, read_roles
 from .target import merge_spellings
 from .training import TableOptions
 from .variables import Kind, read_variables, variable_kinds
+from .expression import only_binned
+from .missing import MissingRule
 
 
 class Plan(NamedTuple):
@@ -108,19 +110,29 @@ class ReadTable(NamedTuple):
     parts: Parts[Rows]
     notations: Notations
 
-    @property
-    def role_names(self) -> dict[str, str]:
-        """What a message calls each of the rows' values."""
+    def missing_rule(self, policy: str) -> MissingRule:
         formula, roles = self.plan.formula, self.plan.roles.names()
         names = {
             {"groups": "cluster", "survey_strata": "second_cluster"}.get(role, role): name or role
             for role, name in roles.items()
         }
-        return names | dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
+        names |= dict.fromkeys(["successes", "trials"] if formula.trials else ["successes"], formula.target_name)
+        exempt = only_binned(formula.factors.values()) if policy == "drop" else self.schema.kinds
+        return MissingRule(policy, names, () if policy == "raise" else exempt)
 
     def take(self, rows: Array) -> ReadTable:
         """Of a whole table."""
         return self._replace(parts=self.parts.map(lambda own: own.take(rows)))
+
+    def with_factors(self, factors: dict[str, Expression]) -> ReadTable:
+        """With a term for each of these, in place of its own terms, and only their variables."""
+        formula = self.plan.formula._replace(factors=factors, terms=[(name,) for name in factors])
+        kinds = {name: self.schema.kinds[name] for own in factors.values() for name in own.variables}
+        return self._replace(
+            plan=self.plan._replace(formula=formula),
+            schema=self.schema._replace(kinds=kinds),
+            parts=self.parts.map(lambda rows: rows._replace(frame=rows.frame.with_only(kinds))),
+        )
 
     def with_term(self, name: str, values: Array) -> ReadTable:
         """A whole table with one more column of numbers, as a last term."""

@@ -25,6 +25,9 @@ from .table_reading import ReadTable
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
 from .training import Dropped, Strata, TableOptions, Training, require_size
+from .expression import BINNED, only_binned
+from .frame import learnt
+from .binning import Labelled, with_bins
 
 MAX_COLUMNS = 10_000_000
 
@@ -39,7 +42,7 @@ def table_training(
 
     Without it they stay whole and keep their variables, for a job of many fits.
     """
-    (plan, schema, parts, notations), names = read, read.role_names
+    (plan, schema, parts, notations), rule = read, read.missing_rule(options.missing)
     formula, roles = plan.formula, plan.roles.names()
     target, reference = target.with_reference(formula.target_name, options.reference)
     target = target._replace(
@@ -47,17 +50,17 @@ def table_training(
     )
     design = Design.of(parts) if roles.keys() & SURVEY_ROLES else None
     parts = parts.map(in_domain) if "domain" in roles else parts
-    gaps = parts.fold(partial(count_gaps, names=names, missing=options.missing))
+    gaps = parts.fold(partial(count_gaps, rule=rule))
     check_gaps(gaps, options.missing)
-    parts = parts.map(partial(usable_rows, names=names, missing=options.missing if gaps.by_column else None))
+    parts = parts.map(partial(usable_rows, rule=rule, has_gaps=bool(gaps.by_column)))
     if design and not gaps.n_rows:
         raise DataError("No row is in the domain. Check its column.")
     parts, survey = design.applied(parts) if design else (parts, None)
     tally = parts.fold(Tally.of)
     outcome, row_weight = _outcome(tally, target, roles, formula, gaps), tally.row_weight(target.weight_type)
     dropped = _dropped(gaps, outcome, tally)
-    variables, parts = learn_variables(parts, schema, options.fold_case)
-    flagged = [each.name for each in variables if isinstance(each.filler, float) and not each.hashed]
+    variables, parts = learn_variables(parts, schema, options.fold_case, only_binned(formula.factors.values()))
+    flagged = [each.name for each in variables if isinstance(each.filler, float) and not (each.hashed or each.binned)]
     flags = {f"{name}[missing]": Expression("missing", value=name) for name in flagged}
     frames = parts.map(partial(_weighted_frame, row_weight=row_weight))
     size = max(tally.total_weight / row_weight, tally.n_rows)
@@ -65,9 +68,16 @@ def table_training(
     observed = None if outcome.has_classes else partial(_observed, outcome=outcome, are_counts=are_counts)
     if observed and "weights" in roles and not are_counts:
         outcome = structs.replace(outcome, tally=parts.fold(lambda rows: _totals(*observed(rows))))
-    factors = learn_factors(
-        parts, frames, formula.factors | flags, schema, plan.categorical, reference, size, row_weight, observed
-    )
+    expressions = {name: learnt(frames, own, name) for name, own in (formula.factors | flags).items()}
+    if binned := {name: own for name, own in expressions.items() if own.operation in BINNED}:
+        if outcome.has_classes:
+            raise DataError(
+                f"{next(iter(binned))!r} needs a target of two classes, and {outcome.name!r} has "
+                f"{len(outcome.values):,}. Name the event, or write the bins as comparisons, such as I(x > 5)."
+            )
+        unit = 1.0 if are_counts else tally.mean_weight
+        expressions |= with_bins(parts.map(partial(_labelled, outcome=outcome, unit=unit)), binned)
+    factors = learn_factors(parts, frames, expressions, schema, plan.categorical, reference, size, row_weight, observed)
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     outcome.family.require(*["intercept=False"] * (not intercept))
     # Thresholds, strata or absorbed factors stand in for it.
@@ -88,7 +98,7 @@ def table_training(
         _encoded,
         encoder=encoder,
         outcome=outcome,
-        keeps_frame=not within_memory,
+        keeps_frame=not within_memory or bool(binned),
         absorbed={name: factors[name] for name in formula.absorbed},
     )
     rows = (within_memory(parts, encoder) if within_memory else parts).map(encode)
@@ -125,6 +135,11 @@ def coded(terms: list[tuple[str, ...]], factors: dict[str, Factor], intercept: b
 def _weighted_frame(rows: Rows, row_weight: float) -> tuple[Frame, Array | None]:
     weights = rows.weights
     return rows.frame, weights if weights is None or row_weight == 1 else weights / row_weight
+
+
+def _labelled(rows: Rows, outcome: Outcome, unit: float) -> Labelled:
+    frame, weights = _weighted_frame(rows, unit)
+    return Labelled(frame, labels_of(outcome, rows), weights)
 
 
 def _observed(rows: Rows, outcome: Outcome, are_counts: bool) -> tuple[Array | None, Array]:

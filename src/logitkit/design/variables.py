@@ -9,6 +9,7 @@ lazy from logitkit.data.tables.table import Table, in_formula
 from .expression import Expression
 from .frame import Frame, text_comparison
 from .hashing import hashes
+from .expression import BINNED
 
 #: A "plain number" is one because its column is, and a "number" because the formula computes with it.
 Kind = Literal["plain number", "number", "category", "hashed"]
@@ -23,6 +24,7 @@ def variable_kinds(
             uses[str(expression.value)].add("bare")
         for node in expression.walk():
             use = "category" if node.operation == "C" or text_comparison(node) else "number"
+            use = "bare" if node.operation in BINNED else use
             for argument in node.arguments:
                 if argument.operation == "column":
                     uses[str(argument.value)].add("hashed" if node.operation == "hash" else use)

@@ -34,7 +34,7 @@ def paper_table(model: Fitted, form: str, level: float, per: Mapping[str, float]
         for prefix, view in views.items()
         for row in table_rows(view, level, per or {})
     ]
-    is_marked = model.selection and not isinstance(model.errors, str)
+    is_marked = model.is_optimistic
     if form == "csv":
         lines = ([*row[:2], *row.numbers, row.note or ("optimistic" if is_marked else "")] for row in rows)
         return as_csv([["variable", "level", "odds_ratio", "lower", "upper", "p", "note"], *lines])

@@ -161,7 +161,7 @@ def _sections(
 
 def _variable(key: str, factor: Factor | None) -> str:
     """The variable behind C(x) or a curve. Any other factor stands for itself."""
-    is_wrapper = factor and (factor.expression.operation == "C" or factor.width)
+    is_wrapper = factor and (factor.expression.operation in ("C", "bin") or factor.width)
     is_wrapped = factor and is_wrapper and factor.expression.arguments[0].operation == "column"
     return factor.expression.variables[0] if factor and is_wrapped else key
 
@@ -189,7 +189,7 @@ def notes_of(model: Fitted) -> list[str]:
         f"Errors are {errors.removesuffix('.')}.": errors,
         "It is penalised, and has no errors.": model.penalty,
         "Estimates are by Firth's method.": model.method == "firth",
-        OPTIMISTIC: model.selection,
+        OPTIMISTIC: model.is_optimistic,
         "Counts are unweighted.": model.outcome.tally,
         f"Odds ratios are within strata of {model.roles.get('strata')}.": "strata" in model.roles,
         "Odds ratios are for a higher grade.": model.outcome.family_name == "ordinal",

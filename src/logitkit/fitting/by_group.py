@@ -79,6 +79,12 @@ class _Groups:
             tasks: list[Callable[[], Any]] = [partial(job.training, self.read), self.groups.sorted_rows]
             found = workers.map(call, tasks)
         self.whole: Training = found[0]
+        for name, factor in self.whole.table_encoder.factors.items():
+            if factor.expression.operation == "bin" and factor.expression.settings["cuts"] is None:
+                raise DataError(
+                    f"Each group would learn other bins for {name!r}, so their coefficients would not compare. Fix "
+                    "them with cuts=, or use woe()."
+                )
         self.order, self.spans = found[1]
         self.sizes = np.diff(self.spans).ravel()
         #: The codes of the groups that have rows, in level order; and each code's place among them.
@@ -146,12 +152,12 @@ class _Groups:
         rows = rows.take(
             np.flatnonzero(
                 ~np.any(
-                    [np.zeros(rows.n_rows), *gaps_in(rows, read.role_names, self.job.shaping.missing).values()], axis=0
+                    [np.zeros(rows.n_rows), *gaps_in(rows, read.missing_rule(self.job.shaping.missing)).values()], axis=0
                 )
             )
         )
         for name, factor in self.encoder.factors.items():
-            if factor.levels:
+            if factor.levels and not factor.expression.bins:
                 own, level = rows.frame.categories(factor.expression), factor.levels[factor.reference]
                 found |= {name: level} if level in own.levels and own.totals()[own.levels.index(level)] else {}
         outcome = self.whole.outcome
@@ -263,7 +269,7 @@ class _Groups:
         rows, dropped = self.read.parts.whole, np.zeros((self.sizes.size, 2))
         if not self.whole.dropped:
             return {}, dropped
-        masks = gaps_in(rows, self.read.role_names, self.job.shaping.missing)
+        masks = gaps_in(rows, self.read.missing_rule(self.job.shaping.missing))
         lacking = np.flatnonzero(np.any(list(masks.values()), axis=0))
         groups, rows = self.groups.take(lacking), rows.take(lacking)
         weights = rows.values.get("weights", 1.0)

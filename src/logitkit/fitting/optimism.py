@@ -37,6 +37,9 @@ from .options import Options, require_count
 from .resampling import Population
 from .routes import fit_training
 from .selection import fit_by_search, without_penalty
+from logitkit.design.subsets import rebinned
+from .rebinning import by_term
+lazy from .scorecard import fit_card
 
 MEASURES = "auc", "brier", "calibration_slope"
 #: A thread takes resamples of so many rows at a time, whose scores then stay in the cache.
@@ -85,7 +88,7 @@ class _Bootstrap:
         progress.report("Resampling", 0)
         with Workers(self.options.threads) as self.workers, np.errstate(invalid="ignore", over="ignore"):
             apparent = self._measures(training, self.population.scores)
-            if not self.model.selection and suits_batch(training, self.options):
+            if not (self.model.selection or training.encoder.learns_from_target) and suits_batch(training, self.options):
                 batch, step = batch_of(training), max(_CHUNK_ROWS // training.tally.n_rows, 1)
                 chunks = [range(at, min(at + step, count)) for at in range(0, count, step)]
                 for own, values in zip(chunks, self.workers.stream(lambda own: self._side_by_side(batch, own), chunks)):
@@ -134,7 +137,11 @@ class _Bootstrap:
         return measures
 
     def _fit(self, resample: Training) -> Model:
-        selection = self.model.selection
+        selection, rows = self.model.selection, resample.rows.whole
+        if resample.encoder.learns_from_target:
+            resample = rebinned(resample, rows.labels, rows.weights)
+        if self.model.card:
+            return fit_card(resample, structs.replace(self.model.card, left_out={}), self.options)
         if selection and selection.search:
             return fit_by_search(resample, selection.search, self.options, self.n_observations)
         model = fit_training(resample, self.options)
@@ -145,7 +152,7 @@ class _Bootstrap:
         rows, encoder = self.training.rows.whole, model.encoder
         columns, balanced = rows.columns, model.estimability.reference_free
         model = model if balanced is None else structs.replace(model, estimates=balanced)
-        if isinstance(encoder, TableEncoder) and model.selection:
+        if isinstance(encoder, TableEncoder) and (model.selection or encoder.learns_from_target):
             columns = encoder.encode(encoder.factor_values(rows.frame), rows.n_rows)
         elif isinstance(encoder, ArrayEncoder) and encoder.subset:
             columns = columns.subset(encoder.subset[1])
@@ -218,4 +225,4 @@ def _options_of(model: Fitted, threads: int | None) -> Options:
                 "estimator in scikit-learn's cross_validate, or tune with lk.fit(alpha='cv')."
             )
         settings |= {"alpha": "cv", "alphas": tuning.trace.alphas, "cv": max(tuning.n_folds, 2), "cv_rule": tuning.rule}
-    return Options(cov=None, threads=threads, **settings)
+    return by_term(Options(cov=None, threads=threads, **settings), (model.selection.scope if model.selection else model.encoder))

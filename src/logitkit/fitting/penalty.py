@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.design.encoder import INTERCEPT, MISSING_LEVEL, ArrayEncoder, TableEncoder
+from logitkit.design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
 from logitkit.design.slopes import trend
 from logitkit.design.training import Training
 from logitkit.engine.objective.objective import Objective
@@ -16,6 +16,7 @@ from logitkit.inference.penalty_path import PenaltyPath, Shape
 from logitkit.model.records import Penalty
 
 from .options import Options
+from logitkit.data.tables.categories import MISSING_LEVEL
 
 _SIGNS = {"positive": (0, None), "+": (0, None), "negative": (None, 0), "-": (None, 0)}
 #: A ridge sets nothing to zero, so its grid starts where a lasso with this share would.

@@ -47,7 +47,9 @@ class Population(NamedTuple):
         marks = copies * (keys[0][order] + np.pi * labels)
         groups = (values[role][order].astype(np.intp) for role in ("strata", "cluster") if role in values)
         company = [np.bincount(own, marks)[own].round(4) for own in groups]
-        kept = np.lexsort((*company, weights, *(key[order] for key in keys[::-1]), labels))
+        # Rows that share all their bins may still part in a resample's own.
+        raw = [_ranks(own)[order] for _, own in sorted(rows.frame.values.items()) if training.encoder.binned]
+        kept = np.lexsort((*company, weights, *raw, *(key[order] for key in keys[::-1]), labels))
         kept, pieces = kept[copies[kept] > 0], np.ceil(copies).astype(np.intp)
         if needs_single_rows:
             if (count := int(pieces.sum())) > max(_MOST_DRAWS, kept.size):
@@ -95,6 +97,12 @@ class Population(NamedTuple):
         rows = rows.picked(places := np.repeat(places, counts))
         rows.values["strata"] = _numbered_as_met(rows.values["strata"] * counts.max() + copy)
         return _with_rows(self.training, rows), places
+
+
+def _ranks(values: Array | Categories) -> Array:
+    if not isinstance(values, Categories):
+        return values
+    return np.argsort(np.argsort([*map(str, values.levels), ""]))[values.codes]
 
 
 def _numbered_as_met(codes: Array) -> Array:

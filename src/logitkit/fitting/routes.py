@@ -30,6 +30,7 @@ from .penalized import Fits
 from .uncertainty import standard_errors, why_no_errors
 lazy from .absorbed import fit_absorbed
 lazy from .descent import by_descent
+lazy from .rebinning import scores_with_own_bins
 
 _SLOW_LEVELS = 1000
 
@@ -145,5 +146,8 @@ def _under_penalty_or_bounds(objective: Objective, fits: Fits, start: Array | No
 
 def _by_cross_validation(objective: Objective, fits: Fits) -> Model:
     alphas = fits.plan.grid(objective, fits.penalty_path(objective))
-    scores, _ = cross_validate(objective, fits.folds(objective), lambda _, rows: fits.along(rows, alphas))
+    if fits.training.encoder.learns_from_target:
+        scores = scores_with_own_bins(objective, fits, alphas)
+    else:
+        scores, _ = cross_validate(objective, fits.folds(objective), lambda _, rows: fits.along(rows, alphas))
     return fits.validated(objective, alphas, scores)[0]

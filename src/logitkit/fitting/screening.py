@@ -38,6 +38,7 @@ from .uncertainty import why_no_errors
 
 #: What the models call a matrix's column, whose own name may be that of a base variable.
 _COLUMN = "(candidate)"
+_OPTIMISTIC = "optimistic, since the bins were learnt from the same rows"
 #: Where the coefficient, its error, the likelihood ratio, the events and the observations lie beside the rows.
 _FIGURES = np.array([0, 1, 2, 4, 5])[:, None]
 
@@ -120,7 +121,7 @@ class _Screen:
         for done, at in enumerate(left):
             with progress.stage(f"Candidate {done + 1:,} of {len(left):,}", done / len(left)):
                 lines[at] = self._alone(at)
-        if noted := [names[at] for at, own in lines.items() if any(line.note for line in own)]:
+        if noted := [names[at] for at, own in lines.items() if any(line.note not in ("", _OPTIMISTIC) for line in own)]:
             warn(f"{len(noted):,} of {counted(len(names), 'candidate')} had trouble, such as {noted[0]!r}. See note.")
         table, labels = as_table(names, figures, lines, self.is_robust), self.job.table.labels
         base = " + ".join(term.name for term in self.base.table_encoder.terms)
@@ -224,7 +225,7 @@ class _Screen:
         for own in (own for own in self._sections[candidate] if own.names == [_COLUMN]):
             own.key, own.names, own.labels = (own.key[0], candidate), [candidate], [candidate]
         views: dict[Any, Fitted] = {**model.class_views()} if model.outcome.is_multinomial else {None: model}
-        names, lines = ["", *encoder.column_names()], []
+        names, lines, marked = ["", *encoder.column_names()], [], _OPTIMISTIC * model.is_optimistic
         for value, view in views.items():
             columns = view.estimates, view.require_errors().se, view.all_pvalues(), *view.limits(0.95).values()
             notes = view.notes() | {
@@ -233,7 +234,7 @@ class _Screen:
             for place in places:
                 name, note = names[place].replace(_COLUMN, candidate), notes.get(names[place], "")
                 name, is_ratio = name if value is None else f"{value}:{name}", place not in curved and df > 0
-                note, is_ratio = note or "adds nothing to the base" * (not df), is_ratio and note != "redundant"
+                note, is_ratio = note or "adds nothing to the base" * (not df) or marked, is_ratio and note != "redundant"
                 lines.append(
                     Line._make(
                         [name, *(own[place] for own in columns), model.n_rows, df, chisq, is_ratio, note, *tally]
@@ -273,10 +274,10 @@ def _complete(read: ReadTable, missing: str) -> ReadTable:
     """Unlike a fit, this takes a candidate that is missing in most rows, since its result says how many it had."""
     rows = read.parts.whole
     # A survey's design counts the incomplete rows too.
-    if not (gaps := gaps_in(rows, read.role_names, missing)) or read.plan.roles.given().keys() & SURVEY_ROLES:
+    if not (gaps := gaps_in(rows, read.missing_rule(missing))) or read.plan.roles.given().keys() & SURVEY_ROLES:
         return read
     try:
-        count_gaps(rows, read.role_names, missing)
+        count_gaps(rows, read.missing_rule(missing))
     except DataError as error:
         raise _Gap(error) from None
     if not (kept := np.flatnonzero(~np.any(list(gaps.values()), axis=0))).size:

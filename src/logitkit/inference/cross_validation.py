@@ -123,9 +123,15 @@ class Scores(NamedTuple):
 
 
 def cross_validate(
-    objective: Objective, folds: Sequence[Fold], fit_path: Callable[[int, Objective], Iterator[Estimate]]
+    objective: Objective,
+    folds: Sequence[Fold],
+    fit_path: Callable[[int, Objective], Iterator[Estimate]],
+    rebuilt: Callable[[int], tuple[Objective, Fold]] | None = None,
 ) -> tuple[Scores, list[int]]:
-    """`fit_path` gets a fold's number and its training rows. Returns the scores, and the folds that could be used."""
+    """`fit_path` gets a fold's number and its training rows. Returns the scores, and the folds that could be used.
+
+    `rebuilt` gives all the rows with a fold's own columns, and the fold among those.
+    """
     source, outer = copy(objective.source), Workers(1)
     # A path in memory is mostly one thread's work, so there each thread takes whole folds.
     if source.in_memory and source.is_large:
@@ -136,22 +142,22 @@ def cross_validate(
     def score(number: int) -> list[float]:
         """The mean losses and then the weight, or nothing."""
         with progress.stage(f"Fold {number + 1} of {len(folds)}", number / len(folds)):
-            training, sums = objective.on(source.reweighted(folds[number].training)), np.zeros(1)
+            whole, fold = rebuilt(number) if rebuilt else (objective, folds[number])
+            rows = source if whole is objective else whole.source
+            training, sums = whole.on(rows.reweighted(fold.training)), np.zeros(1)
             if not (training.class_weights > 1e-12 * training.total_weight).all():
                 return []
             estimates, totals = fit_path(number, training), list[float]()
             while batch := list(islice(estimates, _BATCH)):
                 thetas, last = [found.result.theta for found in batch], batch[-1]
-                sums = source.sum(
-                    partial(_held_out_losses, objective=objective, test=folds[number].test, thetas=np.transpose(thetas))
-                )
+                sums = rows.sum(partial(_held_out_losses, objective=whole, test=fold.test, thetas=np.transpose(thetas)))
                 totals += sums[:-1].tolist()
             if last.dependence:
                 from .estimability import aliased_directions
 
                 directions, dropped = aliased_directions(last, Terms())
                 probe = directions @ np.random.default_rng(0).uniform(1, 2, dropped.size)
-                undetermined.append(sum(source.collect(partial(_n_moved, test=folds[number].test, probe=probe))))
+                undetermined.append(sum(rows.collect(partial(_n_moved, test=fold.test, probe=probe))))
         return [*np.divide(totals, sums[-1]), sums[-1]] if sums[-1] > 0 else []
 
     results = outer.map(score, range(len(folds)))

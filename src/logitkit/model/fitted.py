@@ -31,6 +31,7 @@ from .records import (
     StandardErrors,
     Validation,
 )
+from .records import Card
 
 
 class Fitted(Struct, frozen=True, eq=False, kw_only=True):
@@ -62,6 +63,9 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     selection: Selection | None = None
     absorbed: Absorbed | None = None
     call: Call | None = None
+    card: Card | None = None
+    #: After `recalibrate`, the shares that the intercept suits: the non-event's and the event's, or each class's.
+    population: list[float] | None = None
 
     @property
     def expanded(self) -> Self:
@@ -104,6 +108,25 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     def without_thresholds(self, scores: Array) -> Array:
         """One linear predictor for each row, from an ordinal model's one at each cut."""
         return scores[:, 0] - self.estimates[0] if self.family.needs_intercept else scores
+
+    @property
+    def is_optimistic(self) -> bool:
+        """Whether it has errors, which ignore that the target chose its terms or bins."""
+        return bool(self.selection or self.encoder.learns_from_target) and not isinstance(self.errors, str)
+
+    @property
+    def training_shares(self) -> Array:
+        """As `population`."""
+        outcome, total = self.outcome, sum(self.outcome.counts) if self.outcome.complete else self.n_rows
+        return np.divide(outcome.counts if outcome.has_classes else [total - outcome.event_count, outcome.event_count], total)
+
+    @property
+    def recalibration(self) -> Array:
+        """What `recalibrate` added to the intercept, or to each class's."""
+        if self.population is None:
+            return np.zeros_like(self.estimates[0])
+        shifts = np.log(self.population / self.training_shares)
+        return np.asarray((shifts if self.outcome.has_classes else shifts[1]) - shifts[0])
 
     @property
     def design_df(self) -> int | None:
@@ -245,6 +268,11 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         if isinstance(self.errors, str):
             raise DataError(self.why_no_errors)
         return self.errors
+
+    def require_card(self) -> Card:
+        if self.card is None:
+            raise DataError("This model is no scorecard, so it has no points. Build one with lk.scorecard.")
+        return self.card
 
     def require_validation(self) -> Validation:
         if self.validation is None:

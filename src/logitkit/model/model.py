@@ -39,6 +39,12 @@ from .fitted import Fitted
 from .prediction import classes, probabilities
 lazy from .storage import save
 lazy from .summary import summarize
+lazy from logitkit.data.files.writing import write_columns
+lazy from logitkit.postestimation.recalibration import recalibrated
+lazy from logitkit.postestimation.samples import Comparison, compare
+lazy from logitkit.postestimation.stability import stability
+lazy from logitkit.report.charts.bins import plot_bins
+lazy from .card import bin_columns, bin_table, points_of
 
 Path = str | os.PathLike[str]
 Unseen = Literal["nan", "raise", "average"]
@@ -92,13 +98,68 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         return batches.as_table(self, data, offset, unseen, file_options, partial(contributions, self))
 
     def explain(
-        self, data: Any, top: int = 3, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
+        self,
+        data: Any,
+        top: int = 3,
+        *,
+        adverse: bool | None = None,
+        offset: Any = None,
+        unseen: Unseen = "nan",
+        **file_options: Any,
     ) -> pd.DataFrame:
-        """Each row's largest contributions, as `reason_1`, `contribution_1` and so on."""
-        return batches.as_table(self, data, offset, unseen, file_options, partial(reasons, self, top=top))
+        """Each row's largest contributions, as `reason_1`, `contribution_1` and so on. A reason names any bin.
+
+        With `adverse`, only those that make the event likelier count. That is the default for a model with bins.
+        """
+        explain = partial(reasons, self, top=top, adverse=adverse)
+        return batches.as_table(self, data, offset, unseen, file_options, explain)
+
+    def score(self, data: Any, *, unseen: Unseen = "nan", **file_options: Any) -> Array:
+        """On a scorecard, the sum of each row's `points`. With `unseen="raise"`, a value never seen is an error."""
+        self.require_card()
+        return batches.by_row(self, data, None, unseen, file_options, partial(points_of, self))
+
+    @property
+    def bins(self) -> pd.DataFrame:
+        """A row for each bin of each `variable`: its `rows`, `share`, `events`, `event_rate`, `woe` and `iv`."""
+        return bin_table(self)
+
+    @property
+    def points(self) -> pd.DataFrame:
+        """A scorecard's `variable`, `bin` and `points`."""
+        self.require_card()
+        return self.bins[["variable", "bin", "points"]]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The columns that a scorecard does not use, each with the reason."""
+        return dict(self.require_card().left_out)
+
+    def save_bins(self, path: Path) -> None:
+        """Write `bins` as CSV, xlsx or Parquet. `scorecard(..., cuts=path)` reads the cuts back, with any edits."""
+        write_columns(bin_columns(self), path)
+
+    def plot_bins(self, variable: str | None = None, path: Path | None = None, ax: Axes | None = None) -> Axes:
+        """Draw each bin's weight of evidence, beside its rows and event rate, for one variable or for all."""
+        return plot_bins(self, variable, path, ax)
+
+    def stability(self, new_data: Any, reference_data: Any, **given: Any) -> pd.DataFrame:
+        """The population stability index, `psi`, of each variable and of the `score`. The rows need no target."""
+        return stability(self, new_data, reference_data, given)
+
+    def compare(self, samples: Mapping[str, Any], **given: Any) -> Comparison:
+        """Set named samples beside the first: their `measures`, `calibration`, `stability` and `cutoffs`."""
+        return compare(self, samples, given)
+
+    def recalibrate(self, event_rate: float | Mapping[Any, float]) -> Model:
+        """A new model whose intercept suits a population with this rate, or with each class's."""
+        return recalibrated(self, event_rate)
 
     def to_sql(self, *, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:
-        """One SQL expression for the probability, which is NULL where `predict_proba` gives NaN."""
+        """One SQL expression for the probability, which is NULL where `predict_proba` gives NaN.
+
+        `of` chooses one of several classes, or on a scorecard "score" for the points.
+        """
         return to_sql(self, of, offset, booleans)
 
     def evaluate(
@@ -258,14 +319,16 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         held_out: bool | None = None,
         per: Mapping[str, float] | None = None,
         validation: pd.DataFrame | None = None,
+        samples: Mapping[str, Any] | Comparison | None = None,
         **given: Any,
     ) -> str:
         """One HTML page that needs no network. It is returned, and written atomically to `path` if there is one.
 
         Effects and performance need `data`, with its target. The page recognises the fitted rows, and calls others
         held out only with `held_out=True`. `per` is as in `odds_ratios`, and `validation` is what `validate` gave.
+        `samples` are set side by side, as in `compare`, whose result may stand in for them.
         """
-        return report(self, path, data, y, held_out, per, validation, given)
+        return report(self, path, data, y, held_out, per, validation, samples, given)
 
     def plot_loss(self, path: Path | None = None, ax: Axes | None = None) -> Axes:
         """Draw the loss by iteration on a log scale, with its minimum marked. With `path`, save the picture."""

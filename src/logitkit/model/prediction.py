@@ -56,7 +56,7 @@ def score(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores:
     """Score every row, with NaN for those that cannot be, unless `unseen` says to raise."""
     if unseen not in ("nan", "raise", "average"):
         raise OptionError(f"unseen cannot be {unseen!r}. Choose from 'nan', 'raise' and 'average'.")
-    scores = plain_scores(model, dataset, average=unseen == "average")
+    scores = plain_scores(model, dataset, unseen)
     if "offset" in model.roles or dataset.roles.offset is not None:
         roles = completed_roles(model, dataset, needed=["offset"])
         _add_offset(scores, read_numbers(dataset, "offset", roles.offset))
@@ -106,11 +106,11 @@ def probabilities(model: Fitted, scores: Scores) -> Array:
     return model.family.probabilities(scores.values, scores.strata)
 
 
-def plain_scores(model: Fitted, dataset: Dataset, average: bool = False) -> Scores:
+def plain_scores(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores:
     """Encode and score the rows, without the offset, and without acting on their problems."""
     encoder = (model := model.expanded).encoder
     if isinstance(encoder, TableEncoder):
-        return _score_table(model, encoder, _require_table(encoder, dataset), average)
+        return _score_table(model, encoder, _require_table(encoder, dataset), unseen)
     columns = _matrix_columns(encoder, dataset)
     values = linear_scores(columns, model.predictor_coefficients)
     return Scores(values, _matrix_problems(encoder, columns, values), columns, None, matrix_cautions(model, columns))
@@ -240,7 +240,8 @@ def _matrix_problems(encoder: ArrayEncoder, columns: Columns, values: Array) -> 
     ]
 
 
-def _score_table(model: Fitted, encoder: TableEncoder, table: Table, average: bool) -> Scores:
+def _score_table(model: Fitted, encoder: TableEncoder, table: Table, unseen: str) -> Scores:
+    average = unseen == "average"
     if (probe := aliased_probe(model)) is not None and "strata" in model.roles:
         # A column that never varied has a huge entry, which would drown the others in a difference of two rows.
         probe = probe[:, None] * ((np.abs(probe) > 1e20)[:, None] == [False, True])
@@ -259,8 +260,8 @@ def _score_table(model: Fitted, encoder: TableEncoder, table: Table, average: bo
         encoded = encoder.encode(factor_values, frame.n_rows)
         values = linear_scores(encoded, model.predictor_coefficients)
         moves = None if probe is None else linear_scores(encoded, probe)
-        unseen = [problem for problem in problems if problem.cause == UNSEEN and average]
-        for rows, names, columns in _at_other_levels(encoder, factor_values, unseen):
+        averaged = [problem for problem in problems if problem.cause == UNSEEN and average]
+        for rows, names, columns in _at_other_levels(encoder, factor_values, averaged):
             values[rows] = linear_scores(columns, averaged_over(encoder, model.predictor_coefficients, names))
             if moves is not None and probe is not None:
                 moves[rows] = linear_scores(columns, averaged_over(encoder, probe, names))
@@ -270,7 +271,13 @@ def _score_table(model: Fitted, encoder: TableEncoder, table: Table, average: bo
     problems = [problem for problem in problems if not (average and problem.cause == UNSEEN)]
     if moves is not None and "strata" not in model.roles and (rows := np.flatnonzero(is_moved(moves))).size:
         problems += _undetermined(model, encoder, encoded, rows)
-    return Scores(values, problems, encoded, frame, scoring.find_cautions(encoder, frame, factor_values), None, moves)
+    cautions = scoring.find_cautions(encoder, frame, factor_values)
+    for own in scoring.find_never_seen(encoder, frame, factor_values):
+        if unseen == "raise":
+            problems.append(own)
+        else:
+            cautions[f"{own.column!r} {own.cause}, and gets the neutral weight of evidence, 0."] = own.rows.size
+    return Scores(values, problems, encoded, frame, cautions, None, moves)
 
 
 def _at_other_levels(

@@ -13,6 +13,10 @@ from logitkit.design.training import Dropped, Strata
 from logitkit.errors import counted
 
 from .separation import Separation
+from collections.abc import Collection
+from msgspec import structs
+from logitkit.design.bins import Bins
+from logitkit.errors import listing
 
 Method = Literal["mle", "shrunk", "firth", "penalized"]
 Solver = Literal["auto", "gd", "coordinate", "sgd"]
@@ -49,8 +53,8 @@ NO_ERRORS = {
     "dependent": "Some columns depend on others, so their coefficients are not unique. Use solver='auto'.",
 }
 OPTIMISTIC = (
-    "The terms were chosen on the same rows, so the p-values and intervals are optimistic: the p-values are too small, "
-    "and the odds ratios too far from 1."
+    "The terms, or their bins, were chosen on the same rows, so the p-values and intervals are optimistic: the "
+    "p-values are too small, and the odds ratios too far from 1."
 )
 REPAIRED = (
     "The two-way clustered covariance was indefinite, as it can be with few clusters or many coefficients, and was "
@@ -214,7 +218,7 @@ class Step(Struct, frozen=True):
 
 
 class Selection(Struct, frozen=True, eq=False, omit_defaults=True):
-    """How a model's terms were chosen by the target: by a search, or by the penalty of an earlier fit."""
+    """How a model's terms were chosen by the target: by a search, an earlier fit's penalty, or a scorecard's rules."""
 
     #: All the terms that there were to choose from. The fit had only the rows that are complete for all of them.
     scope: ArrayEncoder | TableEncoder
@@ -223,6 +227,34 @@ class Selection(Struct, frozen=True, eq=False, omit_defaults=True):
     penalty: Penalty | None = None
     validation: Validation | None = None
     bounds: dict[str, tuple[float | None, float | None]] = {}
+
+
+class Card(Struct, frozen=True, omit_defaults=True):
+    """A scorecard. Its score is `base` at `odds` to 1 against the event, and `pdo` more at twice those."""
+
+    pdo: float
+    base: float
+    odds: float
+    #: By term and slot.
+    points: list[list[int]] = []
+    #: By variable, the reason.
+    left_out: dict[str, str] = {}
+    leaks: list[str] = []
+
+    def with_points(self, estimates: Array, bins: Collection[Bins]) -> Card:
+        """Each variable takes an equal share of the intercept."""
+        factor = self.pdo / math.log(2)
+        share = (self.base - factor * (math.log(self.odds) + estimates[0])) / len(bins)
+        points = [np.rint(share - factor * slope * np.array(own.woe)) for slope, own in zip(estimates[1:], bins)]
+        return structs.replace(self, points=[own.astype(int).tolist() for own in points])
+
+    def describe_leaks(self) -> str:
+        if not self.leaks:
+            return ""
+        return (
+            f"{listing(self.leaks)} predict{'s' * (len(self.leaks) == 1)} the target suspiciously well, and may be "
+            "known only after the outcome. If so, leave that out with drop= (--drop), and build the card again."
+        )
 
 
 class Goodness(Struct, frozen=True):

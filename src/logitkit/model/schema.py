@@ -18,12 +18,23 @@ class _Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
     pass
 
 
+class Bins(_Record):
+    cuts: list[float] = []
+    groups: list[list[Level]] | None = None
+    special: list[Level] = []
+    rows: list[float] = []
+    events: list[float] = []
+    woe: list[float] = []
+    p: float = 1.0
+
+
 class Expression(_Record):
     operation: str
     arguments: list[Expression] = []
     value: int | float | str | None = None
     settings: dict[str, Any] = {}
     learnt: list[float] = []
+    bins: Bins | None = None
 
 
 class ArrayEncoder(_Record, tag="array", tag_field="kind"):
@@ -43,6 +54,7 @@ class Variable(_Record):
     fold_case: bool = False
     hashed: bool = False
     codes: dict[str, Level] = {}
+    binned: bool = False
 
 
 class Factor(_Record):
@@ -176,6 +188,15 @@ class Selection(_Record):
     bounds: dict[str, tuple[float | None, float | None]] = {}
 
 
+class Card(_Record):
+    pdo: float
+    base: float
+    odds: float
+    points: list[list[int]] = []
+    left_out: dict[str, str] = {}
+    leaks: list[str] = []
+
+
 class Goodness(_Record):
     loglik: float
     deviance: float
@@ -267,6 +288,8 @@ class Model(_Record):
     selection: Selection | None = None
     absorbed: Absorbed | None = None
     call: Call | None = None
+    card: Card | None = None
+    population: list[float] | None = None
 
 
 class Stack(_Record):

@@ -101,6 +101,8 @@ def _check(model: Model) -> None:
         raise ValueError("the number of thresholds does not match the number of classes")
     if not np.isfinite(model.parameters).all():
         raise ValueError("a coefficient is not a number")
+    if model.card and [*map(len, model.card.points)] != [own.n_slots for own in model.encoder.binned.values()]:
+        raise ValueError("its points do not match its bins")
     outcome = model.outcome
     if len(outcome.values) != len(outcome.counts) or outcome.event not in [None, *outcome.values]:
         raise ValueError("the target's values, counts and event do not match")

@@ -12,6 +12,7 @@ from .cautions import describe_inflation, describe_order
 from .estimability import dependences
 from .fitted import Fitted
 from .records import OPTIMISTIC, OUTDATED, REPAIRED, SOLVER_NAMES, Selection
+lazy from .card import bin_lines
 
 METHODS = {
     "mle": "maximum likelihood",
@@ -28,7 +29,7 @@ _PENALTY_SCALES = {
 
 def summarize(model: Fitted, max_rows: int | None) -> str:
     parts = [paragraph(f"{model.family.title} of {model.outcome.name} by {METHODS[model.method]}")]
-    warnings = model.separation, describe_inflation(model), OUTDATED * model.is_outdated
+    warnings = model.card and model.card.describe_leaks(), model.separation, describe_inflation(model), OUTDATED * model.is_outdated
     parts += [paragraph(text, "Warning", 12) for text in warnings if text]
     parts.append("\n".join(paragraph(text, label, 12) for label, text in facts(model)))
     if model.outcome.is_multinomial:
@@ -41,7 +42,9 @@ def summarize(model: Fitted, max_rows: int | None) -> str:
         parts.append(_coefficients(model, max_rows))
     if model.outcome.family_name == "ordinal":
         parts.append(_thresholds(model))
-    if model.selection and not isinstance(model.errors, str):
+    if model.encoder.binned:
+        parts.append(_bins(model, max_rows))
+    if model.is_optimistic:
         parts.append(paragraph(OPTIMISTIC))
     if isinstance(model.errors, str):
         parts.append(paragraph(model.why_no_errors))
@@ -92,7 +95,13 @@ def facts(model: Fitted) -> Iterator[tuple[str, str]]:
     if isinstance(model.encoder, TableEncoder):
         yield from _column_facts(model.encoder)
     yield from _penalty_facts(model)
-    if model.selection:
+    if card := model.card:
+        yield "Score", f"{card.base:g} points at odds of {card.odds:g} to 1, and {card.pdo:g} more at twice the odds"
+        yield from (("Left out", f"{name!r}: {reason}") for name, reason in card.left_out.items())
+    if model.population:
+        shares = ", ".join(f"{own:.4g}" for own in model.population[not outcome.has_classes :])
+        yield "Population", f"the intercept was moved to suit a rate of {shares}. The figures of fit are from before"
+    if model.selection and not model.card:
         yield "Selected", _describe_selection(model, model.selection)
     if findings.separated_rows:
         perfect, rest, partly = (counted(count, "row") for count in findings.separated_rows)
@@ -222,6 +231,24 @@ def _references(encoder: TableEncoder) -> str:
     return ", ".join(
         f"{name} = {factor.levels[factor.reference]!r}" for name, factor in factors.items() if factor.levels
     )
+
+
+def _bins(model: Fitted, max_rows: int | None) -> str:
+    lines, has_points = list(bin_lines(model)), model.card is not None
+    table = [["", "bin", "rows", "event rate", "WoE", "IV", *["points"] * has_points]] + [
+        [
+            own.variable * (not at or own.variable != lines[at - 1].variable),
+            own.bin,
+            f"{own.rows:,.0f}",
+            f"{own.event_rate:.1%}" * bool(own.rows),
+            f"{own.woe:z.3f}",
+            f"{own.iv:z.3f}",
+            *[str(own.points)] * has_points,
+        ]
+        for at, own in enumerate(lines[:max_rows])
+    ]
+    hidden = len(lines) - len(table) + 1
+    return aligned(table, left=(0, 1)) + f"\n... and {hidden:,} more: see model.bins, or --json" * bool(hidden)
 
 
 def _thresholds(model: Fitted) -> str:

@@ -127,7 +127,7 @@ class _Variable:
         # The variable's own factor, if it has one, gives the labels and the reference level.
         label, levels, reference = self._name, self._variable.levels or [], 0
         for key, factor in self._own.items():
-            if factor.levels and set(levels) <= set(factor.levels):
+            if factor.levels and not factor.expression.bins and set(levels) <= set(factor.levels):
                 label, levels, reference = key, factor.levels, factor.reference
         labels = [f"{label}[T.{level}]" for level in levels]
         return self._between(Categories(np.arange(len(levels)), levels), labels, reference)
@@ -144,7 +144,8 @@ class _Variable:
         steps = [key for key, rate in slopes.items() if rate is None]
         for key in steps:
             factor = terms[key]
-            if factor.levels and factor.expression.arguments[0].operation == "column":  # It has no values in between.
+            is_bare = factor.expression.operation == "C" and factor.expression.arguments[0].operation == "column"
+            if factor.levels and is_bare:  # It has no values in between.
                 labels = [f"{key}[T.{level}]" for level in factor.levels]
                 yield from self._between(np.array(factor.levels, values.dtype), labels, factor.reference)
                 return

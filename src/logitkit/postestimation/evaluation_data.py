@@ -119,13 +119,33 @@ def without_target(model: Fitted, dataset: Dataset) -> EvaluationData:
 def on_evaluation_parts[Result](
     model: Fitted, data: Any, y: Any, given: dict[str, Any], work: Callable[[Parts[EvaluationData]], Result]
 ) -> Result:
-    """Here weights are used only where the data has them."""
-    data, request = _request(model, data, y, given, MEASURED)
-    label = partial(_labelled, model=model, needed=("trials", "offset", "strata"), optional=("weights", "domain"))
+    return on_parts(model, data, y, given, MEASURED, lambda parts: work(parts.map(partial(labelled, model=model))))
+
+
+def on_parts[Result](
+    model: Fitted,
+    data: Any,
+    y: Any,
+    given: dict[str, Any],
+    used: tuple[str, ...],
+    work: Callable[[Parts[Dataset]], Result],
+) -> Result:
+    """Work on data of any size, with the model's variables and the roles that are `used`."""
+    data, request = _request(model, data, y, given, used)
     with open_parts(data, request) as (datasets, _):
-        return with_settled_types(
-            datasets, columns_read(model, request.roles, MEASURED), lambda own: work(own.map(label))
-        )
+        return with_settled_types(datasets, columns_read(model, request.roles, used), work)
+
+
+def labelled(dataset: Dataset, model: Fitted) -> EvaluationData:
+    """Here weights are used only where the data has them."""
+    return _labelled(dataset, model, ("trials", "offset", "strata"), ("weights", "domain"))
+
+
+def has_target(dataset: Dataset, model: Fitted) -> bool:
+    if dataset.roles.target is not None or dataset.labels is not None:
+        return True
+    expression, table = model.outcome.expression, dataset.table
+    return bool(expression and table and all(map(table.has, expression.variables)))
 
 
 def required(rows: EvaluationData) -> EvaluationData:

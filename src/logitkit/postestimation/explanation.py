@@ -13,6 +13,7 @@ from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import Scores
 
 from .shapley import Shares
+from logitkit.model.card import require_binned
 
 BASELINE, OFFSET = "(baseline)", "(offset)"
 _BLOCK_CELLS = 1 << 20
@@ -53,13 +54,13 @@ class _Explainer:
                 values = columns.sparse[rows].toarray() if columns.dense is None else columns.dense[rows]
                 yield rows, (values - self.means) * self.coefficients.T[self.classes[rows]]
 
-    def candidates(self, top: int) -> Iterator[tuple[Array, Array, Array]]:
+    def candidates(self, top: int, adverse: bool) -> Iterator[tuple[Array, Array, Array]]:
         """Blocks of scored rows, some variables in order that include each row's `top`, and their contributions."""
         if self.scored.frame is None and self.scored.columns.dense is None:
             for place in range(self.coefficients.shape[1]):
                 rows = self.rows[self.classes[self.rows] == place]
                 yield from _sparse_candidates(
-                    self.scored.columns.sparse, rows, self.coefficients[:, place], self.means, top
+                    self.scored.columns.sparse, rows, self.coefficients[:, place], self.means, top, adverse
                 )
         else:
             for rows, values in self.whole_rows():
@@ -83,25 +84,30 @@ def contributions(model: Fitted, scored: Scores) -> pd.DataFrame:
     return pd.DataFrame(table, columns=[*explainer.names, *[OFFSET] * has_offset, BASELINE], copy=False)
 
 
-def reasons(model: Fitted, scored: Scores, top: int) -> dict[str, Array]:
+def reasons(model: Fitted, scored: Scores, top: int, adverse: bool | None = None) -> dict[str, Array]:
     """Each row's `top` variables by the size of their contribution. One that contributes nothing is no reason."""
     if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
         raise OptionError(f"The number of reasons must be a whole number of at least 1, not {top!r}.")
-    explainer = _Explainer(model, scored)
+    explainer, adverse = _Explainer(model, scored), bool(model.encoder.binned) if adverse is None else adverse
     shape = min(top, len(explainer.names)), len(scored.values)
     chosen, amounts = np.full(shape, -1), np.full(shape, np.nan)
-    for rows, variables, values in explainer.candidates(shape[0]):
-        sizes, each = np.abs(values, order="C"), np.arange(rows.size)
+    for rows, variables, values in explainer.candidates(shape[0], adverse):
+        sizes, each = np.maximum(values, 0, order="C") if adverse else np.abs(values, order="C"), np.arange(rows.size)
         for rank in range(shape[0]):
             best = sizes.argmax(axis=1)
             counts = sizes[each, best] > 0
             chosen[rank, rows] = np.where(counts, variables[each, best], -1)
             amounts[rank, rows] = np.where(counts, values[each, best], np.nan)
             sizes[each, best] = 0
-    names = np.array([*explainer.names, None], object)
+    names = np.array([*explainer.names, None], object)[chosen]
+    for name, _, expression, bins in require_binned(model) if model.encoder.binned else ():
+        if scored.frame and name in explainer.names:
+            ranks, rows = np.nonzero(chosen == explainer.names.index(name))
+            labels = np.array([f"{name} {label}" for label in bins.labels], object)
+            names[ranks, rows] = labels[scored.frame.slots(expression)[rows]]
     result: dict[str, Array] = {}
     for rank in range(shape[0]):
-        result |= {f"reason_{rank + 1}": names[chosen[rank]], f"contribution_{rank + 1}": amounts[rank]}
+        result |= {f"reason_{rank + 1}": names[rank], f"contribution_{rank + 1}": amounts[rank]}
     return result
 
 
@@ -111,14 +117,14 @@ def _blocks(rows: Array, width: int) -> Iterator[Array]:
 
 
 def _sparse_candidates(
-    matrix: Any, rows: Array, coefficients: Array, means: Array, top: int
+    matrix: Any, rows: Array, coefficients: Array, means: Array, top: int, adverse: bool
 ) -> Iterator[tuple[Array, Array, Array]]:
     """A zero contributes alike in every row, so a row of n entries needs only those and the n + `top` largest zeros."""
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     of_zero = -coefficients * means
-    largest_zeros = np.argsort(-np.abs(of_zero), kind="stable")
+    largest_zeros = np.argsort(-of_zero if adverse else -np.abs(of_zero), kind="stable")
     lengths = np.diff(matrix.indptr)[rows]
     order = np.argsort(lengths, kind="stable")
     distinct, starts = np.unique(lengths[order], return_index=True)

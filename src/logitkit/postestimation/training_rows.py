@@ -33,6 +33,8 @@ from .limits import training_limits
 
 def training_rows(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> EvaluationData:
     """The rows, in any order, if they give the model's own counts and log-likelihood."""
+    if model.population:
+        raise DataError("A recalibrated model is no longer the fit to its rows. Use the model that it came from.")
     rows = as_selected(model, evaluation_data(model, data, y, given), data, y, given)
     if difference := difference_from_training(model, rows):
         raise DataError(f"These are not the rows that the model was fitted on: {difference}. Pass the training data.")
@@ -68,6 +70,7 @@ def with_scope(model: Fitted) -> Fitted:
 def difference_from_training(model: Fitted, rows: EvaluationData) -> str:
     """Empty if there is none."""
     rows, model = as_weighted_in_training(model, rows), model.expanded
+    rows = replace(rows, scores=rows.scores - model.recalibration) if model.population else rows
     weights, expected = rows.weights, sum(model.outcome.counts)
     if model.outcome.complete and not math.isclose(weights.sum(), expected, rel_tol=1e-9):
         return f"they count {weights.sum():,.6g} complete rows, and it had {expected:,.6g}"

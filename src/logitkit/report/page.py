@@ -23,7 +23,7 @@ from logitkit.postestimation.evaluation_data import EvaluationData, rows_or_samp
 from logitkit.postestimation.training_rows import as_selected
 from logitkit.text import number, printable
 
-from . import geometry, words
+from . import credit, geometry, words
 from .charts import effects, performance
 from .charts.canvas import FilePath
 from .charts.chart import shortened
@@ -32,6 +32,7 @@ from .charts.fitting import loss_chart, path_chart, validation_chart
 from .charts.odds import forest
 from .charts.selection import by_influence, column_spreads, event_name, left_out, sample, shown_classes
 from .measures import measures, misses_the_rate, origin, rates, verdict
+lazy from logitkit.postestimation.samples import Comparison, compare
 
 _MOST_COEFFICIENTS = 60
 _MOST_IN_NOTEBOOK = 20
@@ -46,12 +47,16 @@ def report(
     held_out: bool | None,
     per: Mapping[str, float] | None,
     validation: Any,
+    samples: Any,
     given: dict[str, Any],
 ) -> str:
     if path is not None:
         require_page_name(path)
     concerns, figures, spreads = list(words.concerns(model)), None, None
     within = None
+    if samples is not None:
+        samples = samples if isinstance(samples, Comparison) else compare(model, samples, given)
+        concerns += credit.shifts(samples)
     if data is not None and "strata" in model.roles:  # A row has no probability of its own to draw.
         rows = as_selected(model, rows_or_sample(model, data, y, given), data, y, given)
         spreads, within = column_spreads(sample(rows)), _within_strata(model, rows, held_out)
@@ -60,7 +65,7 @@ def report(
         spreads = column_spreads(few := sample(rows))
         figures = _performance(model, rows, held_out) | _effects(model, few, spreads, few is not rows)
         concerns += _row_concerns(model, rows, figures["curves"], figures["origin"].is_fitted)
-    elif y is not None or held_out is not None or given:
+    elif y is not None or held_out is not None or (given and samples is None):
         raise OptionError(f"{next(iter(given), 'held_out' if y is None else 'y')} describes rows, so give data too.")
     html = _render(
         "page.html",
@@ -68,6 +73,8 @@ def report(
         concerns=concerns,
         figures=figures,
         within_strata=within,
+        samples=samples and credit.samples_section(samples),
+        bins=credit.bins_section(model),
         optimism=_optimism(model, validation),
         loss=loss_chart([("loss", model)], most_points=300) if model.run.losses.size else None,
         path=model.validation and path_chart(model.validation.trace, model.alpha),

@@ -45,6 +45,8 @@ def opening(model: Fitted) -> str:
 def concerns(model: Fitted) -> Iterator[tuple[str, str]]:
     """A heading and an explanation for each, the gravest first."""
     findings = model.findings
+    if model.card and model.card.leaks:
+        yield "A variable may give the outcome away", model.card.describe_leaks()
     if not model.run.converged:
         yield "The fit did not finish", f"Its estimates may be far from the best ones. {model.verdict}"
     if findings.separation:
@@ -59,7 +61,7 @@ def concerns(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "The covariance was repaired", REPAIRED
     if inflation := describe_inflation(model):
         yield "The odds ratios are inflated", inflation
-    if model.selection and not isinstance(model.errors, str):
+    if model.is_optimistic:
         yield "The terms were chosen by the data", OPTIMISTIC
     rarest, n_slopes = _rarest_count(model), model.goodness.rank - model.intercept
     if model.outcome.is_multinomial or model.absorbed:

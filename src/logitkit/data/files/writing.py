@@ -1,4 +1,4 @@
-"""Write a table as CSV, TSV or Parquet."""
+"""Write a table as CSV, TSV or Parquet, or a small one as xlsx."""
 
 import os
 from collections.abc import Iterator
@@ -16,12 +16,47 @@ from logitkit.errors import DataError
 from logitkit.threads import Workers
 
 from .atomic import replacing
+lazy import xlsxwriter
+from collections.abc import Mapping
+from typing import Any
+from logitkit.text import spreadsheet_text
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 def holds_text(path: str | os.PathLike[str] | None) -> bool:
     return path is None or Path(path).suffix.lower() not in (".parquet", ".pq")
+
+
+def for_spreadsheets(column: pa.Array) -> pa.Array:
+    """With no text that would run as a formula."""
+    if not pa.types.is_string(column.type):
+        return column
+    encoded = column.dictionary_encode()
+    return pa.array(map(spreadsheet_text, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+
+
+def write_columns(columns: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    """Write our own results. NaN is an empty cell."""
+    arrays = {name: pa.array(own, from_pandas=True) for name, own in columns.items()}
+    if Path(path).suffix.lower() == ".xlsx":
+        return _write_workbook(pa.table(arrays), path)
+    if holds_text(path):
+        arrays = {spreadsheet_text(name): for_spreadsheets(own) for name, own in arrays.items()}
+    return write_tables(iter([pa.table(arrays)]), path)
+
+
+def _write_workbook(table: pa.Table, path: str | os.PathLike[str]) -> None:
+    settings = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True, "in_memory": True}
+    with replacing(path) as file, xlsxwriter.Workbook(file, settings) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))  # Else {=...} is still a formula.
+        sheet.write_row(0, 0, table.column_names, book.add_format({"bold": True}))
+        for at, column in enumerate(table.columns):
+            if sheet.write_column(1, at, column.to_pylist()):
+                raise DataError(f"Column {table.column_names[at]!r} is too large for a spreadsheet. Write a .csv file.")
+        sheet.freeze_panes(1, 0)
+        sheet.autofit(300)
 
 
 def write_tables(tables: Iterator[pa.Table], path: str | os.PathLike[str]) -> None:

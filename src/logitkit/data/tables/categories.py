@@ -13,6 +13,7 @@ from logitkit.arrays import Array, sorted_rows
 from logitkit.errors import DataError
 
 type Level = bool | int | float | str
+MISSING_LEVEL = "(missing)"
 #: Nobody reads a longer list of levels, and plain sorting is many times quicker.
 _MOST_SHOWN = 1000
 _NUMBER = re.compile(r"((?:(?<![^\s(\[,])-)?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?)")

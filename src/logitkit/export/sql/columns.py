@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.data.tables.categories import Level, as_level_of
-from logitkit.design.encoder import MISSING_LEVEL, Variable
+from logitkit.design.encoder import Variable
 
 from .syntax import LARGEST, ZERO, case, double, flag, identifier, is_finite, number, text
+from logitkit.data.tables.categories import MISSING_LEVEL
 
 _PADDING = text(" \t\r\n\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -43,11 +44,15 @@ def numeric_category(key: str, levels: Sequence[Level]) -> Category:
 def _number_literals(level: Level) -> list[str]:
     if isinstance(level, str):
         return [_NO_NUMBER] if level == MISSING_LEVEL else []
-    if _needs_all_digits(level):
-        return [str(level)]
-    # A single-precision column holds the level 0.2 as 0.20000000298.
+    return [str(level)] if _needs_all_digits(level) else [*map(number, as_stored(level))]
+
+
+def as_stored(level: Level) -> list[float]:
+    """A single-precision column holds the level 0.2 as 0.20000000298."""
+    if isinstance(level, str):
+        return []
     single = np.float32(level if level % 1 and abs(level) < 1e38 else 0)
-    return [number(value) for value in sorted({level, float(single) if float(str(single)) == level else level})]
+    return sorted({level, float(single) if float(str(single)) == level else level})
 
 
 def _needs_all_digits(level: Level) -> bool:
@@ -63,6 +68,7 @@ class Column:
         self.example: Level = 0.0 if levels is None else levels[0] if levels else ""
         self.is_text = levels is not None and isinstance(self.example, str | bool)
         self.is_boolean = variable.name in booleans or isinstance(self.example, bool)
+        self.has_long_codes = any(map(_needs_all_digits, levels or []))
         self.trimmed = f"TRIM(CAST({self.name} AS VARCHAR), {_PADDING})"
         self.raw = self.name
         if self.is_boolean:  # PostgreSQL turns a boolean into text, but not into a double.
@@ -71,14 +77,16 @@ class Column:
 
     def checks(self) -> list[str]:
         """What must be true of the column in a row that can be scored."""
+        if self.variable.binned:
+            return []
         if self.is_text:
             return [f"{self.trimmed} <> ''"] if self.variable.filler is None else []
         if self.variable.filler is None:
-            return [self._is_number()]
+            return [self.is_number()]
         # Unlike an infinity, NaN is above the largest number with either sign.
         return [f"(-ABS({double(self.raw)}) < -{LARGEST}) IS NOT TRUE"]
 
-    def _is_number(self) -> str:
+    def is_number(self) -> str:
         """SQLite lets any column hold text such as '' or 'NA', and would cast it to 0, but sorts it above numbers.
 
         The bound is an integer because DuckDB does not compare a boolean with a double.
@@ -91,13 +99,13 @@ class Column:
         if filler is None:
             return double(self.raw)
         stand_in = _NO_NUMBER if isinstance(filler, str) else number(filler)
-        return case((self._is_number(), double(self.raw)), otherwise=stand_in)
+        return case((self.is_number(), double(self.raw)), otherwise=stand_in)
 
     def was_missing(self) -> str:
-        return flag(f"({self._is_number()}) IS NOT TRUE")
+        return flag(f"({self.is_number()}) IS NOT TRUE")
 
     def category(self, levels: Sequence[Level]) -> Category:
-        if any(map(_needs_all_digits, self.variable.levels or [])):
+        if self.has_long_codes:
             # As doubles, neighbouring codes would be equal.
             spelled = [["''"] if level == MISSING_LEVEL else [text(str(level))] for level in levels]
             return Category(f"COALESCE({self.trimmed}, '')", spelled)

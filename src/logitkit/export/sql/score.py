@@ -16,6 +16,7 @@ from .columns import Category, Column, numeric_category
 from .curves import CURVES, Curve
 from .operations import translate
 from .syntax import INFINITY, ZERO, case, is_finite, number, times, total
+from .bins import by_slot
 
 
 class Score:
@@ -34,6 +35,13 @@ class Score:
         if expression.operation == "cross":
             category = self._crossing(expression.variables, [crossing_parts(str(own)) for own in factor.levels or []])
             self.checks.append(category.is_known())
+            return category
+        if bins := expression.bins:
+            if factor.levels is None:
+                return Number(by_slot(expression, self.columns, [*map(number, bins.woe)]))
+            places = [str(factor.positions.get(label, -1)) for label in bins.labels]
+            category = Category(by_slot(expression, self.columns, places), [[str(at)] for at in range(len(factor.levels))])
+            self.checks.append(f"{category.key} >= 0")
             return category
         inner = expression.arguments[0] if expression.operation in ("C", *CURVES) else expression
         value = translate(inner, self.columns)

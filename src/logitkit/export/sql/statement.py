@@ -15,6 +15,8 @@ from logitkit.model.fitted import Fitted
 from .columns import Column
 from .score import Score
 from .syntax import ZERO, case, double, identifier, number, total
+from logitkit.model.card import require_binned
+from .bins import by_slot
 
 
 def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:
@@ -25,6 +27,8 @@ def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: C
     for name in booleans - set(known):
         raise OptionError(f"booleans names {name!r}, which the model does not use. {suggestion(str(name), known)}")
     score, offsets = Score(model.encoder, booleans), _offset_columns(model, offset)
+    if model.card:
+        return _card(model, score, of)
     checks = dict.fromkeys([*score.checks, *(check for column in offsets for check in column.checks())])
     if (
         (probe := aliased_probe(model)) is not None
@@ -63,6 +67,19 @@ def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: C
     return ",\n".join(
         f"{class_probability(place)} AS {identifier(f'probability_{name}')}" for place, name in enumerate(model.classes)
     )
+
+
+def _card(model: Fitted, score: Score, of: Any) -> str:
+    """Every row has a score, and its log odds are bounded, so it needs no checks."""
+    if of not in (None, "score"):
+        raise OptionError(f"of cannot be {of!r}. A scorecard gives its probability, or with of='score' its points.")
+    cases = []
+    for own, points, slope in zip(require_binned(model), model.require_card().points, model.estimates[1:]):
+        values = [*map(str, points)] if of else [number(slope * woe) for woe in own.bins.woe]
+        cases.append(by_slot(own.expression, score.columns, values, "\n  ").removesuffix("  END") + "END")
+    if of:
+        return total(cases, "\n")
+    return f"1 / (1 + EXP(-{double(total([number(model.estimates[0]), *cases], '\n'))}))"
 
 
 def _probability(leads: Iterable[str]) -> str:

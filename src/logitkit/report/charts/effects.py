@@ -18,6 +18,9 @@ from logitkit.postestimation.evaluation_data import EvaluationData
 
 from .chart import Chart, Series, shortened
 from .selection import event_name, shown_classes
+from logitkit.design.frame import Frame
+from logitkit.model.card import Binned, binned_in
+from logitkit.postestimation.counterfactual import Products
 
 _MOST_LEVELS = 12
 _GRID = 31
@@ -71,14 +74,17 @@ def _settings(model: Fitted, rows: EvaluationData, name: str) -> _Settings:
     def at_value(value: object) -> Columns:
         return changing.at({name: value}, is_checked=False)
 
+    if frame and isinstance(encoder, TableEncoder) and len(factors) == 1:
+        for own in (own for own in binned_in(encoder) if own.name == name):
+            return _bin_settings(encoder, frame, own)
     if frame and isinstance(encoder, TableEncoder) and isinstance(found := frame.values[name], Categories):
         levels, totals = found.levels, np.bincount(found.codes, weights, len(found.levels))
         for factor in factors:  # The model's order, and its rare levels too, where it has them.
-            if factor.levels and set(encoder.variables[index].levels or ()) <= set(factor.levels):
+            if factor.levels and not factor.expression.bins and set(encoder.variables[index].levels or ()) <= set(factor.levels):
                 levels, totals = factor.levels, np.array(factor.counts)
         return _level_settings(levels, totals, changing.actual, lambda at: at_value(levels[at]))
     known = ~frame.filled[name] if frame and name in frame.filled and not frame.filled[name].all() else slice(None)
-    values, weights, is_category = rows.variable(index)[known], weights[known], any(own.levels for own in factors)
+    values, weights, is_category = rows.variable(index)[known], weights[known], any(own.levels and not own.expression.bins for own in factors)
     distinct, codes = np.unique(values, return_inverse=True)
     if distinct.size <= 2 or (is_category and distinct.size <= _MOST_LEVELS):
         labels = [f"{value:.10g}" for value in distinct]
@@ -90,6 +96,17 @@ def _settings(model: Fitted, rows: EvaluationData, name: str) -> _Settings:
     if is_category:  # Other values may be unseen levels.
         grid = np.unique(inner[np.searchsorted(inner, grid).clip(max=inner.size - 1)]).astype(float)
     return _Settings(grid, changing.actual, [at_value(value) for value in grid])
+
+
+def _bin_settings(encoder: TableEncoder, frame: Frame, binned: Binned) -> _Settings:
+    key, bins, products = binned.key, binned.bins, Products(encoder, frame, [binned.key])
+    factor = encoder.factors[key]
+    values = bins.woe if factor.levels is None else [factor.positions.get(label, -1) for label in bins.labels]
+
+    def at_slot(slot: int) -> Columns:
+        return products.columns({key: np.full(frame.n_rows, values[slot])})
+
+    return _level_settings(bins.labels, np.array(bins.rows), products.columns({}), at_slot)
 
 
 def _level_settings(

@@ -1,0 +1,46 @@
+"""The weight of evidence of each bin."""
+
+from itertools import groupby
+
+lazy from matplotlib.axes import Axes
+
+from logitkit.errors import DataError, suggestion
+from logitkit.model.card import bin_lines
+from logitkit.model.fitted import Fitted
+
+from .canvas import COLORS, FilePath, canvas, label
+from .chart import shortened
+
+#: More would not be legible.
+_MOST_LINES = 110
+
+
+def plot_bins(model: Fitted, variable: str | None, path: FilePath | None, ax: Axes | None) -> Axes:
+    groups = {name: [*own] for name, own in groupby(bin_lines(model), lambda line: line.variable)}
+    if variable is not None and variable not in groups:
+        raise DataError(f"The model has no bins of {variable!r}. {suggestion(str(variable), list(groups))}")
+    values = {name: sum(line.iv for line in own) for name, own in groups.items() if variable in (None, name)}
+    lines, names, places, headings = [], list[str](), [], []
+    for name in sorted(values, key=values.__getitem__, reverse=True):
+        shown = [line for line in groups[name] if line.rows]
+        if names and len(names) + len(shown) >= _MOST_LINES:
+            break
+        headings.append(len(names))
+        places += range(len(names) + 1, len(names) + 1 + len(shown))
+        names += [f"{shortened(name, 30)}, IV {values[name]:.3f}", *(shortened(line.bin, 40) for line in shown)]
+        lines += shown
+    with canvas(path, ax, len(names)) as ax:
+        ax.barh(places, [line.woe for line in lines], color=[COLORS[line.woe < 0] for line in lines])
+        ax.axvline(0, color="0.5", linewidth=1)
+        ax.set_yticks(range(len(names)), map(label, names), fontsize="small")
+        ax.tick_params(axis="y", length=0)
+        for at in headings:
+            ax.get_yticklabels()[at].set_fontweight("bold")
+        beside = {"transform": ax.get_yaxis_transform(), "va": "center", "ha": "right", "fontsize": "small"}
+        for x, title, field in (1.14, "rows", "share"), (1.34, "event rate", "event_rate"):
+            ax.text(x, 0, title, fontweight="bold", **beside)  # type: ignore[arg-type]
+            for place, line in zip(places, lines):
+                ax.text(x, place, f"{getattr(line, field):.1%}", **beside)  # type: ignore[arg-type]
+        hidden = f"\nOnly the {len(headings)} variables of most information are shown." * (len(headings) < len(values))
+        ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"weight of evidence: above 0, the event is rarer{hidden}")
+    return ax
