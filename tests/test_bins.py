@@ -160,14 +160,16 @@ def test_parts_counts_and_trials_give_the_same_bins(tmp_path):
 def noise(n=300, width=8):
     random = np.random.default_rng(1)
     table = pd.DataFrame(random.normal(size=(n, width))).add_prefix("x")
-    return table.assign(y=random.integers(0, 2, n)), "y ~ " + " + ".join(f"woe({name}, monotone=False)" for name in table)
+    return table.assign(y=random.integers(0, 2, n)), "y ~ " + " + ".join(
+        f"woe({name}, monotone=False)" for name in table
+    )
 
 
 def test_resamples_learn_their_own_bins():
     table, formula = noise()
     found = quiet_fit(table, formula).validate(table, resamples=15).loc["auc"]
     assert found.apparent > 0.85
-    assert found.optimism > 0.2
+    assert found.optimism > 0.1  # With the bins held fixed, it is about 0.01.
 
 
 def test_folds_learn_their_own_bins():

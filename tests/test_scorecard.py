@@ -37,7 +37,11 @@ def looked_up(card, table):
     for name, lines in card.bins.groupby("variable"):
         values, points = table[name], lines.set_index("bin").points
         if lines.levels.notna().any():
-            by_level = {own: line.points for line in lines.dropna(subset="levels").itertuples() for own in line.levels.split(" | ")}
+            by_level = {
+                own: line.points
+                for line in lines.dropna(subset="levels").itertuples()
+                for own in line.levels.split(" | ")
+            }
             found = values.map(by_level).fillna(points["never seen"])
         else:
             found = points.to_numpy()[np.searchsorted(lines["from"].dropna(), values, "right")]
@@ -56,7 +60,9 @@ def test_points_are_whole_and_add_up_to_the_scaled_log_odds():
 
 def test_held_out_ranking_reaches_optbinnings():
     folds = [np.arange(len(CREDIT)) % 5 == fold for fold in range(5)]
-    areas = [roc_auc_score(IS_BAD[own], -lk.scorecard(CREDIT[~own], "Status", "bad").score(CREDIT[own])) for own in folds]
+    areas = [
+        roc_auc_score(IS_BAD[own], -lk.scorecard(CREDIT[~own], "Status", "bad").score(CREDIT[own])) for own in folds
+    ]
     assert np.mean(areas) >= 0.832
 
 
@@ -64,7 +70,9 @@ def test_columns_are_left_out_with_their_reasons(tmp_path):
     random, n = np.random.default_rng(0), 4000
     a, b = random.normal(size=(2, n))
     table = pd.DataFrame({"id": range(n), "name": [f"secret {at}" for at in range(n)], "a": a, "twin": 2 * a + 1})
-    table = table.assign(rival=a + 0.6 * b, noise=random.normal(size=n), same=1, empty=np.nan, zip=random.choice([*"abcdefgh"], n))
+    table = table.assign(
+        rival=a + 0.6 * b, noise=random.normal(size=n), same=1, empty=np.nan, zip=random.choice([*"abcdefgh"], n)
+    )
     card = lk.scorecard(table.assign(y=random.random(n) < expit(1.6 * a - 0.9 * table.rival - 1)), "y")
     reasons = {"id": "row number", "name": "an ID", "twin": "repeats", "rival": "wrong sign"}
     reasons |= dict.fromkeys(["noise", "same", "empty", "zip"], "no information")
@@ -102,9 +110,13 @@ def test_settings_for_all_and_by_variable():
 def awkward():
     random, n = np.random.default_rng(0), 3000
     names = ["=cmd()", "it's", "a | b", "back\\slash", "<b>", "-x", "01", "{=1+1}", "男"]
-    table = pd.DataFrame({'say "x"': random.choice(names, n), "-x": random.normal(size=n), "flag": random.random(n) < 0.3})
+    table = pd.DataFrame(
+        {'say "x"': random.choice(names, n), "-x": random.normal(size=n), "flag": random.random(n) < 0.3}
+    )
     table = table.assign(code=random.choice([1, 2, 30], n), days=random.choice([-1, 0.5, 3, 7.25], n))
-    eta = table['say "x"'].map(dict(zip(names, np.linspace(-1, 1, 9)))) + table["-x"] / 2 + table.flag + (table.code == 2)
+    eta = (
+        table['say "x"'].map(dict(zip(names, np.linspace(-1, 1, 9)))) + table["-x"] / 2 + table.flag + (table.code == 2)
+    )
     table["y"] = random.random(n) < expit(eta + table.days / 8 - 2)
     return table.assign(**{"-x": table["-x"].mask(random.random(n) < 0.1)}), {"categorical": "code"}
 
@@ -137,7 +149,7 @@ def test_sql(run, card):
     other = lk.scorecard(table, "y", special=[-1], **options)
     odd = {'say "x"': ["new", None], "-x": [np.inf, np.nan], "code": [5, 1], "days": [np.nan, -1]}
     new = pd.concat([table[:300], table[:2].assign(**odd)])
-    formula = lk.fit(table, "y ~ bin(`say \"x\"`) + woe(1 / (days - 3)) * flag + woe(`-x`) + bin(code)", **options)
+    formula = lk.fit(table, 'y ~ bin(`say "x"`) + woe(1 / (days - 3)) * flag + woe(`-x`) + bin(code)', **options)
     for model, rows in (card, CREDIT), (other, new), (formula, new[:300]):
         stored = pa.Table.from_pandas(rows, preserve_index=False)
         assert_allclose(np.ravel(run(model.to_sql(), stored)), model.predict_proba(rows), rtol=1e-10)
@@ -165,7 +177,9 @@ def test_a_card_saves_and_is_the_same_in_parts(card, tmp_path):
         assert other.left_out == card.left_out
     assert_array_equal(card.score(path, memory="200kB"), card.score(CREDIT))
     assert_array_equal(card.score(dd.from_pandas(CREDIT, 3)).compute(), card.score(CREDIT))
-    for found, expected in zip(*(card.compare({"a": own, "b": own}, **more) for own, more in [(path, {"memory": "300kB"}), (CREDIT, {})])):
+    for found, expected in zip(
+        *(card.compare({"a": own, "b": own}, **more) for own, more in [(path, {"memory": "300kB"}), (CREDIT, {})])
+    ):
         pd.testing.assert_frame_equal(found, expected)
 
 
@@ -248,7 +262,10 @@ def test_recalibration(card, tmp_path):
         moved.validate(CREDIT)
     panel = lk.fit(CREDIT.dropna(), "Status ~ Age | Job + Home", event="bad")
     parts = panel.recalibrate(0.1).contributions(CREDIT.dropna())
-    assert_allclose(parts.sum(axis=1) - panel.decision_function(CREDIT.dropna()), logit(0.1) - logit(IS_BAD[CREDIT.dropna().index].mean()))
+    assert_allclose(
+        parts.sum(axis=1) - panel.decision_function(CREDIT.dropna()),
+        logit(0.1) - logit(IS_BAD[CREDIT.dropna().index].mean()),
+    )
 
 
 def test_recalibrating_a_saturated_model_is_weighting_its_classes():

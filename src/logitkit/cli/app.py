@@ -15,12 +15,12 @@ from .evaluate import evaluate
 from .export import export
 from .fit import fit
 from .infer import infer
+from .monitor import compare, recalibrate, stability
 from .predict import predict
+from .scorecard import scorecard
 from .screen import screen
 from .table import table
 from .validate import validate
-from .monitor import compare, recalibrate, stability
-from .scorecard import scorecard
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -29,7 +29,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate, validate, screen, infer, table, export, scorecard, compare, stability, recalibrate):
+for command in (
+    fit,
+    predict,
+    evaluate,
+    validate,
+    screen,
+    infer,
+    table,
+    export,
+    scorecard,
+    compare,
+    stability,
+    recalibrate,
+):
     app.command(no_args_is_help=True)(command)
 
 

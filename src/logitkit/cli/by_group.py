@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+lazy from logitkit.data.files.writing import write_columns
 lazy from logitkit.fitting.by_group import fit_each
 lazy from logitkit.model.by_group import GroupFits
 lazy from logitkit.report.charts.canvas import picture_format
 
 from .console import check_outputs, print_json, print_text, running
 from .sources import as_file, local_files
-lazy from logitkit.data.files.writing import write_columns
 
 
 def fit_by_group(

@@ -1,6 +1,7 @@
 """`logitkit export`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -8,10 +9,8 @@ import typer
 lazy from logitkit.model.storage import load_model
 
 from . import shared
-from .console import print_json, print_text, running
+from .console import check_outputs, print_json, print_text, running
 from .settings import pairs
-from pathlib import Path
-from .console import check_outputs
 
 
 def export(
@@ -20,7 +19,9 @@ def export(
     per: Annotated[list[str] | None, typer.Option(help="COLUMN=UNIT, such as income=1000; as often as needed.")] = None,
     level: Annotated[float, typer.Option(help="The confidence level.")] = 0.95,
     digits: Annotated[int, typer.Option(min=0, max=15, help="Decimal places. CSV has them all.")] = 2,
-    of: Annotated[str | None, typer.Option(help="For SQL: one of several classes, or `score` for a card's points.")] = None,
+    of: Annotated[
+        str | None, typer.Option(help="For SQL: one of several classes, or `score` for a card's points.")
+    ] = None,
     offset: Annotated[str | None, typer.Option(help="For SQL: the offset's column.")] = None,
     boolean: Annotated[list[str] | None, typer.Option(help="For SQL: a boolean column; as often as needed.")] = None,
     bins: Annotated[Path | None, typer.Option(help="Also write any bins and points to a .csv or .xlsx file.")] = None,

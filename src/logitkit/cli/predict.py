@@ -18,6 +18,7 @@ lazy from logitkit.design.target import Outcome
 lazy from logitkit.errors import OptionError
 lazy from logitkit.model.batches import scored_parts
 lazy from logitkit.model.by_group import GroupFits
+lazy from logitkit.model.card import points_of
 lazy from logitkit.model.group_scoring import group_probabilities
 lazy from logitkit.model.model import Model
 lazy from logitkit.model.prediction import Scores, probabilities
@@ -29,7 +30,6 @@ from . import shared
 from .console import check_outputs, print_json, running
 from .results import with_columns
 from .sources import as_file, local_files
-lazy from logitkit.model.card import points_of
 
 
 @shared.reading_files

@@ -1,19 +1,17 @@
 """Results as text, as JSON, and as columns beside the input's."""
 
-from pathlib import Path
 from typing import Any
 
 lazy import pyarrow as pa
 lazy from msgspec.structs import asdict
 
 from logitkit.errors import warn
-from logitkit.text import aligned, number, spreadsheet_text
+from logitkit.text import aligned, number
 lazy from logitkit.data.dataset import Dataset
-lazy from logitkit.data.files.writing import holds_text, write_tables
-lazy from logitkit.model.model import Model
-lazy from logitkit.model.records import Step
 lazy from logitkit.data.files.writing import for_spreadsheets
 lazy from logitkit.model.card import bin_columns
+lazy from logitkit.model.model import Model
+lazy from logitkit.model.records import Step
 
 
 def as_text(result: Any) -> str:

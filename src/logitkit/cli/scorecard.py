@@ -75,7 +75,7 @@ def scorecard(
     with running(), as_file(data) as path:
         samples = named_samples([f"development={path}", *(test or [])])
         inputs = [file for own in samples.values() for file in local_files(own, reading)]
-        check_outputs([save, bins, plot_bins, report], inputs + [edited] * bool(edited))  # type: ignore[operator]
+        check_outputs([save, bins, plot_bins, report], [*inputs, *filter(None, [edited])])
         if plot_bins:
             picture_format(plot_bins)
         if report:

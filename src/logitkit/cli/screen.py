@@ -8,12 +8,12 @@ lazy from numpy.lib.format import open_memmap
 
 from logitkit.errors import DataError
 from logitkit.text import aligned, number
+lazy from logitkit.data.files.writing import write_columns
 
 from . import shared
 from .console import check_outputs, print_json, print_text, running
 from .settings import references
 from .sources import as_file, local_files
-lazy from logitkit.data.files.writing import write_columns
 
 _MOST_SHOWN = 50
 _DIGITS = {"odds_ratio": 5, "lower": 5, "upper": 5, "p": 2, "lr_p": 2, "fdr": 2}

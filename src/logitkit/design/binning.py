@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
-
 lazy from scipy.special import chdtrc
 
 from logitkit.arrays import Array
@@ -112,7 +111,7 @@ def _merged(fine: Bins, totals: Array, settings: dict[str, Any]) -> Bins:
     sums, is_pair = _sums(regular, cells), len(cells) == 2
     trends = TRENDS[settings["monotone"] if is_ordered else "increasing"]
     limits = 0 if is_pair else settings["min_size"] * totals[0].sum(), settings["max_bins"]
-    starts = best_partition(*sums, trends, *limits, _BIN_COST * (not is_pair)) if cells else [0]
+    starts = best_partition(sums[0], sums[1], trends, *limits, _BIN_COST * (not is_pair)) if cells else [0]
     members = sorted(map(sorted, _joined(starts, cells)))
     merged = np.hstack([_sums(regular, members), others])
     if fine.groups is None:
@@ -131,7 +130,9 @@ def _units(totals: Array) -> list[list[int]]:
     (rows, events), present = totals, totals[0] > 0
     rarer = min(events.sum(), rows.sum() - events.sum()) / max(rows.sum(), 1e-300)
     is_rare = present & (rows * (1 + 1e-9) < min(_RARE_COUNT / max(rarer, 1e-300), _RARE_SHARE * rows.sum()))
-    units = np.flatnonzero(present & ~is_rare)[:, None].tolist() + [np.flatnonzero(is_rare).tolist()] * is_rare.any().item()
+    units = (
+        np.flatnonzero(present & ~is_rare)[:, None].tolist() + [np.flatnonzero(is_rare).tolist()] * is_rare.any().item()
+    )
     return [units[at] for at in np.argsort(_rates(_sums(totals, units)), kind="stable")]
 
 

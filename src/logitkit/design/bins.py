@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,7 +28,7 @@ _LEVELS_IN_LABEL = 6
 
 
 class Bins(Struct, frozen=True, omit_defaults=True, dict=True):
-    """Each value has a slot: a regular bin, a special code's own bin, the missing bin, or last that of unseen levels."""
+    """Each value has a slot: a regular bin, a special code's, the missing bin, or last that of unseen levels."""
 
     #: A number's bins are [cuts[i - 1], cuts[i]), and a category's are `groups` of its levels.
     cuts: list[float] = []
@@ -69,7 +70,7 @@ class Bins(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached_property
     def _slot_of(self) -> dict[Level, int]:
-        members = [*(self.groups or []), *([code] for code in self.special), [MISSING_LEVEL]]
+        members: list[list[Level]] = [*(self.groups or []), *([code] for code in self.special), [MISSING_LEVEL]]
         return {level: slot for slot, own in enumerate(members) for level in own}
 
     def slots(self, values: Array | Categories) -> Array:
@@ -112,7 +113,7 @@ def as_text(value: Level, digits: int = 17) -> str:
 def _range_labels(cuts: list[float]) -> list[str]:
     spellings = ([as_text(cut, digits) for cut in cuts] for digits in (7, 14, 17))
     texts = next(own for own in spellings if len(set(own)) == len(own))
-    inner = [f"{low} to <{high}" for low, high in zip(texts, texts[1:])]
+    inner = [f"{low} to <{high}" for low, high in pairwise(texts)]
     return [f"<{texts[0]}", *inner, f">={texts[-1]}"] if texts else ["any number"]
 
 

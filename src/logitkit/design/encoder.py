@@ -13,10 +13,10 @@ from logitkit.arrays import Array, stacked
 from logitkit.data.columns import Columns, compressed
 from logitkit.data.tables.categories import Categories, Level, positions_of
 
+from .bins import Bins
 from .expression import Expression
 from .frame import Frame
 from .hashing import buckets_of, places_among
-from .bins import Bins
 
 INTERCEPT = "Intercept"
 

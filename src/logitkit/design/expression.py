@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from logitkit.errors import DataError, listing, suggestion
 
-from .operations import FUNCTIONS
 from .bins import BIN_SETTINGS, Bins, checked_settings
-from collections.abc import Iterable
+from .operations import FUNCTIONS
 
 
 class Expression(Struct, frozen=True, omit_defaults=True):

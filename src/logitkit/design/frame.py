@@ -1,6 +1,7 @@
 """The variables of a model for some rows, and the value of an expression on them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -17,7 +18,6 @@ from .bases import BASES
 from .expression import Expression
 from .operations import OPERATIONS, TESTS
 from .quantiles import Sample
-from collections.abc import Iterable
 
 
 @dataclass

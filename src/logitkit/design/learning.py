@@ -1,7 +1,7 @@
 """Learn a table's variables and factors from its training rows."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -12,6 +12,7 @@ from msgspec import structs
 from logitkit.arrays import EMPTY, Array
 from logitkit.data import checks
 from logitkit.data.tables.categories import (
+    MISSING_LEVEL,
     Categories,
     Level,
     as_level_of,
@@ -28,13 +29,11 @@ from logitkit.errors import DataError, listing, suggestion, warn
 from .encoder import Factor, TableEncoder, Variable
 from .event import same_value
 from .expression import Expression
-from .frame import Frame, learnt
+from .frame import Frame
 from .hashing import hash_of, used_buckets
 from .rows import Rows
 from .suspect_categories import check_labels
 from .table_reading import Schema
-from logitkit.data.tables.categories import MISSING_LEVEL
-from collections.abc import Collection
 
 _MOST_TALLIED = 1000
 _CATEGORIES = "C", "cross", "bin"
@@ -42,7 +41,9 @@ Reference = Mapping[str, Any] | str | None
 _ROW_NUMBER = re.compile(r"(?i)id|.*[_ .]id|row_?names?|index|unnamed: \d+")
 
 
-def learn_variables(parts: Parts[Rows], schema: Schema, fold_case: bool, binned: Collection[str]) -> tuple[list[Variable], Parts[Rows]]:
+def learn_variables(
+    parts: Parts[Rows], schema: Schema, fold_case: bool, binned: Collection[str]
+) -> tuple[list[Variable], Parts[Rows]]:
     """Each variable's levels and its rule for missing values, and the rows with both applied."""
     summaries = parts.fold(lambda rows: {name: _summary(name, rows, name in binned) for name in rows.frame.values})
     levels = parts.first(lambda rows: _levels(rows.frame)) or {}

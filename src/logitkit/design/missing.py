@@ -1,5 +1,6 @@
 """Count the missing values of a table's rows, and leave out the incomplete rows."""
 
+from collections.abc import Collection
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,7 +11,6 @@ from logitkit.data import checks
 from logitkit.errors import DataError, counted
 
 from .rows import Rows
-from collections.abc import Collection
 
 
 class Gaps(NamedTuple):

@@ -1,17 +1,16 @@
 """Numeric columns that may come in parts, and their order statistics in bounded memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from decimal import ROUND_FLOOR, Context
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Array
+from logitkit.arrays import EMPTY, Array
 from logitkit.engine.source.parts import Extent, Parts
-from collections.abc import Mapping, Sequence
-from logitkit.arrays import EMPTY
 from logitkit.threads import Workers
-from decimal import ROUND_FLOOR, Context
+
 from .bins import n_reached
 
 #: Of more distinct values than this, a sample is taken that does not depend on the rows' order.
@@ -116,7 +115,7 @@ def _digit_counts[Item](
 
 
 def quantile_cuts[Item](parts: Parts[Item], columns: Mapping[str, Column[Item]], count: int) -> dict[str, list[float]]:
-    """By column, values that cut it into about so many equal shares. A value that fills a share has a bin of its own."""
+    """By column, the cuts of about so many equal shares. A value that fills a share has a bin of its own."""
     totals = by_column(parts, list(columns), lambda part, name: _total_weight(*columns[name](part)))
     # The small step settles a rank that falls between two rows, at any scale of the weights.
     ranks = {name: (np.arange(count if own else 0) / count + 1e-9) * own for name, own in totals.items()}

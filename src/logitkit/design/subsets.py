@@ -1,24 +1,22 @@
 """Training rows that have kept their variables, with only some of their terms, or with bins learnt anew."""
 
 from collections.abc import Collection
-
-from msgspec import structs
-
-from logitkit.engine.source.parts import Whole
-
-from .encoder import ArrayEncoder, TableEncoder
-from .frame import Frame
-from .table_training import coded
-from .training import Training
 from functools import partial
 from itertools import compress
+
 import numpy as np
+from msgspec import structs
+
 from logitkit.arrays import Array
+from logitkit.engine.source.parts import Whole
 from logitkit.errors import collected_warnings
+
 from .binning import Labelled, with_bins
-from .encoder import Factor
+from .encoder import ArrayEncoder, Factor, TableEncoder
 from .expression import Expression
 from .rows import Rows
+from .table_training import coded
+from .training import Training
 
 
 def with_flags(encoder: TableEncoder, terms: Collection[int]) -> list[int]:
@@ -71,11 +69,14 @@ def _with_levels(earlier: Factor, expression: Expression) -> Factor:
         return Factor(expression)
     levels, reference = list(compress(expression.bins.labels, expression.bins.rows)), earlier.levels[earlier.reference]
     counts = [count for count in expression.bins.rows if count]
-    return Factor(expression, levels, levels.index(reference) if reference in levels else 0, counts)
+    return Factor(expression, [*levels], levels.index(reference) if reference in levels else 0, counts)
 
 
 def _with_encoder(training: Training, encoder: TableEncoder) -> Training:
-    rows, unit = training.rows.map(partial(_encoded, encoder=encoder)), (training.weight_unit or 1) / training.row_weight
+    rows, unit = (
+        training.rows.map(partial(_encoded, encoder=encoder)),
+        (training.weight_unit or 1) / training.row_weight,
+    )
     frames = rows.map(lambda own: (own.frame, None if own.weights is None else own.weights * unit))
     return training._replace(rows=rows, encoder=encoder).with_frames(frames)
 

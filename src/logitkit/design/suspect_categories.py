@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from logitkit.data.tables.categories import MISSING_LEVEL
 from logitkit.data.tables.number_text import is_number
 from logitkit.data.tables.table import date_error, if_category, left_out
 from logitkit.errors import DataError, listing, warn
-from logitkit.data.tables.categories import MISSING_LEVEL
-
 
 _DATE = re.compile(
     r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})([ T].*)?",

@@ -14,16 +14,15 @@ from logitkit.engine.source.parts import Parts, Whole
 from logitkit.errors import DataError, listing, warn
 
 from .bases import BASES
-from .expression import Expression, column
+from .expression import Expression, column, only_binned
 from .formula import Formula, parse_formula
 from .frame import Frame
 from .levels import with_common_levels
+from .missing import MissingRule
 from .rows import CLUSTER, SECOND_CLUSTER, TARGET, Notations, Rows, read_roles
 from .target import merge_spellings
 from .training import TableOptions
 from .variables import Kind, read_variables, variable_kinds
-from .expression import only_binned
-from .missing import MissingRule
 
 
 class Plan(NamedTuple):

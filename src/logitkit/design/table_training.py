@@ -12,10 +12,11 @@ from logitkit.data.tables.categories import usable_codes
 from logitkit.engine.source.parts import Parts
 from logitkit.errors import DataError, listing, warn
 
+from .binning import Labelled, with_bins
 from .encoder import Factor, TableEncoder, Term
-from .expression import Expression
+from .expression import BINNED, Expression, only_binned
 from .formula import Formula, code_terms
-from .frame import Frame
+from .frame import Frame, learnt
 from .learning import checked_factor_values, learn_factors, learn_variables
 from .missing import Gaps, check_gaps, count_gaps, usable_rows
 from .panel import with_absorbed_codes
@@ -25,9 +26,6 @@ from .table_reading import ReadTable
 from .tally import Tally, labels_of
 from .target import Outcome, TargetOptions
 from .training import Dropped, Strata, TableOptions, Training, require_size
-from .expression import BINNED, only_binned
-from .frame import learnt
-from .binning import Labelled, with_bins
 
 MAX_COLUMNS = 10_000_000
 

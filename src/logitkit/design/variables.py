@@ -6,10 +6,9 @@ from typing import Any, Literal
 from logitkit.errors import DataError
 lazy from logitkit.data.tables.table import Table, in_formula
 
-from .expression import Expression
+from .expression import BINNED, Expression
 from .frame import Frame, text_comparison
 from .hashing import hashes
-from .expression import BINNED
 
 #: A "plain number" is one because its column is, and a "number" because the formula computes with it.
 Kind = Literal["plain number", "number", "category", "hashed"]

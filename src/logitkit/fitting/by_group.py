@@ -152,7 +152,8 @@ class _Groups:
         rows = rows.take(
             np.flatnonzero(
                 ~np.any(
-                    [np.zeros(rows.n_rows), *gaps_in(rows, read.missing_rule(self.job.shaping.missing)).values()], axis=0
+                    [np.zeros(rows.n_rows), *gaps_in(rows, read.missing_rule(self.job.shaping.missing)).values()],
+                    axis=0,
                 )
             )
         )

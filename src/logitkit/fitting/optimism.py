@@ -15,6 +15,7 @@ from logitkit import progress
 from logitkit.arrays import EMPTY, Array
 from logitkit.data.columns import Columns
 from logitkit.design.encoder import ArrayEncoder, TableEncoder
+from logitkit.design.subsets import rebinned
 from logitkit.design.training import Training
 from logitkit.engine.families.binomial import probability
 from logitkit.engine.kernels.many import Batch
@@ -34,11 +35,10 @@ from logitkit.threads import Workers
 
 from .job import batch_of, on_all_rows, suits_batch
 from .options import Options, require_count
+from .rebinning import by_term
 from .resampling import Population
 from .routes import fit_training
 from .selection import fit_by_search, without_penalty
-from logitkit.design.subsets import rebinned
-from .rebinning import by_term
 lazy from .scorecard import fit_card
 
 MEASURES = "auc", "brier", "calibration_slope"
@@ -88,7 +88,9 @@ class _Bootstrap:
         progress.report("Resampling", 0)
         with Workers(self.options.threads) as self.workers, np.errstate(invalid="ignore", over="ignore"):
             apparent = self._measures(training, self.population.scores)
-            if not (self.model.selection or training.encoder.learns_from_target) and suits_batch(training, self.options):
+            if not (self.model.selection or training.encoder.learns_from_target) and suits_batch(
+                training, self.options
+            ):
                 batch, step = batch_of(training), max(_CHUNK_ROWS // training.tally.n_rows, 1)
                 chunks = [range(at, min(at + step, count)) for at in range(0, count, step)]
                 for own, values in zip(chunks, self.workers.stream(lambda own: self._side_by_side(batch, own), chunks)):
@@ -225,4 +227,6 @@ def _options_of(model: Fitted, threads: int | None) -> Options:
                 "estimator in scikit-learn's cross_validate, or tune with lk.fit(alpha='cv')."
             )
         settings |= {"alpha": "cv", "alphas": tuning.trace.alphas, "cv": max(tuning.n_folds, 2), "cv_rule": tuning.rule}
-    return by_term(Options(cov=None, threads=threads, **settings), (model.selection.scope if model.selection else model.encoder))
+    return by_term(
+        Options(cov=None, threads=threads, **settings), (model.selection.scope if model.selection else model.encoder)
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.data.tables.categories import MISSING_LEVEL
 from logitkit.design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
 from logitkit.design.slopes import trend
 from logitkit.design.training import Training
@@ -16,7 +17,6 @@ from logitkit.inference.penalty_path import PenaltyPath, Shape
 from logitkit.model.records import Penalty
 
 from .options import Options
-from logitkit.data.tables.categories import MISSING_LEVEL
 
 _SIGNS = {"positive": (0, None), "+": (0, None), "negative": (None, 0), "-": (None, 0)}
 #: A ridge sets nothing to zero, so its grid starts where a lasso with this share would.

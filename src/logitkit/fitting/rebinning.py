@@ -24,7 +24,10 @@ def scores_with_own_bins(objective: Objective, fits: Fits, alphas: list[float]) 
             "Each fold learns its own bins, which needs all the rows in memory. Allow more with memory= (--memory), "
             "or give alpha as a number."
         )
-    named = {"penalty_factors": fits.plan.named_factors() or None, "bounds": fits.plan.named_bounds() or None}
+    named: dict[str, Any] = {
+        "penalty_factors": fits.plan.named_factors() or None,
+        "bounds": fits.plan.named_bounds() or None,
+    }
     options, folds = by_term(replace(fits.options, **named), fits.training.encoder), fits.folds(objective)
     own_fits: dict[int, Fits] = {}
 
@@ -52,7 +55,11 @@ def by_term(options: Options, encoder: ArrayEncoder | TableEncoder) -> Options:
     if not isinstance(encoder, TableEncoder):
         return options
     columns = encoder.column_names()
-    learnt = {name for name in encoder.binned if encoder.factors[name].levels and not encoder.factors[name].expression.settings["cuts"]}
+    learnt = {
+        name
+        for name in encoder.binned
+        if encoder.factors[name].levels and not encoder.factors[name].expression.settings["cuts"]
+    }
 
     def merged(by_column: Mapping[str, Any] | None) -> dict[str, Any] | None:
         result = dict(by_column or {})
@@ -63,7 +70,8 @@ def by_term(options: Options, encoder: ArrayEncoder | TableEncoder) -> Options:
                     f"The bins of {term.name!r} change in each fold and resample, so one bin cannot have a bound or a "
                     "penalty factor of its own. Give it to the whole term, or fix the bins with cuts=."
                 )
-            result |= {term.name: value for value in values - {None}}
+            if values - {None}:
+                result[term.name] = values.pop()
         return result or None
 
     return replace(options, penalty_factors=merged(options.penalty_factors), bounds=merged(options.bounds))

@@ -163,7 +163,10 @@ class _Settings:
             if name in self._edited:
                 own["special"] = [as_level_of(code, 0.0) for code in np.ravel(own["special"]).tolist()]
         else:  # A trend for all is about numbers, and a code for all concerns only the categories that have it.
-            shared |= {"monotone": "auto", "special": [code for code in codes if levels and as_level_of(code, levels[0]) in levels]}
+            shared |= {
+                "monotone": "auto",
+                "special": [code for code in codes if levels and as_level_of(code, levels[0]) in levels],
+            }
         if name in self._edited:
             own["special"] = [*own["special"], *(shared["special"] if not own["special"] else ())]
         return self._checked(name, ({"special": shared["special"]} if "cuts" in own else shared) | own)
@@ -177,7 +180,7 @@ class _Settings:
 
 
 def _identifiers(read: ReadTable, wanted: Collection[str], are_counts: bool) -> dict[str, str]:
-    """The columns that name or number the rows. They go before binning, so that the model does not hold their values."""
+    """The columns that name or number the rows. They go before binning, so that the model holds none of them."""
 
     def summary(rows: Rows) -> tuple[float, dict[str, int]]:
         counts = rows.weights if are_counts else rows.values.get("trials")
@@ -215,7 +218,9 @@ def fit_card(training: Training, card: Card, options: Options) -> Model:
     for message in said:
         warn(message, SeparationWarning if message == model.separation else DataWarning)
     leaks = [binned[at].name for at in kept if _may_leak(binned[at].bins)]
-    card = structs.replace(card, left_out=left_out, leaks=leaks).with_points(model.estimates, model.encoder.binned.values())
+    card = structs.replace(card, left_out=left_out, leaks=leaks).with_points(
+        model.estimates, model.encoder.binned.values()
+    )
     if leaks:
         warn(card.describe_leaks())
     return structs.replace(model, card=card, selection=Selection(training.encoder))

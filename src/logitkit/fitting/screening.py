@@ -234,7 +234,10 @@ class _Screen:
             for place in places:
                 name, note = names[place].replace(_COLUMN, candidate), notes.get(names[place], "")
                 name, is_ratio = name if value is None else f"{value}:{name}", place not in curved and df > 0
-                note, is_ratio = note or "adds nothing to the base" * (not df) or marked, is_ratio and note != "redundant"
+                note, is_ratio = (
+                    note or "adds nothing to the base" * (not df) or marked,
+                    is_ratio and note != "redundant",
+                )
                 lines.append(
                     Line._make(
                         [name, *(own[place] for own in columns), model.n_rows, df, chisq, is_ratio, note, *tally]

@@ -21,6 +21,7 @@ from .records import (
     PROFILED_LEVEL,
     Absorbed,
     Call,
+    Card,
     Estimability,
     Findings,
     Goodness,
@@ -31,7 +32,6 @@ from .records import (
     StandardErrors,
     Validation,
 )
-from .records import Card
 
 
 class Fitted(Struct, frozen=True, eq=False, kw_only=True):
@@ -118,7 +118,9 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     def training_shares(self) -> Array:
         """As `population`."""
         outcome, total = self.outcome, sum(self.outcome.counts) if self.outcome.complete else self.n_rows
-        return np.divide(outcome.counts if outcome.has_classes else [total - outcome.event_count, outcome.event_count], total)
+        return np.divide(
+            outcome.counts if outcome.has_classes else [total - outcome.event_count, outcome.event_count], total
+        )
 
     @property
     def recalibration(self) -> Array:

@@ -9,6 +9,7 @@ lazy import pandas as pd
 lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
+lazy from logitkit.data.files.writing import write_columns
 lazy from logitkit.export.paper_table import paper_table
 lazy from logitkit.export.sql import to_sql
 lazy from logitkit.fitting.optimism import validate
@@ -21,8 +22,12 @@ lazy from logitkit.postestimation.intervals import with_limits
 lazy from logitkit.postestimation.likelihood_tests import lr_test, lr_tests, profile_intervals
 lazy from logitkit.postestimation.margins import margins
 lazy from logitkit.postestimation.proportional_odds import proportional_odds_test
+lazy from logitkit.postestimation.recalibration import recalibrated
+lazy from logitkit.postestimation.samples import Comparison, compare
+lazy from logitkit.postestimation.stability import stability
 lazy from logitkit.postestimation.term_tests import wald_tests
 lazy from logitkit.postestimation.wald_tests import wald_test
+lazy from logitkit.report.charts.bins import plot_bins
 lazy from logitkit.report.charts.chart import draw
 lazy from logitkit.report.charts.confusion import plot_confusion
 lazy from logitkit.report.charts.effects import effect
@@ -37,14 +42,9 @@ lazy from logitkit.report.page import notebook_card, report
 from . import batches
 from .fitted import Fitted
 from .prediction import classes, probabilities
+lazy from .card import bin_columns, bin_table, points_of
 lazy from .storage import save
 lazy from .summary import summarize
-lazy from logitkit.data.files.writing import write_columns
-lazy from logitkit.postestimation.recalibration import recalibrated
-lazy from logitkit.postestimation.samples import Comparison, compare
-lazy from logitkit.postestimation.stability import stability
-lazy from logitkit.report.charts.bins import plot_bins
-lazy from .card import bin_columns, bin_table, points_of
 
 Path = str | os.PathLike[str]
 Unseen = Literal["nan", "raise", "average"]

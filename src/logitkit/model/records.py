@@ -1,22 +1,20 @@
 """The parts of a model. They are plain data."""
 
 import math
+from collections.abc import Collection
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from logitkit.arrays import Array
+from logitkit.design.bins import Bins
 from logitkit.design.encoder import ArrayEncoder, Factor, TableEncoder
 from logitkit.design.training import Dropped, Strata
-from logitkit.errors import counted
+from logitkit.errors import counted, listing
 
 from .separation import Separation
-from collections.abc import Collection
-from msgspec import structs
-from logitkit.design.bins import Bins
-from logitkit.errors import listing
 
 Method = Literal["mle", "shrunk", "firth", "penalized"]
 Solver = Literal["auto", "gd", "coordinate", "sgd"]

@@ -29,7 +29,12 @@ _PENALTY_SCALES = {
 
 def summarize(model: Fitted, max_rows: int | None) -> str:
     parts = [paragraph(f"{model.family.title} of {model.outcome.name} by {METHODS[model.method]}")]
-    warnings = model.card and model.card.describe_leaks(), model.separation, describe_inflation(model), OUTDATED * model.is_outdated
+    warnings = (
+        model.card and model.card.describe_leaks(),
+        model.separation,
+        describe_inflation(model),
+        OUTDATED * model.is_outdated,
+    )
     parts += [paragraph(text, "Warning", 12) for text in warnings if text]
     parts.append("\n".join(paragraph(text, label, 12) for label, text in facts(model)))
     if model.outcome.is_multinomial:

@@ -9,11 +9,11 @@ lazy import pandas as pd
 from logitkit.arrays import Array
 from logitkit.design.encoder import TableEncoder
 from logitkit.errors import DataError, OptionError
+from logitkit.model.card import require_binned
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import Scores
 
 from .shapley import Shares
-from logitkit.model.card import require_binned
 
 BASELINE, OFFSET = "(baseline)", "(offset)"
 _BLOCK_CELLS = 1 << 20

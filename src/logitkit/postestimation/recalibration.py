@@ -32,7 +32,9 @@ def recalibrated[Kind: Fitted](model: Kind, event_rate: Any) -> Kind:
         sizes = [len(own.counts) for own in absorbed.factors.values()]
         holding = np.flatnonzero(np.repeat(np.arange(len(sizes)), sizes) == np.argmax(sizes))
         estimability = _moved(absorbed.estimability, len(model.estimates) + holding, shift)
-        absorbed = structs.replace(absorbed, effects=_added(absorbed.effects, holding, shift), estimability=estimability)
+        absorbed = structs.replace(
+            absorbed, effects=_added(absorbed.effects, holding, shift), estimability=estimability
+        )
         return structs.replace(result, absorbed=absorbed)
     estimates = _added(model.estimates, 0, shift)
     card = model.card and model.card.with_points(estimates, model.encoder.binned.values())

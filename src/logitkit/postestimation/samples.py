@@ -21,13 +21,13 @@ from logitkit.model.prediction import Scores
 
 from .evaluation import are_independent, auc_interval
 from .evaluation_data import MEASURED, has_target, labelled, on_parts
-from .stability import N_BANDS, finite_values, indexes, observed, reference_bins, score_names, totals_in
+from .stability import finite_values, indexes, observed, reference_bins, score_names, totals_in
 
 _N_CUTOFFS = 20
 
 
 class Comparison(NamedTuple):
-    """Bands and cut-offs are in points on a scorecard, and otherwise in probabilities. They come from the first sample."""
+    """The first sample sets the bands and cut-offs, which are points on a scorecard, and otherwise probabilities."""
 
     #: By sample: `rows`, `event_rate`, `predicted`, `gini` with its 95% limits, `ks`, and the score's `psi`.
     measures: pd.DataFrame
@@ -44,7 +44,7 @@ def compare(model: Fitted, samples: Mapping[str, Any], given: dict[str, Any]) ->
         raise DataError("Samples are compared by one event's probability, so this needs a binary model. Use stability.")
     if not (isinstance(samples, Mapping) and samples):
         raise OptionError("Give the samples by name, the reference first: {'development': rows, 'holdout': others}.")
-    reader, found = _Reader(model), {}
+    reader, found = _Reader(model), dict[str, Any]()
     for name, data in samples.items():
         try:
             found[str(name)] = on_parts(model, data, None, given, MEASURED, partial(reader.read, is_first=not found))
@@ -96,7 +96,9 @@ class _Reader:
         short = [float(f"{cut:.3g}") for cut in cuts]
         labels = Bins(short if not self._model.card and len(set(short)) == len(cuts) else cuts).labels[:-2]
         columns = {"rows": sizes, "events": _if_known(events, known), "event_rate": events / known}
-        return pd.DataFrame(columns | {"predicted": expected / known}, pd.Index(labels, name="band"))[self._safest_first]
+        return pd.DataFrame(columns | {"predicted": expected / known}, pd.Index(labels, name="band"))[
+            self._safest_first
+        ]
 
     def _cutoffs(self, sizes: Array, known: Array, events: Array, _: Array) -> pd.DataFrame:
         """A row is approved at a score of the cut-off or more, or at a probability below it."""

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-
 lazy import pandas as pd
 
 from logitkit.arrays import Array
@@ -66,7 +65,7 @@ def observed(model: Fitted, dataset: Dataset) -> Observed:
         weights = np.nan_to_num(np.prod([*values.values()], axis=0), posinf=np.inf)
         checks.check_row_values({"weights": weights}, {"weights": "weights"}, dataset.where)
     if model.outcome.is_multinomial:
-        lines = model.family.probabilities(scores.values).T
+        lines = [*model.family.probabilities(scores.values).T]
     else:
         lines = [points_of(model, scores) * 1.0 if model.card else model.without_thresholds(scores.values)]
     # Equal rows tie, though a product of matrices may round their scores apart.
@@ -131,6 +130,9 @@ def indexes(found: dict[str, Array], expected: dict[str, Array]) -> dict[str, fl
 
 def _index(one: Array, other: Array) -> float:
     """A bin that only one side has would make it infinite, so the other gets a share of 1 in 10,000 there."""
-    p, q = (np.where(own > 0, own / own.sum(), np.minimum(rest / rest.sum(), 1e-4)) for own, rest in ((one, other), (other, one)))
+    p, q = (
+        np.where(own > 0, own / own.sum(), np.minimum(rest / rest.sum(), 1e-4))
+        for own, rest in ((one, other), (other, one))
+    )
     used = p > 0
     return float((p - q)[used] @ np.log(p[used] / q[used]))

@@ -49,7 +49,12 @@ def samples_section(comparison: Comparison) -> dict[str, Any]:
     lines = [*series(calibration, "predicted", "dots"), guide("perfect", [0, top], [0, top])]
     charts = [
         Chart("Calibration by band", "predicted probability", "observed event rate", lines),
-        Chart("Approvals against risk", "approval rate", "event rate of the approved", series(cutoffs, "approval_rate", "line")),
+        Chart(
+            "Approvals against risk",
+            "approval rate",
+            "event rate of the approved",
+            series(cutoffs, "approval_rate", "line"),
+        ),
     ]
     return {
         "names": measures.index.tolist(),

@@ -22,6 +22,7 @@ from logitkit.postestimation.evaluation import within_strata
 from logitkit.postestimation.evaluation_data import EvaluationData, rows_or_sample
 from logitkit.postestimation.training_rows import as_selected
 from logitkit.text import number, printable
+lazy from logitkit.postestimation.samples import Comparison, compare
 
 from . import credit, geometry, words
 from .charts import effects, performance
@@ -32,7 +33,6 @@ from .charts.fitting import loss_chart, path_chart, validation_chart
 from .charts.odds import forest
 from .charts.selection import by_influence, column_spreads, event_name, left_out, sample, shown_classes
 from .measures import measures, misses_the_rate, origin, rates, verdict
-lazy from logitkit.postestimation.samples import Comparison, compare
 
 _MOST_COEFFICIENTS = 60
 _MOST_IN_NOTEBOOK = 20

@@ -1,25 +1,23 @@
 """Write a table as CSV, TSV or Parquet, or a small one as xlsx."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 lazy import pyarrow.parquet
+lazy import xlsxwriter
 
 from logitkit.errors import DataError
+from logitkit.text import spreadsheet_text
 from logitkit.threads import Workers
 
 from .atomic import replacing
-lazy import xlsxwriter
-from collections.abc import Mapping
-from typing import Any
-from logitkit.text import spreadsheet_text
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 

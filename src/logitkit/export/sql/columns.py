@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.data.tables.categories import Level, as_level_of
+from logitkit.data.tables.categories import MISSING_LEVEL, Level, as_level_of
 from logitkit.design.encoder import Variable
 
 from .syntax import LARGEST, ZERO, case, double, flag, identifier, is_finite, number, text
-from logitkit.data.tables.categories import MISSING_LEVEL
 
 _PADDING = text(" \t\r\n\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)

@@ -12,11 +12,11 @@ from logitkit.design.frame import crossing_parts
 from logitkit.design.products import by_product
 
 from .arithmetic import Number, moderated, multiply
+from .bins import by_slot
 from .columns import Category, Column, numeric_category
 from .curves import CURVES, Curve
 from .operations import translate
 from .syntax import INFINITY, ZERO, case, is_finite, number, times, total
-from .bins import by_slot
 
 
 class Score:
@@ -40,7 +40,9 @@ class Score:
             if factor.levels is None:
                 return Number(by_slot(expression, self.columns, [*map(number, bins.woe)]))
             places = [str(factor.positions.get(label, -1)) for label in bins.labels]
-            category = Category(by_slot(expression, self.columns, places), [[str(at)] for at in range(len(factor.levels))])
+            category = Category(
+                by_slot(expression, self.columns, places), [[str(at)] for at in range(len(factor.levels))]
+            )
             self.checks.append(f"{category.key} >= 0")
             return category
         inner = expression.arguments[0] if expression.operation in ("C", *CURVES) else expression

@@ -9,14 +9,14 @@ from logitkit.arrays import UNMOVED, Array
 from logitkit.data.tables.categories import as_level_of
 from logitkit.design.encoder import TableEncoder, Variable
 from logitkit.errors import DataError, OptionError, suggestion
+from logitkit.model.card import require_binned
 from logitkit.model.estimability import aliased_probe
 from logitkit.model.fitted import Fitted
 
+from .bins import by_slot
 from .columns import Column
 from .score import Score
 from .syntax import ZERO, case, double, identifier, number, total
-from logitkit.model.card import require_binned
-from .bins import by_slot
 
 
 def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:

@@ -20,7 +20,7 @@ def plot_bins(model: Fitted, variable: str | None, path: FilePath | None, ax: Ax
     if variable is not None and variable not in groups:
         raise DataError(f"The model has no bins of {variable!r}. {suggestion(str(variable), list(groups))}")
     values = {name: sum(line.iv for line in own) for name, own in groups.items() if variable in (None, name)}
-    lines, names, places, headings = [], list[str](), [], []
+    lines, names, places, headings = [], list[str](), list[int](), []
     for name in sorted(values, key=values.__getitem__, reverse=True):
         shown = [line for line in groups[name] if line.rows]
         if names and len(names) + len(shown) >= _MOST_LINES:

@@ -10,17 +10,16 @@ from logitkit.arrays import Array
 from logitkit.data.columns import Columns
 from logitkit.data.tables.categories import Categories
 from logitkit.design.encoder import TableEncoder
+from logitkit.design.frame import Frame
+from logitkit.model.card import Binned, binned_in
 from logitkit.model.fitted import Fitted
 from logitkit.postestimation.averages import Averages
 from logitkit.postestimation.comparisons import risk_limits
-from logitkit.postestimation.counterfactual import Counterfactual, factors_of, require_variables
+from logitkit.postestimation.counterfactual import Counterfactual, Products, factors_of, require_variables
 from logitkit.postestimation.evaluation_data import EvaluationData
 
 from .chart import Chart, Series, shortened
 from .selection import event_name, shown_classes
-from logitkit.design.frame import Frame
-from logitkit.model.card import Binned, binned_in
-from logitkit.postestimation.counterfactual import Products
 
 _MOST_LEVELS = 12
 _GRID = 31
@@ -80,11 +79,19 @@ def _settings(model: Fitted, rows: EvaluationData, name: str) -> _Settings:
     if frame and isinstance(encoder, TableEncoder) and isinstance(found := frame.values[name], Categories):
         levels, totals = found.levels, np.bincount(found.codes, weights, len(found.levels))
         for factor in factors:  # The model's order, and its rare levels too, where it has them.
-            if factor.levels and not factor.expression.bins and set(encoder.variables[index].levels or ()) <= set(factor.levels):
+            if (
+                factor.levels
+                and not factor.expression.bins
+                and set(encoder.variables[index].levels or ()) <= set(factor.levels)
+            ):
                 levels, totals = factor.levels, np.array(factor.counts)
         return _level_settings(levels, totals, changing.actual, lambda at: at_value(levels[at]))
     known = ~frame.filled[name] if frame and name in frame.filled and not frame.filled[name].all() else slice(None)
-    values, weights, is_category = rows.variable(index)[known], weights[known], any(own.levels and not own.expression.bins for own in factors)
+    values, weights, is_category = (
+        rows.variable(index)[known],
+        weights[known],
+        any(own.levels and not own.expression.bins for own in factors),
+    )
     distinct, codes = np.unique(values, return_inverse=True)
     if distinct.size <= 2 or (is_category and distinct.size <= _MOST_LEVELS):
         labels = [f"{value:.10g}" for value in distinct]
