@@ -45,7 +45,7 @@ def scorecard(
         list[str] | None,
         option("Bins", "TREND for all, or COLUMN=TREND: auto, increasing, decreasing, peak, valley, true or false."),
     ] = None,
-    min_size: Annotated[float | None, option("Bins", "A bin's least share of the rows; by default 0.03.")] = None,
+    min_size: Annotated[float | None, option("Bins", "A bin's least share of the rows; by default 0.05.")] = None,
     max_bins: Annotated[int | None, option("Bins", "The most bins of a variable; by default 10.")] = None,
     event: shared.Event = None,
     drop: shared.Drop = None,

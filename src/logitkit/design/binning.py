@@ -19,7 +19,7 @@ from .frame import Frame
 from .quantiles import by_column, quantile_cuts
 
 #: The log-likelihood that one more bin must add.
-_BIN_COST = 0.5
+_BIN_COST = 0.1
 #: A level is rare if it would hold fewer rows of the rarer class than this, and is under this share of all rows.
 _RARE_COUNT, _RARE_SHARE = 10, 0.05
 
@@ -31,7 +31,7 @@ class Labelled(NamedTuple):
     weights: Array | None
 
 
-def with_bins(parts: Parts[Labelled], expressions: dict[str, Expression]) -> dict[str, Expression]:
+def with_bins(parts: Parts[Labelled], expressions: dict[str, Expression], threads: int | None) -> dict[str, Expression]:
     """The expressions, which are all `bin` or `woe`, with the bins that these rows give."""
     levels = parts.first(lambda part: {name: _levels(part.frame, own) for name, own in expressions.items()}) or {}
     fine = {name: _first_bins(name, own.settings, levels[name]) for name, own in expressions.items()}
@@ -40,9 +40,11 @@ def with_bins(parts: Parts[Labelled], expressions: dict[str, Expression]) -> dic
         for name, own in expressions.items()
         if levels[name] is None and own.settings["cuts"] is None
     }
-    for name, cuts in quantile_cuts(parts, searched, FINE_BINS).items():
+    for name, cuts in quantile_cuts(parts, searched, FINE_BINS, threads).items():
         fine[name] = structs.replace(fine[name], cuts=cuts)
-    totals = by_column(parts, list(fine), lambda part, name: _totals(part, fine[name], expressions[name].arguments[0]))
+    totals = by_column(
+        parts, list(fine), lambda part, name: _totals(part, fine[name], expressions[name].arguments[0]), threads
+    )
     return {
         name: structs.replace(own, bins=_merged(fine[name], totals[name], own.settings))
         for name, own in expressions.items()

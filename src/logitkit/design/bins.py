@@ -14,7 +14,7 @@ from logitkit.arrays import Array
 from logitkit.data.tables.categories import MISSING_LEVEL, Categories, Level
 
 MISSING, NEVER_SEEN = "missing", "never seen"
-BIN_SETTINGS: dict[str, Any] = {"cuts": None, "special": None, "monotone": "auto", "min_size": 0.03, "max_bins": 10}
+BIN_SETTINGS: dict[str, Any] = {"cuts": None, "special": None, "monotone": "auto", "min_size": 0.05, "max_bins": 10}
 #: By the value of `monotone`, the shapes that the event rate may take.
 TRENDS: dict[Any, tuple[Any, ...]] = {
     "auto": ("increasing", "decreasing", "peak", "valley"),

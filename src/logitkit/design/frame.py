@@ -90,7 +90,7 @@ class Frame:
         """One column, or several for a basis. Missing and undefined values are NaN or infinite."""
         operation, arguments = expression.operation, expression.arguments
         if expression.bins:
-            return np.take(expression.bins.woe, self.slots(expression))
+            return np.array(expression.bins.woe)[self.slots(expression)]
         if operation == "missing":
             return self.filled[str(expression.value)].astype(float)
         if operation in ("column", "constant"):

@@ -44,22 +44,24 @@ class Sample(NamedTuple):
 
 
 def order_statistics[Item](
-    parts: Parts[Item], columns: Mapping[str, Column[Item]], ranks: Mapping[str, Array]
+    parts: Parts[Item], columns: Mapping[str, Column[Item]], ranks: Mapping[str, Array], threads: int | None = 1
 ) -> dict[str, Array]:
     """By column and rank, the first value at which the summed weights pass it. The columns share their passes."""
     names = [name for name in columns if ranks[name].size]
     if parts.is_whole:
-        found = by_column(parts, names, lambda part, name: _by_sorting(*columns[name](part), ranks[name]))
+        found = by_column(parts, names, lambda part, name: _by_sorting(*columns[name](part), ranks[name]), threads)
     else:
         found = _by_digits(parts, columns, {name: ranks[name].astype(float) for name in names})
     return {name: found.get(name, EMPTY) for name in columns}
 
 
-def by_column[Item](parts: Parts[Item], names: Sequence[str], function: Callable[[Item, str], Any]) -> dict[str, Any]:
+def by_column[Item](
+    parts: Parts[Item], names: Sequence[str], function: Callable[[Item, str], Any], threads: int | None = 1
+) -> dict[str, Any]:
     """The sums over parts of a function of each column. Threads take the columns of whole data, or else the parts."""
     if not (names and parts.is_whole):
         return parts.fold(lambda part: {name: function(part, name) for name in names}) if names else {}
-    return dict(zip(names, Workers().stream(partial(function, parts.whole), names)))
+    return dict(zip(names, Workers(threads).stream(partial(function, parts.whole), names)))
 
 
 def _by_digits[Item](
@@ -114,17 +116,20 @@ def _digit_counts[Item](
     return np.bincount(cells, None if weights is None else weights[inside], own.size << bits).reshape(own.size, -1)
 
 
-def quantile_cuts[Item](parts: Parts[Item], columns: Mapping[str, Column[Item]], count: int) -> dict[str, list[float]]:
+def quantile_cuts[Item](
+    parts: Parts[Item], columns: Mapping[str, Column[Item]], count: int, threads: int | None = None
+) -> dict[str, list[float]]:
     """By column, the cuts of about so many equal shares. A value that fills a share has a bin of its own."""
-    totals = by_column(parts, list(columns), lambda part, name: _total_weight(*columns[name](part)))
+    totals = by_column(parts, list(columns), lambda part, name: _total_weight(*columns[name](part)), threads)
     # The small step settles a rank that falls between two rows, at any scale of the weights.
     ranks = {name: (np.arange(count if own else 0) / count + 1e-9) * own for name, own in totals.items()}
-    values = order_statistics(parts, columns, ranks)
+    values = order_statistics(parts, columns, ranks, threads)
     heavy = {name: np.unique(own[1:][own[1:] == own[:-1]]) for name, own in values.items()}
     following = by_column(
         parts,
         [name for name, own in heavy.items() if own.size],
         lambda part, name: _least_above(columns[name](part)[0], heavy[name]),
+        threads,
     )
     found = {}
     for name, own in values.items():

@@ -74,7 +74,7 @@ def table_training(
                 f"{len(outcome.values):,}. Name the event, or write the bins as comparisons, such as I(x > 5)."
             )
         unit = 1.0 if are_counts else tally.mean_weight
-        expressions |= with_bins(parts.map(partial(_labelled, outcome=outcome, unit=unit)), binned)
+        expressions |= with_bins(parts.map(partial(_labelled, outcome=outcome, unit=unit)), binned, options.threads)
     factors = learn_factors(parts, frames, expressions, schema, plan.categorical, reference, size, row_weight, observed)
     terms, intercept = formula.terms + [(name,) for name in flags], bool(options.intercept and formula.intercept)
     outcome.family.require(*["intercept=False"] * (not intercept))

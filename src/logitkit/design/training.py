@@ -29,6 +29,7 @@ class TableOptions(NamedTuple):
     drop: Any = None
     categorical: Any = None
     fold_case: bool = False
+    threads: int | None = None
 
     @property
     def dropped(self) -> list[str]:

@@ -17,6 +17,7 @@ from logitkit.data.tables.categories import as_level_of
 from logitkit.data.tables.table import in_formula
 from logitkit.design.bins import BIN_SETTINGS, Bins, checked_settings
 from logitkit.design.cuts import read_cuts
+from logitkit.design.encoder import INTERCEPT
 from logitkit.design.expression import OUTERMOST, Expression
 from logitkit.design.formula import has_absorbed, has_strata
 from logitkit.design.learning import check_category, n_unlike_row_number
@@ -48,7 +49,7 @@ from .routes import fit_training
 _OF_FIT = ["weights", "weight_type", "trials", "drop", "categorical", "fold_case", "cov", "cluster", "tol", "threads"]
 _OF_FIT += ["encoding", "delimiter", "decimal", "header", "sheet", "memory", "scheduler"]
 #: A variable stays if chance would show as much information less often than this.
-_LEVEL = 0.02
+_LEVEL = 0.05
 #: An information value above this is hardly ever honest.
 _LEAKING_VALUE = 1.5
 
@@ -84,7 +85,7 @@ def scorecard(
         cuts: Where a number's bins start, or lists of a category's levels. Or a table as `save_bins` writes it.
         special: Codes that get a bin each, such as -1.
         monotone: The event rate's shape: "auto", "increasing", "decreasing", "peak", "valley", True or False.
-        min_size: A bin's least share of the rows; by default 0.03.
+        min_size: A bin's least share of the rows; by default 0.05.
         max_bins: The most bins, beside those of special and missing values; by default 10.
         **options: Those of `fit` for weights, trials, columns, errors and files.
     """
@@ -205,15 +206,18 @@ def fit_card(training: Training, card: Card, options: Options) -> Model:
     for name, _, expression, bins in binned:
         if not any(bins.woe) or (bins.p > _LEVEL and expression.settings["cuts"] is None):
             left_out[name] = _lack(bins)
+    known: dict[str, float] = {}
     while True:
         if not (kept := [at for at, own in enumerate(binned) if own.name not in left_out]):
             reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:5])
             raise DataError(f"No column is left for a scorecard ({reasons or 'there is none'}). Add columns or rows.")
         rows = training if len(kept) == len(binned) else with_terms(training, kept)
         with collected_warnings() as said:
-            model = fit_training(rows, options)
+            start = np.array([known[name] for name in (INTERCEPT, *rows.encoder.column_names())]) if known else None
+            model = fit_training(rows, options, start)
             if not (faults := _faults(model, rows, options)):
                 break
+        known = {} if model.separated else dict(zip(model.names, model.estimates))
         left_out |= {own.name: faults[own.key] for own in binned if own.key in faults}
     for message in said:
         warn(message, SeparationWarning if message == model.separation else DataWarning)
@@ -238,13 +242,13 @@ def _faults(model: Model, training: Training, options: Options) -> dict[str, str
         return repeats
     if model.redundant:
         return dict.fromkeys(model.redundant, f"it follows from {listing(model.aliased)}")
-    if (model.estimates[1:] < 0).all():
-        return {}
-    # Bounds find the best set whose signs are all right, whatever the order of the columns.
-    held = fit_training(training, replace(options, bounds="negative", cov=None))
-    wrong = [name for name, slope in zip(model.names[1:], held.estimates[1:]) if slope >= 0]
+    if (wrong := np.flatnonzero(model.estimates[1:] >= 0)).size > 1:
+        # Bounds find the best set whose signs are all right, whatever the order of the columns.
+        start = None if model.separated else model.estimates
+        held = fit_training(training, replace(options, bounds="negative", cov=None), start).estimates[1:] >= 0
+        wrong = np.flatnonzero(held) if held.any() else wrong
     reason = "it has the wrong sign beside the other variables, so that its safer bins would get fewer points"
-    return dict.fromkeys(wrong or [model.names[int(model.estimates[1:].argmax()) + 1]], reason)
+    return {model.names[at + 1]: reason for at in wrong}
 
 
 def _may_leak(bins: Bins) -> bool:

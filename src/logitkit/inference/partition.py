@@ -28,7 +28,7 @@ _MOVES: dict[Trend, tuple[int, Trend | None]] = {
     "any": (0, None),
 }
 #: A turn must add so much log-likelihood, and so large a share of what the monotone bins gain.
-_TURN_GAIN, _TURN_SHARE = 5.0, 0.1
+_TURN_GAIN, _TURN_SHARE = 7.0, 0.1
 
 
 def log_likelihoods(rows: Array, events: Array) -> Array:

@@ -118,7 +118,7 @@ def totals_in(parts: Parts[Observed], bins: dict[str, Bins]) -> dict[str, Array]
     def totals(rows: Observed, name: str) -> Array:
         return np.bincount(bins[name].slots(rows.values[name]), rows.weights, bins[name].n_slots) * 1.0
 
-    found = by_column(parts, list(bins), totals)
+    found = by_column(parts, list(bins), totals, None)
     if not all(own.any() for own in found.values()):
         raise DataError("A sample has no rows, or none with any weight. Leave it out.")
     return found
