@@ -215,3 +215,16 @@ def test_labels_never_clash():
 def test_refusals(formula, message):
     with pytest.raises(lk.DataError, match=message):
         lk.fit(CREDIT, formula)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_bins_in_jobs_of_many_fits():
+    alone = lk.fit(CREDIT[CREDIT.Records == "yes"], "y ~ woe(Income) + bin(Age, cuts=[30])")
+    assert_allclose(lk.fit_each(CREDIT, "y ~ woe(Income) + bin(Age, cuts=[30])", "Records").coef.loc["yes"], alone.coef)
+    with pytest.raises(lk.DataError, match="Each group would learn other bins"):
+        lk.fit_each(CREDIT, "y ~ bin(Age)", "Records")
+    found = lk.screen(CREDIT, "y ~ Age", ["woe(Income)"]).iloc[0]
+    assert found.coef == pytest.approx(lk.fit(CREDIT, "y ~ Age + woe(Income)").coef.iloc[-1])
+    assert found.note.startswith("optimistic")
+    chosen = lk.select(CREDIT, "y ~ bin(Seniority) + woe(Home) + woe(Debt)")
+    assert chosen.validate(CREDIT, resamples=2).optimism.notna().all()

@@ -86,7 +86,7 @@ def _outputs(model, case, rows):
         "screen": lambda: _screen(rows, case),
         "selection": lambda: _selection(rows, case),
         "card": lambda: _card(rows, case),
-        "stability": lambda: _flat(model.stability(new, rows).filter(["x", "g", "h", "z"], axis=0)),
+        "stability": lambda: _flat(model.stability(new.drop(columns="w"), rows).filter(["x", "g", "h", "z"], axis=0)),
         "recalibrated": lambda: _by_class(model, model.recalibrate(0.1).predict_proba(new)),
         "effect": lambda: _effect(model, rows, case),
     }
@@ -135,8 +135,9 @@ def _margins(model, rows, case):
         *outer, name = label if isinstance(label, tuple) else (label,)
         unit, sign = case.units.get(name, 1), 1
         if match := re.fullmatch(r"(\w+)\[T\.(.*)\]", name):
-            factor = model.encoder.factors[match[1]]
-            pair = _label(match[2]), _label(factor.levels[factor.reference])
+            factor = model.encoder.factors.get(match[1])
+            levels = next(own.levels for own in model.encoder.variables if own.name == match[1])
+            pair = _label(match[2]), _label(factor.levels[factor.reference] if factor else levels[0])
             name, sign = f"{min(pair)} to {max(pair)}", 1 if pair[0] > pair[1] else -1
         found |= {(*outer, name, "effect"): sign * effect * unit, (*outer, name, "se"): se * unit}
     return _flat(pd.Series(found))

@@ -1,5 +1,6 @@
 """The weight of evidence of each bin."""
 
+from functools import partial
 from itertools import groupby
 
 lazy from matplotlib.axes import Axes
@@ -36,11 +37,10 @@ def plot_bins(model: Fitted, variable: str | None, path: FilePath | None, ax: Ax
         ax.tick_params(axis="y", length=0)
         for at in headings:
             ax.get_yticklabels()[at].set_fontweight("bold")
-        beside = {"transform": ax.get_yaxis_transform(), "va": "center", "ha": "right", "fontsize": "small"}
-        for x, title, field in (1.14, "rows", "share"), (1.34, "event rate", "event_rate"):
-            ax.text(x, 0, title, fontweight="bold", **beside)  # type: ignore[arg-type]
-            for place, line in zip(places, lines):
-                ax.text(x, place, f"{getattr(line, field):.1%}", **beside)  # type: ignore[arg-type]
+        beside = partial(ax.annotate, xycoords=ax.get_yaxis_transform(), textcoords="offset points", fontsize="small")
+        for gap, title, field in (40, "rows", "share"), (100, "event rate", "event_rate"):
+            for place, text in [(0, title), *zip(places, (f"{getattr(line, field):.1%}" for line in lines))]:
+                beside(text, (1, place), (gap, 0), ha="right", va="center", fontweight="normal" if place else "bold")
         hidden = f"\nOnly the {len(headings)} variables of most information are shown." * (len(headings) < len(values))
         ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"weight of evidence: above 0, the event is rarer{hidden}")
     return ax
