@@ -236,3 +236,10 @@ def test_screen_notes_what_it_cannot_fit_and_refuses_slips():
     ]:
         with pytest.raises(lk.DataError, match=message):
             lk.screen(data, "y ~ x", candidates, **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*had trouble")
+@pytest.mark.parametrize("cov", ["model", "HC1"])
+def test_a_candidate_that_only_recodes_the_base_has_no_test(cov):
+    found = lk.screen(dataset("MASS", "birthwt"), "low ~ C(race) / lwt", ["lwt"], cov=cov).iloc[0]
+    assert (found.df, found.note) == (0, "adds nothing to the base")

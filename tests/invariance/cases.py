@@ -1,5 +1,6 @@
 """Simulated tables with the faults of real ones, and a formula and options for each."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,7 +75,9 @@ def draw(seed):
         data = data.assign(stratum=data.firm % 2, domain=data.u > 2)
         options |= {"survey_strata": "stratum", "domain": "domain"}
     if seed % 7 == 3 and data.y.max() == 1 and "cv" not in options:
-        terms = [term for term in terms if "z" not in term.replace("size", "") and "days" not in term]
+        # A spreadsheet rounds the last digits, which would move a value across a cut.
+        data, new = (own.assign(z=own.z.round(3)) for own in (data, new))
+        terms = [term for term in terms if not re.search(r"\b(z|days|service)\b", term)]
         terms += ["woe(z)", "bin(days, special=[999])" if seed % 2 else "woe(service)"]
     new = pd.concat([data[:15], new], ignore_index=True)
     return Case(data, terms, options, new, has_many_fits=seed % 4 == 0, absorbed=absorbed)

@@ -15,7 +15,7 @@ from logitkit.data.opening import is_table, require_paired
 from logitkit.data.tables.table import in_formula
 from logitkit.design.formula import parse_formula, sides_of
 from logitkit.design.missing import count_gaps, gaps_in
-from logitkit.design.subsets import with_terms
+from logitkit.design.subsets import sub_encoder, with_terms
 from logitkit.design.table_reading import ReadTable
 from logitkit.design.training import Training
 from logitkit.engine.kernels.many import Batch, Near
@@ -248,6 +248,8 @@ class _Screen:
     def _test(self, model: Model, training: Training, base_terms: list[int], places: list[int]) -> tuple[float, int]:
         """Of the whole candidate. Robust errors have no likelihood, so there it is Wald's."""
         if self.is_robust:
+            if sub_encoder(training, base_terms).n_columns == training.encoder.n_columns:
+                return np.nan, 0  # It only recodes the base, as x does beside g / x.
             everything = model.coefficient_places(range(not model.intercept, len(model.estimates)))
             tested = np.setdiff1d(
                 model.coefficient_places(places), model.coefficient_places(model.positions(model.redundant))
