@@ -5,9 +5,11 @@ import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
+from scipy.optimize import fmin_l_bfgs_b
 
 import logitkit as lk
 
@@ -53,7 +55,9 @@ def cluster(draws, folder):
         wait([rows, labels])
 
         def peer(tol):
-            return LogisticRegression(C=1e12, solver="lbfgs", tol=tol, max_iter=1000).fit(rows, labels)
+            # It passes an option that SciPy no longer has.
+            with patch("dask_glm.algorithms.fmin_l_bfgs_b", lambda *own, iprint, **more: fmin_l_bfgs_b(*own, **more)):
+                return LogisticRegression(C=1e12, solver="lbfgs", tol=tol, max_iter=1000).fit(rows, labels)
 
         def is_accurate(model):
             return objective(X, y, np.inf, (float(np.ravel(model.intercept_)[0]), np.ravel(model.coef_))) <= least * (
