@@ -52,8 +52,10 @@ class Bins(Struct, frozen=True, omit_defaults=True, dict=True):
     @cached_property
     def labels(self) -> list[str]:
         """No two are alike."""
-        regular = _range_labels(self.cuts) if self.groups is None else [*map(_group_label, self.groups)]
-        regular = regular if self.cuts or self.groups is not None else [f"any{' other' * bool(self.special)} number"]
+        if self.groups is not None:
+            regular = [*map(_group_label, self.groups)]
+        else:
+            regular = _range_labels(self.cuts) if self.cuts else [f"any{' other' * bool(self.special)} number"]
         others, taken = [*(f"special {as_text(code)}" for code in self.special), MISSING, NEVER_SEEN], set[str]()
         labels = []
         for label in others + regular:
@@ -115,7 +117,7 @@ def _range_labels(cuts: list[float]) -> list[str]:
     spellings = ([as_text(cut, digits) for cut in cuts] for digits in (7, 14, 17))
     texts = next(own for own in spellings if len(set(own)) == len(own))
     inner = [f"{low} to <{high}" for low, high in pairwise(texts)]
-    return [f"<{texts[0]}", *inner, f">={texts[-1]}"] if texts else []
+    return [f"<{texts[0]}", *inner, f">={texts[-1]}"]
 
 
 def _group_label(levels: list[Level]) -> str:

@@ -98,6 +98,13 @@ class Factor(Struct, frozen=True, omit_defaults=True, dict=True):
         return positions_of(self.levels or [])
 
     @property
+    def slot_values(self) -> list[float]:
+        """By slot of its bins: the weight of evidence, or the code of the level, with -1 for none."""
+        bins = self.expression.bins
+        assert bins is not None
+        return bins.woe if self.levels is None else [self.positions.get(label, -1) for label in bins.labels]
+
+    @property
     def n_buckets(self) -> int:
         return 1 << int(self.expression.settings["bits"]) if self.expression.operation == "hash" else 0
 

@@ -1,6 +1,6 @@
 """Training rows that have kept their variables, with only some of their terms, or with bins learnt anew."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import partial
 from itertools import compress
 
@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import structs
 
 from logitkit.arrays import Array
-from logitkit.data.columns import Columns
 from logitkit.engine.source.parts import Whole
 from logitkit.errors import collected_warnings
 
@@ -49,8 +48,9 @@ def with_terms(training: Training, terms: Collection[int]) -> Training:
             encoder=structs.replace(whole, n_columns=len(chosen), names=names, subset=subset),
         )
     encoder, spans = sub_encoder(training, terms), {term.name: (term, own) for term, own in whole.term_columns()}
-    is_alike = all(spans[term.name][0] == term for term in encoder.terms)
-    return _with_encoder(training, encoder, [at for term in encoder.terms for at in spans[term.name][1] if is_alike])
+    if any(spans[term.name][0] != term for term in encoder.terms):  # A term that loses its margins has other columns.
+        return _with_encoder(training, encoder)
+    return _with_encoder(training, encoder, [at for term in encoder.terms for at in spans[term.name][1]])
 
 
 def rebinned(training: Training, labels: Array, weights: Array | None) -> Training:
@@ -75,18 +75,18 @@ def _with_levels(earlier: Factor, expression: Expression) -> Factor:
     return Factor(expression, [*levels], levels.index(reference) if reference in levels else 0, counts)
 
 
-def _with_encoder(training: Training, encoder: TableEncoder, places: Sequence[int] = ()) -> Training:
+def _with_encoder(training: Training, encoder: TableEncoder, places: list[int] | None = None) -> Training:
     """`places` are those of its columns among the present ones, if they are all there."""
-    rows, unit = (
-        training.rows.map(partial(_encoded, encoder=encoder, places=places)),
-        (training.weight_unit or 1) / training.row_weight,
-    )
+    rows = training.rows.map(partial(_encoded, encoder=encoder, places=places))
+    unit = (training.weight_unit or 1) / training.row_weight
     frames = rows.map(lambda own: (own.frame, None if own.weights is None else own.weights * unit))
     return training._replace(rows=rows, encoder=encoder).with_frames(frames)
 
 
-def _encoded(rows: Rows, encoder: TableEncoder, places: Sequence[int]) -> Rows:
-    frame, (dense, sparse, _) = rows.frame.with_only(encoder.variable_names()), rows.columns
-    if places and dense is not None and sparse is None:
-        return rows._replace(frame=frame, columns=Columns(dense.T[places].T, None, np.arange(len(places))))
+def _encoded(rows: Rows, encoder: TableEncoder, places: list[int] | None) -> Rows:
+    frame = rows.frame.with_only(encoder.variable_names())
+    if places and rows.columns.sparse is None:
+        return rows._replace(
+            frame=frame, columns=rows.columns.subset(places)._replace(positions=np.arange(len(places)))
+        )
     return rows._replace(frame=frame, columns=encoder.encode(encoder.factor_values(frame), rows.n_rows))

@@ -17,7 +17,6 @@ from logitkit.data.tables.categories import as_level_of
 from logitkit.data.tables.table import in_formula
 from logitkit.design.bins import BIN_SETTINGS, Bins, checked_settings
 from logitkit.design.cuts import read_cuts
-from logitkit.design.encoder import INTERCEPT
 from logitkit.design.expression import OUTERMOST, Expression
 from logitkit.design.formula import has_absorbed, has_strata
 from logitkit.design.learning import check_category, n_unlike_row_number
@@ -206,18 +205,17 @@ def fit_card(training: Training, card: Card, options: Options) -> Model:
     for name, _, expression, bins in binned:
         if not any(bins.woe) or (bins.p > _LEVEL and expression.settings["cuts"] is None):
             left_out[name] = _lack(bins)
-    known: dict[str, float] = {}
+    start = None
     while True:
         if not (kept := [at for at, own in enumerate(binned) if own.name not in left_out]):
             reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:5])
             raise DataError(f"No column is left for a scorecard ({reasons or 'there is none'}). Add columns or rows.")
         rows = training if len(kept) == len(binned) else with_terms(training, kept)
         with collected_warnings() as said:
-            start = np.array([known[name] for name in (INTERCEPT, *rows.encoder.column_names())]) if known else None
             model = fit_training(rows, options, start)
             if not (faults := _faults(model, rows, options)):
                 break
-        known = {} if model.separated else dict(zip(model.names, model.estimates))
+        start = None if model.separated else model.estimates[[name not in faults for name in model.names]]
         left_out |= {own.name: faults[own.key] for own in binned if own.key in faults}
     for message in said:
         warn(message, SeparationWarning if message == model.separation else DataWarning)

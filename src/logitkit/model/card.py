@@ -1,6 +1,7 @@
 """A model's bins as lines of a table, and a scorecard's points for rows."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,13 @@ def bin_lines(model: Fitted) -> Iterator[BinLine]:
                     information[slot] + 0.0,
                     model.card.points[number][slot] if model.card else None,
                 )
+
+
+def by_information(model: Fitted) -> list[tuple[str, float, list[BinLine]]]:
+    """Each variable with its information value and its lines, the most informative first."""
+    groups = [(name, [*own]) for name, own in groupby(bin_lines(model), lambda line: line.variable)]
+    found = [(name, sum(line.iv for line in lines), lines) for name, lines in groups]
+    return sorted(found, key=lambda own: -own[1])
 
 
 def bin_columns(model: Fitted) -> dict[str, list[object]]:

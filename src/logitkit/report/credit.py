@@ -1,12 +1,11 @@
 """The page's sections on bins and points, and on samples side by side."""
 
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from logitkit.errors import counted
-from logitkit.model.card import bin_lines
+from logitkit.model.card import by_information
 from logitkit.model.fitted import Fitted
 lazy from logitkit.postestimation.samples import Comparison
 
@@ -22,13 +21,11 @@ _MOST_VARIABLES = 100
 def bins_section(model: Fitted) -> dict[str, Any] | None:
     if not model.encoder.binned:
         return None
-    groups = {name: [*own] for name, own in groupby(bin_lines(model), lambda line: line.variable)}
-    values = {name: sum(line.iv for line in own) for name, own in groups.items()}
-    shown = sorted(groups, key=values.__getitem__, reverse=True)[:_MOST_VARIABLES]
-    rates = [line.event_rate for name in shown for line in groups[name] if line.rows]
+    found = by_information(model)
+    rates = [line.event_rate for *_, lines in found[:_MOST_VARIABLES] for line in lines if line.rows]
     return {
-        "variables": [(name, values[name], groups[name]) for name in shown],
-        "n_hidden": len(groups) - len(shown),
+        "variables": found[:_MOST_VARIABLES],
+        "n_hidden": len(found[_MOST_VARIABLES:]),
         "scale": linear_scale(np.array(rates), True),
         "card": model.card,
     }

@@ -36,15 +36,12 @@ class Score:
             category = self._crossing(expression.variables, [crossing_parts(str(own)) for own in factor.levels or []])
             self.checks.append(category.is_known())
             return category
-        if bins := expression.bins:
+        if expression.bins:
             if factor.levels is None:
-                return Number(by_slot(expression, self.columns, [*map(number, bins.woe)]))
-            places = [str(factor.positions.get(label, -1)) for label in bins.labels]
-            category = Category(
-                by_slot(expression, self.columns, places), [[str(at)] for at in range(len(factor.levels))]
-            )
-            self.checks.append(f"{category.key} >= 0")
-            return category
+                return Number(by_slot(expression, self.columns, [*map(number, factor.slot_values)]))
+            key = by_slot(expression, self.columns, [*map(str, factor.slot_values)])
+            self.checks.append(f"{key} >= 0")
+            return Category(key, [[str(at)] for at in range(len(factor.levels))])
         inner = expression.arguments[0] if expression.operation in ("C", *CURVES) else expression
         value = translate(inner, self.columns)
         if factor.levels is not None:

@@ -1,12 +1,11 @@
 """The weight of evidence of each bin."""
 
 from functools import partial
-from itertools import groupby
 
 lazy from matplotlib.axes import Axes
 
 from logitkit.errors import DataError, suggestion
-from logitkit.model.card import bin_lines
+from logitkit.model.card import by_information
 from logitkit.model.fitted import Fitted
 
 from .canvas import COLORS, FilePath, canvas, label
@@ -17,18 +16,18 @@ _MOST_LINES = 110
 
 
 def plot_bins(model: Fitted, variable: str | None, path: FilePath | None, ax: Axes | None) -> Axes:
-    groups = {name: [*own] for name, own in groupby(bin_lines(model), lambda line: line.variable)}
-    if variable is not None and variable not in groups:
-        raise DataError(f"The model has no bins of {variable!r}. {suggestion(str(variable), list(groups))}")
-    values = {name: sum(line.iv for line in own) for name, own in groups.items() if variable in (None, name)}
+    every = by_information(model)
+    if not (found := [own for own in every if variable in (None, own[0])]):
+        known = [name for name, *_ in every]
+        raise DataError(f"The model has no bins of {variable!r}. {suggestion(str(variable), known)}")
     lines, names, places, headings = [], list[str](), list[int](), []
-    for name in sorted(values, key=values.__getitem__, reverse=True):
-        shown = [line for line in groups[name] if line.rows]
+    for name, value, own in found:
+        shown = [line for line in own if line.rows]
         if names and len(names) + len(shown) >= _MOST_LINES:
             break
         headings.append(len(names))
         places += range(len(names) + 1, len(names) + 1 + len(shown))
-        names += [f"{shortened(name, 30)}, IV {values[name]:.3f}", *(shortened(line.bin, 40) for line in shown)]
+        names += [f"{shortened(name, 30)}, IV {value:.3f}", *(shortened(line.bin, 40) for line in shown)]
         lines += shown
     with canvas(path, ax, len(names)) as ax:
         ax.barh(places, [line.woe for line in lines], color=[COLORS[line.woe < 0] for line in lines])
@@ -41,6 +40,6 @@ def plot_bins(model: Fitted, variable: str | None, path: FilePath | None, ax: Ax
         for gap, title, field in (40, "rows", "share"), (100, "event rate", "event_rate"):
             for place, text in [(0, title), *zip(places, (f"{getattr(line, field):.1%}" for line in lines))]:
                 beside(text, (1, place), (gap, 0), ha="right", va="center", fontweight="normal" if place else "bold")
-        hidden = f"\nOnly the {len(headings)} variables of most information are shown." * (len(headings) < len(values))
+        hidden = f"\nOnly the {len(headings)} variables of most information are shown." * (len(headings) < len(found))
         ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"weight of evidence: above 0, the event is rarer{hidden}")
     return ax

@@ -107,8 +107,7 @@ def _settings(model: Fitted, rows: EvaluationData, name: str) -> _Settings:
 
 def _bin_settings(encoder: TableEncoder, frame: Frame, binned: Binned) -> _Settings:
     key, bins, products = binned.key, binned.bins, Products(encoder, frame, [binned.key])
-    factor = encoder.factors[key]
-    values = bins.woe if factor.levels is None else [factor.positions.get(label, -1) for label in bins.labels]
+    values = encoder.factors[key].slot_values
 
     def at_slot(slot: int) -> Columns:
         return products.columns({key: np.full(frame.n_rows, values[slot])})
