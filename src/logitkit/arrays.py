@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from array_api_compat import array_namespace
-lazy from scipy.sparse import csr_array
 
 type Array = np.ndarray[Any, np.dtype[Any]]
 
@@ -85,6 +83,8 @@ def namespace_of(values: Any) -> Any:
     """The functions of the array API standard for this kind of array."""
     if isinstance(values, np.ndarray):
         return np
+    from array_api_compat import array_namespace
+
     return array_namespace(values)
 
 
@@ -110,6 +110,8 @@ def group_sums(codes: Any, values: Any, n_groups: int) -> Any:
 
 def sorted_rows(codes: Array, n_groups: int) -> tuple[Array, Array]:
     """The rows by group, and each group's start and stop among them. Transposing a sparse matrix is a counting sort."""
+    from scipy.sparse import csr_array
+
     entries = np.ones(codes.size, bool), codes.astype(np.int32, copy=False), np.arange(codes.size + 1, dtype=np.int32)
     by_group = csr_array(entries, (codes.size, n_groups)).tocsc()
     return by_group.indices, np.column_stack([by_group.indptr[:-1], by_group.indptr[1:]]).astype(np.intp)

@@ -12,8 +12,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-lazy from threadpoolctl import ThreadpoolController
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -38,6 +36,7 @@ def _submit[Item, Result](
 def find_blas() -> Any:
     """It searches all the loaded libraries, which takes as long as a fit of 50,000 rows."""
     import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded to be found.
+    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 

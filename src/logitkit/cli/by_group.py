@@ -1,15 +1,13 @@
 """`logitkit fit --by`."""
 
 from pathlib import Path
-from typing import Any
-
-lazy from logitkit.data.files.writing import write_columns
-lazy from logitkit.fitting.by_group import fit_each
-lazy from logitkit.model.by_group import GroupFits
-lazy from logitkit.report.charts.canvas import picture_format
+from typing import TYPE_CHECKING, Any
 
 from .console import check_outputs, print_json, print_text, running
 from .sources import as_file, local_files
+
+if TYPE_CHECKING:
+    from logitkit.model.by_group import GroupFits
 
 
 def fit_by_group(
@@ -22,6 +20,10 @@ def fit_by_group(
     plots: dict[str, Path],
     json: bool,
 ) -> None:
+    from logitkit.data.files.writing import write_columns
+    from logitkit.fitting.by_group import fit_each
+    from logitkit.report.charts.canvas import picture_format
+
     with running(), as_file(data) as path:
         check_outputs([save, table, *plots.values()], local_files(path, keywords))
         for file in plots.values():

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import typer
-lazy import msgspec
 
 from logitkit import progress
 from logitkit.errors import ConvergenceError, DataError, OptionError
@@ -54,6 +53,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
 
 def print_json(result: Any) -> None:
     """NaN and infinity become null."""
+    import msgspec
+
     sys.stdout.buffer.write(msgspec.json.encode(result, enc_hook=lambda value: value.tolist()) + b"\n")
 
 

@@ -4,8 +4,6 @@ from typing import Annotated, Any
 
 import typer
 
-lazy from logitkit.model.storage import load_model
-
 from . import shared
 from .console import print_json, print_text, running
 from .results import as_data, evaluation_as_text
@@ -28,6 +26,8 @@ def evaluate(
 
     `logitkit evaluate model.json test.csv`
     """
+    from logitkit.model.storage import load_model
+
     with running(), as_file(data) as path:
         results = load_model(model).evaluate(path, threshold=threshold, groups=groups, weights=weights, **reading)
     if json:

@@ -6,8 +6,6 @@ from typing import Annotated, Literal
 
 import typer
 
-lazy from logitkit.model.storage import load_model
-
 from . import shared
 from .console import check_outputs, print_json, print_text, running
 from .settings import pairs
@@ -33,6 +31,8 @@ def export(
 
     `logitkit export model.json --to latex --per income=1000`
     """
+    from logitkit.model.storage import load_model
+
     units = pairs(per, float, "--per", "COLUMN=UNIT, such as income=1000")
     with running():
         check_outputs([bins], [model])

@@ -12,7 +12,6 @@ from .results import as_data, as_text, evaluation_as_text, model_as_json, steps_
 from .settings import fit_keywords, pairs
 from .shared import option
 from .sources import as_file
-lazy from .fit_job import FitJob
 
 
 @shared.reading_files
@@ -154,6 +153,8 @@ def fit(
             )
         plots = pairs(plot_coefficient, Path, "--plot-coefficient", "NAME=FILE, such as age=age.png")
         return fit_by_group(data, target, by, keywords | reading, save, table, plots, json)
+    from .fit_job import FitJob
+
     with running(), as_file(data) as path:
         chosen = {name: file for name, file in pictures.items() if file}
         job = FitJob(

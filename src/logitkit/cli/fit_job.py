@@ -14,10 +14,6 @@ from logitkit.model.model import Model
 from logitkit.model.reading import request_for
 from logitkit.postestimation.evaluation_data import MEASURED
 from logitkit.report.charts.canvas import picture_format
-lazy from logitkit.design.formula import target_of
-lazy from logitkit.fitting.selection import select
-lazy from logitkit.report.charts.descent import plot_descent
-lazy from logitkit.report.page import require_page_name
 
 from .console import check_outputs
 from .sources import local_files, read_once
@@ -39,6 +35,8 @@ class FitJob(NamedTuple):
         self, save: Path | None, report: Path | None, test: str | None, holdout: float | None
     ) -> tuple[Model, dict[str, Any] | None, Any]:
         """The model, its evaluation on any held-out rows, and its validation."""
+        from logitkit.report.charts.descent import plot_descent
+
         self._check(save, report, test, holdout)
         is_used_again, reading = (
             report or holdout or self.refit or self.resamples or self.pictures.keys() & {"fit", "descent"},
@@ -57,11 +55,15 @@ class FitJob(NamedTuple):
         )
         held_out, test_reading = None, reading
         if holdout:
+            from logitkit.design.formula import target_of
+
             rows, held_out = (
                 Holdout(rows, holdout, self.keywords["seed"], side, partial(target_of, self.target or ""))
                 for side in (False, True)
             )
         if self.search:
+            from logitkit.fitting.selection import select
+
             model = select(rows, self.target, **self.search, **keywords, **reading)
         else:
             model = fit(rows, self.target, **keywords, **reading)
@@ -108,4 +110,6 @@ class FitJob(NamedTuple):
         for picture in self.pictures.values():
             picture_format(picture)
         if report:
+            from logitkit.report.page import require_page_name
+
             require_page_name(report)

@@ -8,12 +8,6 @@ import typer
 
 from logitkit.errors import OptionError
 from logitkit.text import printable
-lazy from logitkit.data.dataset import Roles
-lazy from logitkit.data.files.options import FileOptions
-lazy from logitkit.data.files.writing import holds_text, write_tables
-lazy from logitkit.data.opening import open_data
-lazy from logitkit.model.reading import request_for
-lazy from logitkit.model.storage import load_model
 
 from . import shared
 from .console import check_outputs, print_json, print_text, running
@@ -61,6 +55,13 @@ def infer(
 
     `logitkit infer model.json loans.csv --profile --lr-tests --margins`
     """
+    from logitkit.data.dataset import Roles
+    from logitkit.data.files.options import FileOptions
+    from logitkit.data.files.writing import holds_text, write_tables
+    from logitkit.data.opening import open_data
+    from logitkit.model.reading import request_for
+    from logitkit.model.storage import load_model
+
     results: dict[str, Any] = {}
     with running(), as_file(data or "") as path:
         needs_rows = profile or lr_tests or proportional_odds or margins or risks or curve or influence

@@ -1,20 +1,20 @@
 """`logitkit compare`, `stability` and `recalibrate`: a saved model on other populations."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from logitkit.errors import OptionError
-lazy from logitkit.model.storage import load_model
-lazy from logitkit.postestimation.samples import Comparison
-lazy from logitkit.report.page import require_page_name
 
 from . import shared
 from .console import check_outputs, print_json, print_text, running
 from .results import as_data, as_text, model_as_json
 from .settings import pairs
 from .sources import as_file, local_files
+
+if TYPE_CHECKING:
+    from logitkit.postestimation.samples import Comparison
 
 
 @shared.reading_files
@@ -29,6 +29,9 @@ def compare(
 
     `logitkit compare card.json development=train.csv holdout=test.csv later.csv --report card.html`
     """
+    from logitkit.model.storage import load_model
+    from logitkit.report.page import require_page_name
+
     with running():
         files = named_samples(samples)
         check_outputs([report], [model, *(file for own in files.values() for file in local_files(own, reading))])
@@ -67,6 +70,8 @@ def stability(
 
     `logitkit stability model.json june.csv train.csv`
     """
+    from logitkit.model.storage import load_model
+
     with running(), as_file(data) as new, as_file(reference) as earlier:
         result = load_model(model).stability(new, earlier, **reading)
     if json:
@@ -85,6 +90,8 @@ def recalibrate(
 
     `logitkit recalibrate card.json --event-rate 0.03 --save live.json`
     """
+    from logitkit.model.storage import load_model
+
     is_single = len(event_rate) == 1 and "=" not in event_rate[0]
     rates = pairs([f"={event_rate[0]}"] if is_single else event_rate, float, "--event-rate", "a number, or CLASS=RATE")
     with running():

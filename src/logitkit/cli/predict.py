@@ -3,33 +3,22 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
-lazy import numpy as np
-lazy import pyarrow as pa
-
-lazy from logitkit.data.dataset import Dataset, Roles
-lazy from logitkit.data.files.options import FileOptions
-lazy from logitkit.data.files.writing import holds_text, write_delimited, write_tables
-lazy from logitkit.data.opening import Request, open_data
-lazy from logitkit.design.scoring import Problem
-lazy from logitkit.design.target import Outcome
-lazy from logitkit.errors import OptionError
-lazy from logitkit.model.batches import scored_parts
-lazy from logitkit.model.by_group import GroupFits
-lazy from logitkit.model.card import points_of
-lazy from logitkit.model.group_scoring import group_probabilities
-lazy from logitkit.model.model import Model
-lazy from logitkit.model.prediction import Scores, probabilities
-lazy from logitkit.model.storage import load
-lazy from logitkit.postestimation.explanation import reasons
-lazy from logitkit.postestimation.intervals import with_limits
 
 from . import shared
 from .console import check_outputs, print_json, running
 from .results import with_columns
 from .sources import as_file, local_files
+
+if TYPE_CHECKING:
+    from logitkit.data.dataset import Dataset
+    from logitkit.design.scoring import Problem
+    from logitkit.design.target import Outcome
+    from logitkit.model.by_group import GroupFits
+    from logitkit.model.model import Model
+    from logitkit.model.prediction import Scores
 
 
 @shared.reading_files
@@ -65,6 +54,15 @@ def predict(
 
     `logitkit predict model.json new.csv --output scores.csv`
     """
+    import pyarrow as pa
+
+    from logitkit.data.files.options import FileOptions
+    from logitkit.data.files.writing import holds_text, write_delimited, write_tables
+    from logitkit.errors import OptionError
+    from logitkit.model.batches import scored_parts
+    from logitkit.model.model import Model
+    from logitkit.model.storage import load
+
     if (reasons or adverse is not None) and not explain:
         raise typer.BadParameter("give --explain too", param_hint="--reasons" if reasons else "--adverse")
     counts = {"n_rows": 0, "n_unscored": 0}
@@ -113,6 +111,11 @@ def _output(
     adverse: Any,
     as_text: Any,
 ) -> tuple[Any, dict[str, int]]:
+    from logitkit.model.card import points_of
+    from logitkit.model.prediction import probabilities
+    from logitkit.postestimation.explanation import reasons
+    from logitkit.postestimation.intervals import with_limits
+
     added = _probability_columns(model.outcome, shares := probabilities(model, scores))
     added |= {"score": points_of(model, scores)} if model.card else {}
     added |= {} if interval is None else with_limits(model, scores, interval)
@@ -126,6 +129,10 @@ def _output(
 def _output_by_group(
     fits: GroupFits, path: str, offset: str | None, unseen: str, options: Any, with_input: bool, as_text: bool
 ) -> tuple[Any, dict[str, int]]:
+    from logitkit.data.dataset import Roles
+    from logitkit.data.opening import Request, open_data
+    from logitkit.model.group_scoring import group_probabilities
+
     dataset = open_data(path, Request(options, Roles(offset=offset), verbatim=True))
     shares, problems = group_probabilities(fits, dataset, unseen)
     notes = _notes(len(shares), problems)
@@ -137,6 +144,9 @@ def _output_by_group(
 def _probability_columns(outcome: Outcome, shares: Any) -> dict[str, Any]:
     if not outcome.has_classes:
         return {"probability": shares}
+    import numpy as np
+    import pyarrow as pa
+
     likeliest = pa.array(outcome.values).take(pa.array(shares.argmax(axis=1), mask=np.isnan(shares[:, 0])))
     by_class = {f"probability_{value}": own for value, own in zip(outcome.values, shares.T)}
     return {"prediction": likeliest, "probability": shares.max(axis=1)} | by_class

@@ -1,17 +1,14 @@
 """Results as text, as JSON, and as columns beside the input's."""
 
-from typing import Any
-
-lazy import pyarrow as pa
-lazy from msgspec.structs import asdict
+from typing import TYPE_CHECKING, Any
 
 from logitkit.errors import warn
 from logitkit.text import aligned, number
-lazy from logitkit.data.dataset import Dataset
-lazy from logitkit.data.files.writing import for_spreadsheets
-lazy from logitkit.model.card import bin_columns
-lazy from logitkit.model.model import Model
-lazy from logitkit.model.records import Step
+
+if TYPE_CHECKING:
+    from logitkit.data.dataset import Dataset
+    from logitkit.model.model import Model
+    from logitkit.model.records import Step
 
 
 def as_text(result: Any) -> str:
@@ -42,6 +39,10 @@ def as_data(result: Any) -> Any:
 
 def with_columns(dataset: Dataset | None, added: dict[str, Any], as_text: bool) -> Any:
     """The input's cells stay as they are. With `as_text`, the added ones are made safe for a spreadsheet."""
+    import pyarrow as pa
+
+    from logitkit.data.files.writing import for_spreadsheets
+
     names: list[str] = []
     columns = []
     if dataset and dataset.table:
@@ -78,6 +79,8 @@ def steps_as_text(steps: list[Step]) -> str:
 
 
 def model_as_json(model: Model) -> dict[str, Any]:
+    from msgspec.structs import asdict
+
     if model.outcome.is_multinomial:
         views = {str(key): _by_name(view) for key, view in model.class_views().items()}
         tables = {
@@ -97,6 +100,8 @@ def model_as_json(model: Model) -> dict[str, Any]:
             name: {"n_levels": len(own.counts), "n_separated": count} for (name, own), count in counts
         }
     if model.encoder.binned:
+        from logitkit.model.card import bin_columns
+
         columns = bin_columns(model)
         tables["bins"] = [dict(zip(columns, line)) for line in zip(*columns.values())]
     if card := model.card:

@@ -5,11 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-lazy from logitkit.data.tables.categories import as_level_of
-lazy from logitkit.fitting.scorecard import scorecard as build
-lazy from logitkit.report.charts.canvas import picture_format
-lazy from logitkit.report.page import require_page_name
-
 from . import shared
 from .console import check_outputs, print_json, print_text, running
 from .monitor import comparison_as_text, named_samples
@@ -63,6 +58,10 @@ def scorecard(
 
     `logitkit scorecard credit.csv Status --event bad --cuts card.xlsx --test later.csv --report card.html`
     """
+    from logitkit.fitting.scorecard import scorecard as build
+    from logitkit.report.charts.canvas import picture_format
+    from logitkit.report.page import require_page_name
+
     edited = Path(cuts[0]) if cuts and len(cuts) == 1 and ("=" not in cuts[0] or Path(cuts[0]).exists()) else None
     keywords: dict[str, Any] = {
         "cuts": edited or pairs(cuts, lambda text: [*map(float, text.split(","))], "--cuts", "COLUMN=CUT,CUT") or None,
@@ -95,6 +94,8 @@ def scorecard(
 
 
 def _value(text: str) -> Any:
+    from logitkit.data.tables.categories import as_level_of
+
     return as_level_of(text.strip(), 0)
 
 

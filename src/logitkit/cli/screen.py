@@ -4,11 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-lazy from numpy.lib.format import open_memmap
 
 from logitkit.errors import DataError
 from logitkit.text import aligned, number
-lazy from logitkit.data.files.writing import write_columns
 
 from . import shared
 from .console import check_outputs, print_json, print_text, running
@@ -64,6 +62,7 @@ def screen(
     if matrix and candidates:
         raise typer.BadParameter("give either it or candidates by name", param_hint="--matrix")
     with running(), as_file(data) as path:
+        from logitkit.data.files.writing import write_columns
         from logitkit.fitting.screening import screen
 
         check_outputs([output], [*local_files(path, reading), *filter(None, [matrix])])
@@ -90,6 +89,8 @@ def screen(
 
 
 def _mapped(path: Path) -> Any:
+    from numpy.lib.format import open_memmap
+
     try:
         return open_memmap(path.expanduser(), "r")
     except (OSError, ValueError) as error:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
-lazy import tempfile
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from logitkit.errors import DataError
-lazy from logitkit.data.files.finding import find_files
-lazy from logitkit.data.opening import Request
+
+if TYPE_CHECKING:
+    from logitkit.data.opening import Request
 
 
 @contextmanager
@@ -20,6 +20,8 @@ def as_file(data: str) -> Iterator[str]:
     if data != "-" and not Path(data).is_fifo():
         yield data
         return
+    import tempfile
+
     with tempfile.TemporaryDirectory(prefix="logitkit-") as folder:
         path = Path(folder, "input")
         try:
@@ -46,6 +48,8 @@ def _stream(data: str) -> Iterator[BinaryIO]:
 
 def local_files(data: str | None, reading: dict[str, Any]) -> list[Path]:
     """Those that an output must not overwrite. A cluster's files need not be here."""
+    from logitkit.data.files.finding import find_files
+
     try:
         return [] if data is None else find_files(data)
     except DataError:

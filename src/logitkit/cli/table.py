@@ -1,22 +1,19 @@
 """`logitkit table`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from logitkit.errors import OptionError
-lazy from logitkit.data.tables.table import in_formula
-lazy from logitkit.design.encoder import TableEncoder
-lazy from logitkit.fitting.screening import screen
-lazy from logitkit.model.model import Model
-lazy from logitkit.model.storage import load_model
-lazy from logitkit.report.charts.papers import plot_forest
 
 from . import shared
 from .console import check_outputs, print_text, running
 from .settings import pairs
 from .sources import local_files
+
+if TYPE_CHECKING:
+    from logitkit.model.model import Model
 
 
 @shared.reading_files
@@ -41,6 +38,9 @@ def table(
 
     `logitkit table Adjusted=model.json --crude loans.csv --output table.docx --forest forest.png`
     """
+    from logitkit.model.storage import load_model
+    from logitkit.report.charts.papers import plot_forest
+
     settings: dict[str, Any] = {
         "per": pairs(per, float, "--per", "COLUMN=UNIT"),
         "labels": pairs(label, str, "--label", "TERM=LABEL"),
@@ -71,6 +71,10 @@ def _heading_and_file(text: str) -> tuple[str, str]:
 
 def _alone(model: Model, data: str, reading: dict[str, Any]) -> Any:
     """With the model's own target, weights, errors and reference levels."""
+    from logitkit.data.tables.table import in_formula
+    from logitkit.design.encoder import TableEncoder
+    from logitkit.fitting.screening import screen
+
     encoder, outcome, roles = model.encoder, model.outcome, dict[str, Any](model.roles)
     if not isinstance(encoder, TableEncoder) or not outcome.expression or None in roles.values():
         raise OptionError("--crude needs a model whose target, and any weights or clusters, were columns of a table.")

@@ -4,8 +4,6 @@ from typing import Annotated, Any
 
 import typer
 
-lazy from logitkit.model.storage import load_model
-
 from . import shared
 from .console import print_json, print_text, running
 from .results import as_data, as_text
@@ -25,6 +23,8 @@ def validate(
 
     `logitkit validate model.json loans.csv`
     """
+    from logitkit.model.storage import load_model
+
     with running(), as_file(data) as path:
         result = load_model(model).validate(path, resamples=resamples, seed=seed, **reading)
     if json:

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.sparse import csr_array
 
 from logitkit.arrays import Array, on_host, take_rows
 
@@ -54,6 +53,8 @@ class Columns(NamedTuple):
 
 def compressed(entries: list[tuple[Array, Array | None]], n_columns: int) -> Any:
     """A CSR matrix. Each entry has a column for every row, negative for none, and its numbers, or `None` for ones."""
+    from scipy.sparse import csr_array
+
     n_rows, has_numbers = len(entries[0][0]), any(numbers is not None for _, numbers in entries)
     row_starts = np.zeros(n_rows + 1, np.int32 if n_rows * len(entries) < 2**31 else np.int64)
     np.cumsum(sum((codes >= 0 for codes, _ in entries), np.zeros(n_rows, np.int32)), out=row_starts[1:])

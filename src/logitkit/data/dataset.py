@@ -11,7 +11,6 @@ from logitkit.errors import OptionError
 from . import checks
 from .columns import Columns
 from .tables.column_type import Evidence, Survey, UnsettledTypeError
-lazy from .tables.subset import Subset
 
 if TYPE_CHECKING:
     from .tables.table import Table
@@ -96,6 +95,8 @@ class Dataset(NamedTuple):
     def take(self, rows: Array) -> Dataset:
         """No role may be an array."""
         if self.table:
+            from .tables.subset import Subset
+
             return self._replace(table=Subset(self.table, rows))
         labels = None if self.labels is None else self.labels[rows]
         return Dataset(None, self.columns.take(rows), labels, roles=self.roles)

@@ -6,13 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import dask
-lazy import dask.array
-lazy from dask import delayed
-lazy from dask.dataframe import map_partitions
 
 from logitkit.engine.source.cluster import Boxed, ClusterParts, Session
 from logitkit.engine.source.parts import Parts
@@ -23,7 +19,9 @@ from logitkit.threads import Workers
 from .dataset import Dataset, Roles
 from .files.memory import exceeded_budget
 from .opening import PART_BYTES, Request, is_on_dask, is_path, is_table, open_data
-lazy from .tables.table import Selection, Table
+
+if TYPE_CHECKING:
+    from .tables.table import Selection
 
 
 @contextmanager
@@ -83,6 +81,8 @@ def _list_shares(pattern: Any, request: Request) -> tuple[list[Any], bool]:
 
 def _tasks(data: Any, request: Request) -> list[Any]:
     """For each partition, a task that makes its dataset."""
+    from dask import delayed
+
     arrays = {role: own for role, own in request.roles.given().items() if is_on_dask(own) or np.ndim(own)}
     names = list(map(str, data.columns)) if is_table(data) else []
     maker = _Maker(request.roles._replace(**dict.fromkeys(arrays)), request.by_position, names)
@@ -95,6 +95,8 @@ def selected(data: Any, select: Selection | None) -> Any:
     """Dask reads only the columns that are taken from a frame."""
     if not (select and is_table(data) and data.columns.is_unique):
         return data
+    from .tables.table import Table
+
     return data[list(data.columns[Table.header(list(map(str, data.columns))).selected(select)])]
 
 
@@ -108,6 +110,8 @@ def _joined(data: Any, arrays: dict[str, Any]) -> list[list[Any]]:
     frames = {name: own for name, own in frames.items() if own.npartitions == data.npartitions}
     columns = {name: _alongside(data, own, name) for name, own in arrays.items() if name not in frames}
     if frames:
+        from dask.dataframe import map_partitions
+
         tuples = partitions(map_partitions(_as_tuple, data, *frames.values(), meta=data._meta, enforce_metadata=False))
         rows, *others = ([own[at] for own in tuples] for at in range(1 + len(frames)))
         columns |= dict(zip(frames, others))
@@ -163,6 +167,9 @@ def _lengths(data: Any, compute: bool) -> list[Any] | None:
         return list(data.chunks[0])
     if not compute:
         return None
+    import dask
+    import dask.array
+
     return list(dask.compute(*(dask.delayed(lambda rows: rows.shape[0])(rows) for rows in partitions(data))))
 
 
@@ -188,6 +195,9 @@ def _alongside(data: Any, values: Any, name: str) -> list[Any]:
 
 def map_rows(data: Any, function: Callable[..., Any], example: Any, *alongside: Any) -> Any:
     """A lazy Dask array of the function's rows for each partition. `example` shows their shape and type."""
+    import dask
+    import dask.array
+
     tasks = _joined(data, {f"option {at}": values for at, values in enumerate(alongside, 1)})
     call = dask.delayed(function, pure=False)
     return dask.array.concatenate(

@@ -13,7 +13,6 @@ import numpy as np
 from logitkit.engine.source.parts import Parts, Whole
 from logitkit.errors import DataError, OptionError
 from logitkit.threads import Workers
-lazy from logitkit.engine.source.spill import Cache, LocalParts
 
 from .checks import as_columns
 from .columns import Columns
@@ -21,11 +20,9 @@ from .dataset import NO_ROLES, Dataset, Roles
 from .files.memory import exceeded_budget
 from .files.options import NO_OPTIONS, FileOptions
 from .holdout import Holdout
-lazy from .files.reading import Files
-lazy from .on_dask import open_on_dask
-lazy from .tables.table import Table
 
 if TYPE_CHECKING:
+    from .files.reading import Files
     from .tables.table import Selection
 
 
@@ -47,6 +44,8 @@ class Request(NamedTuple):
 
     def files(self, pattern: Any) -> tuple[Files, int | None]:
         """The files, and the budget if they do not fit in it."""
+        from .files.reading import Files
+
         files = Files(pattern, self.options, self.verbatim, self.select)
         return files, exceeded_budget(int(files.needed_bytes * self.expansion), self.options.memory)
 
@@ -89,6 +88,8 @@ def open_data(data: Any, request: Request) -> Dataset:
         data = {name: [row.get(name) for row in data] for name in dict.fromkeys(name for row in data for name in row)}
     if not is_table(data):
         return Dataset(columns=as_columns(data), roles=roles)
+    from .tables.table import Table
+
     return Dataset(Table.of(data, request.select), roles=roles)
 
 
@@ -139,6 +140,8 @@ def open_parts(data: Any, request: Request) -> Iterator[tuple[Parts[Dataset], bo
         with open_parts(data.data, request) as (datasets, is_table):
             yield data.side(datasets), is_table
     elif is_on_dask(data) or request.options.scheduler is not None:
+        from .on_dask import open_on_dask
+
         if not is_path(data):
             request.options.require_unused()
         with open_on_dask(data, request) as found:
@@ -157,6 +160,8 @@ def _open_files(pattern: Any, request: Request) -> Iterator[tuple[Parts[Dataset]
     if not budget:
         yield (Whole(request.loaded(partial(files.read, request.threads))), files.is_table)
         return
+    from logitkit.engine.source.spill import Cache, LocalParts
+
     request.check_for_files()
     with Workers(request.threads) as workers, Cache(budget) as spill:
         size, firsts = (

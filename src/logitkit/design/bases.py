@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.interpolate import BSpline, CubicSpline
 
 from logitkit.arrays import Array
 from logitkit.engine.source.parts import Whole
@@ -120,6 +119,8 @@ def b_spline_domain(knots: list[float], settings: Settings) -> tuple[float, floa
 
 def b_spline(knots: list[float], degree: int, coefficients: Array) -> tuple[Any, Array]:
     """The spline, and the two ends of its pieces. `coefficients` lack that of the first basis function, which is 0."""
+    from scipy.interpolate import BSpline
+
     spline = BSpline(np.pad(knots, degree, mode="edge"), np.insert(coefficients, 0, 0.0, axis=0), degree)
     # Knots that are tied with the upper bound leave an empty last piece, so approach the bound from below.
     return spline, np.array([knots[0], np.nextafter(knots[-1], -np.inf)])
@@ -145,6 +146,8 @@ def _learn_natural_spline(sample: Sample, settings: Settings) -> list[float]:
 
 def _apply_natural_spline(x: Array, knots: list[float], settings: Settings) -> Array:
     """Each column is 1 at one knot and 0 at the others, and runs on as a straight line outside them."""
+    from scipy.interpolate import CubicSpline
+
     spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     inside = np.clip(x, knots[0], knots[-1])
     basis: Array = spline(inside) + (x - inside)[:, None] * spline(inside, 1)

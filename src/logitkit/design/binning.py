@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
-lazy from scipy.special import chdtrc
 
 from logitkit.arrays import Array
 from logitkit.data.tables.categories import MISSING_LEVEL, Categories, Level, as_level_of, tidy
@@ -161,6 +160,8 @@ def _sums(totals: Array, members: list[list[int]]) -> Array:
 
 def _chance(totals: Array, n_chosen: int = 0) -> float:
     """The p-value of the likelihood ratio against one rate for all."""
+    from scipy.special import chdtrc
+
     gain = log_likelihoods(*totals).sum() - log_likelihoods(*totals.sum(axis=1))
     df = np.count_nonzero(totals[0]) - 1
     return float(chdtrc(df + n_chosen, max(2 * gain, 0))) if df > 0 else 1.0

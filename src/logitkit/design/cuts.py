@@ -9,7 +9,6 @@ import numpy as np
 from logitkit.data.tables.categories import Level
 from logitkit.errors import DataError
 from logitkit.text import plain_text
-lazy from logitkit.data.opening import Request, open_data
 
 from .bins import as_text
 
@@ -27,6 +26,8 @@ def _split_levels(text: str) -> list[str]:
 
 def read_cuts(source: Any) -> dict[str, dict[str, Any]]:
     """By variable, the settings `cuts` and `special`. Only the columns that define the bins are read."""
+    from logitkit.data.opening import Request, open_data
+
     table = open_data(source, Request()).table
     if table is None or not (table.has("variable") and any(map(table.has, _DEFINING[:2]))):
         raise DataError(

@@ -7,9 +7,6 @@ from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
-lazy import formulaic
-lazy from formulaic.parser import DefaultFormulaParser
-
 from logitkit.data.tables.table import Table, in_formula
 from logitkit.errors import DataError, warn
 
@@ -187,6 +184,8 @@ def _check_tokens(found: list[Token], table: Table) -> None:
 
 def _expanded_size(text: str, n_others: int) -> float:
     """A bound on the terms that the parser goes through, found without making them."""
+    from formulaic.parser import DefaultFormulaParser
+
     nodes, sizes = [DefaultFormulaParser().get_ast(text)], dict[int, float]()
     for node in nodes:  # A long sum is too deep for recursion.
         nodes += getattr(node, "args", ())
@@ -206,6 +205,8 @@ def _expanded_size(text: str, n_others: int) -> float:
 @lru_cache(maxsize=16)  # A file's header is parsed to choose the columns, and then its rows.
 def _expanded(algebra: str, others: tuple[str, ...]) -> list[tuple[str, ...]] | None:
     """The terms of a formula in symbols, or `None` if it has several parts."""
+    import formulaic
+
     if re.search(r"[*:^]", algebra) and _expanded_size(algebra, len(others)) > max(MAX_TERMS, 2 * len(others)):
         raise ValueError(f"it expands to over {MAX_TERMS:,} terms, so cross fewer columns")
     parsed = formulaic.Formula.from_spec(algebra, context={"__formulaic_variables_available__": list(others)})

@@ -2,13 +2,15 @@
 
 import re
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.data.tables.categories import as_level_of
-lazy from logitkit.data.tables.table import Table
+
+if TYPE_CHECKING:
+    from logitkit.data.tables.table import Table
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

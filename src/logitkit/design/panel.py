@@ -1,19 +1,22 @@
 """From training rows with absorbed factors to the engine's panel."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.errors import DataError
 from logitkit.threads import Workers
-lazy from logitkit.engine.source.panel import Panel, on_disk
 
 from .encoder import Factor, TableEncoder
 from .frame import Frame
 from .problem import block_of
 from .rows import Rows
 from .training import Training
+
+if TYPE_CHECKING:
+    from logitkit.engine.source.panel import Panel
 
 #: The other terms' columns are dense here, and each costs a solve.
 MOST_COLUMNS = 1000
@@ -28,6 +31,8 @@ def with_absorbed_codes(rows: Rows, frame: Frame, factors: dict[str, Factor]) ->
 
 def panel_of(training: Training, workers: Workers) -> Panel:
     """Rows in parts are sorted into temporary files."""
+    from logitkit.engine.source.panel import Panel, on_disk
+
     if (n_columns := training.encoder.n_columns) > MOST_COLUMNS:
         raise DataError(
             f"Beside absorbed factors, other terms may have {MOST_COLUMNS:,} columns, and these have {n_columns:,}. "

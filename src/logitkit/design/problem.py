@@ -16,7 +16,6 @@ from logitkit.engine.source.base import Source
 from logitkit.engine.source.block import Block
 from logitkit.engine.source.memory import MemorySource
 from logitkit.threads import Workers
-lazy from logitkit.engine.source.parted import PartedSource
 
 from .rows import Rows
 from .training import Training
@@ -64,6 +63,7 @@ def _parted(
     training: Training, family: Family, weighting: _Weighting, centered: bool, workers: Workers
 ) -> tuple[Source, Array, Array, Array | None]:
     from logitkit.engine.matrix.column_layout import ColumnLayout, ColumnSummary
+    from logitkit.engine.source.parted import PartedSource
 
     summary, sizes, positions = training.rows.fold(
         lambda part: (ColumnSummary.of(*part.columns[:2], part.weights), [part.labels.size], part.columns.positions),

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.data.tables.categories import Categories, as_level_of, folded, with_labels
 from logitkit.errors import DataError, counted, warn
-lazy from logitkit.data.tables.table import Table
 
 from .encoder import TableEncoder, Variable
 from .frame import Frame
 from .hashing import hashes
+
+if TYPE_CHECKING:
+    from logitkit.data.tables.table import Table
 
 UNSEEN = "has the unseen level"
 NEVER_SEEN_VALUE = "has a value that no training row had"

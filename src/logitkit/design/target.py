@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-lazy from scipy.special import gammaln, xlogy
 
 from logitkit.arrays import Array, on_host
 from logitkit.data.tables.categories import Categories, Level, as_level_of, folded, in_order, tidy
 from logitkit.engine.families import FamilyName, family_of
 from logitkit.engine.families.base import Family
 from logitkit.errors import DataError, listing
-lazy from logitkit.data.tables.table import to_arrow
 
 from .event import MAX_CLASSES, check_classes, default_event, named_value
 from .expression import Expression
@@ -93,6 +91,8 @@ def target_categories(values: Any) -> Categories:
             if values.dtype.kind in "iu" and values.size < 5000:  # Sorting takes less time than calling Arrow.
                 distinct = np.unique(values)
                 return Categories(distinct.searchsorted(values), distinct.tolist())
+    from logitkit.data.tables.table import to_arrow
+
     return Categories.of_arrow(to_arrow(values, "y"))
 
 
@@ -204,6 +204,8 @@ def grouped_constants(
     """For rows of several trials: the `total` of the saturated model's loss, and of the log binomial coefficients."""
     if "trials" not in values:
         return 0.0, 0.0
+    from scipy.special import gammaln, xlogy
+
     successes, trials, weights = values["successes"], values["trials"], values.get("weights", 1)
     failures, size = np.maximum(trials - successes, 0), np.maximum(trials, 1)
     saturated = -xlogy(successes, successes / size) - xlogy(failures, failures / size)

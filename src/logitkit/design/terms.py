@@ -14,7 +14,6 @@ from logitkit.inference.terms import Terms
 from .encoder import TableEncoder
 from .frame import Frame
 from .training import Training
-lazy from .anova import effect_matrices
 
 
 def terms_of(training: Training) -> Terms:
@@ -53,6 +52,8 @@ class _FormulaTerms(Terms):
         return np.array([False, *by_term, False])[self.term_of(positions)]
 
     def effects(self, units: Array) -> tuple[Any, Any]:
+        from .anova import effect_matrices
+
         return effect_matrices(self._encoder, units, self._crossed_scales)
 
     @cached_property

@@ -1,14 +1,16 @@
 """Read a formula's variables and target from a table, each in the form that the formula and the column call for."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from logitkit.errors import DataError
-lazy from logitkit.data.tables.table import Table, in_formula
 
 from .expression import BINNED, Expression
 from .frame import Frame, text_comparison
 from .hashing import hashes
+
+if TYPE_CHECKING:
+    from logitkit.data.tables.table import Table
 
 #: A "plain number" is one because its column is, and a "number" because the formula computes with it.
 Kind = Literal["plain number", "number", "category", "hashed"]
@@ -17,6 +19,8 @@ Kind = Literal["plain number", "number", "category", "hashed"]
 def variable_kinds(
     table: Table, expressions: Collection[Expression], categorical: Collection[str] = ()
 ) -> dict[str, Kind]:
+    from logitkit.data.tables.table import in_formula
+
     uses: dict[str, set[str]] = {name: set() for expression in expressions for name in expression.variables}
     for expression in expressions:
         if expression.operation == "column":

@@ -29,7 +29,6 @@ from logitkit.engine.families.multinomial import class_probabilities
 from logitkit.engine.source.parts import Parts, Whole
 from logitkit.errors import DataError, listing
 from logitkit.model.prediction import linear_scores, matrix_cautions
-lazy from logitkit.data.on_dask import map_rows
 
 from .labels import as_matrix, class_counts, class_weighted, classes_of
 
@@ -74,6 +73,8 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         estimates = self._estimates()
         if is_on_dask(X):
+            from logitkit.data.on_dask import map_rows
+
             example, frozen = convert(np.zeros((1, *estimates.shape[1:]))), copy(self)
             return map_rows(X, lambda rows: frozen._by_row(rows, convert) if rows.shape[0] else example[:0], example)
         columns = self._columns(X, reset=False)

@@ -1,5 +1,7 @@
 """From the engine's estimate to the model, in the user's columns."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from msgspec import structs
 
@@ -15,7 +17,9 @@ from logitkit.model.model import Model
 from logitkit.model.records import Estimability, Findings, Goodness, Method, Run, StandardErrors, Validation
 
 from .estimability import estimability_of
-lazy from .penalized import Fits
+
+if TYPE_CHECKING:
+    from .penalized import Fits
 
 
 def model_of(

@@ -6,8 +6,6 @@ from logitkit.arrays import Array
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.terms import Terms
 from logitkit.model.records import Directions, Estimability
-lazy from logitkit.inference.estimability import aliased_directions, for_user, separating_directions
-lazy from logitkit.inference.prior import Prior
 
 _ALL_DETERMINED = Estimability()
 
@@ -16,9 +14,13 @@ def estimability_of(found: Estimate, terms: Terms, at_limit: bool = True) -> Est
     """`at_limit` is false for an estimate that stays finite under separation."""
     if not (found.dependence or found.separation):
         return _ALL_DETERMINED
+    from logitkit.inference.estimability import for_user
+
     whole, n_outputs = found.whole, found.whole.n_outputs
     aliased = separating = reference_free = None
     if dependence := found.dependence:
+        from logitkit.inference.estimability import aliased_directions
+
         directions, dropped = aliased_directions(found, terms)
         sharing = dependence._replace(
             copies={one: kept for one, kept in dependence.copies.items() if one not in dropped}
@@ -28,6 +30,8 @@ def estimability_of(found: Estimate, terms: Terms, at_limit: bool = True) -> Est
         if not dependence.is_whole_term.all() or sharing.copies != dependence.copies:
             reference_free = _reference_free(Estimate(whole, found.result, sharing), terms)
     if found.separation and at_limit:
+        from logitkit.inference.estimability import separating_directions
+
         directions = for_user(separating_directions(found), whole, n_outputs, found.groups)
         separating = _recorded(directions, whole.layout.order[found.separation.null_space.dropped])
     return Estimability(aliased, separating, reference_free)
@@ -41,5 +45,7 @@ def _recorded(directions: Any, pivots: Array) -> Directions | None:
 def _reference_free(found: Estimate, terms: Terms) -> Array:
     assert found.dependence is not None
     if not found.dependence.is_whole_term.all():
+        from logitkit.inference.prior import Prior
+
         found = found.moved_to(Prior(found, terms).best(found.result.theta))
     return found.user_estimates()[: found.whole.size // found.whole.n_outputs - found.whole.layout.n_auxiliary]

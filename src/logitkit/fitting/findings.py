@@ -14,9 +14,6 @@ from logitkit.errors import DataError, SeparationError, SeparationWarning, count
 from logitkit.inference.estimate import Estimate
 from logitkit.model.records import Findings
 from logitkit.model.separation import Remedy
-lazy from logitkit.inference.robust import count_observations
-
-lazy from .causes import causes_of_separation
 
 
 def is_too_wide(training: Training, n_copies: int = 0) -> bool:
@@ -56,6 +53,8 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
         findings = structs.replace(findings, redundant=named(dependence.redundant), repeated=repeated)
     if not found.separation:
         return findings
+    from .causes import causes_of_separation
+
     separated = named(found.unbounded[found.unbounded >= objective.layout.n_leading] // n_outputs)
     causes, opposed = causes_of_separation(found, training, user_names, remedy), []
     if on_separation == "raise":
@@ -66,6 +65,8 @@ def describe_findings(found: Estimate, training: Training, on_separation: str, r
     warn(causes.describe(training.outcome, separated, opposed), SeparationWarning)
     counts = None
     if not isinstance(found.objective, FirthObjective):
+        from logitkit.inference.robust import count_observations
+
         probe = found.separation.probe
         untouched = objective.reweighted(lambda block: block.row_weights * ~probe.moves(objective, block).any(axis=1))
         n_all, n_left, n_untouched = (

@@ -10,7 +10,6 @@ from logitkit.design.encoder import TableEncoder
 from logitkit.design.rows import Rows
 from logitkit.engine.source.parts import Parts
 from logitkit.threads import Workers
-lazy from logitkit.engine.source.spill import Cache, LocalParts
 
 
 def within_memory(parts: Parts[Rows], encoder: TableEncoder, request: Request, held: ExitStack) -> Parts[Rows]:
@@ -18,10 +17,14 @@ def within_memory(parts: Parts[Rows], encoder: TableEncoder, request: Request, h
     memory, row_bytes = request.options.memory, encoder.row_bytes
     if row_bytes <= 16 * len(encoder.variables) and (memory is None or not parts.is_whole):
         return parts
+    from logitkit.engine.source.spill import LocalParts
+
     if parts.is_whole:
         rows = parts.whole
         if not (budget := exceeded_budget(3 * rows.n_rows * row_bytes, memory)):
             return parts
+        from logitkit.engine.source.spill import Cache
+
         request.check()
         parts = LocalParts(
             lambda: [lambda: rows], held.enter_context(Workers(request.threads)), held.enter_context(Cache(budget))

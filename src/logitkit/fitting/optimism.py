@@ -5,11 +5,10 @@ Each resample repeats the whole fit. Its optimism is its performance on itself, 
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
-lazy import pandas as pd
 
 from logitkit import progress
 from logitkit.arrays import EMPTY, Array
@@ -39,7 +38,9 @@ from .rebinning import by_term
 from .resampling import Population
 from .routes import fit_training
 from .selection import fit_by_search, without_penalty
-lazy from .scorecard import fit_card
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MEASURES = "auc", "brier", "calibration_slope"
 #: A thread takes resamples of so many rows at a time, whose scores then stay in the cache.
@@ -47,6 +48,8 @@ _CHUNK_ROWS = 1 << 15
 
 
 def validate(model: Fitted, data: Any, y: Any, resamples: int, seed: int, given: dict[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+
     require_count("resamples", resamples or 0)
     require_count("seed", seed or 0, least=0)
     if model.weight_type is None and "weights" in model.roles:
@@ -143,6 +146,8 @@ class _Bootstrap:
         if resample.encoder.learns_from_target:
             resample = rebinned(resample, rows.labels, rows.weights)
         if self.model.card:
+            from .scorecard import fit_card
+
             return fit_card(resample, structs.replace(self.model.card, left_out={}), self.options)
         if selection and selection.search:
             return fit_by_search(resample, selection.search, self.options, self.n_observations)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from msgspec import structs
-lazy from scipy.sparse import csr_array
 
 from logitkit import progress
 from logitkit.arrays import Array
@@ -23,7 +22,6 @@ from logitkit.inference.penalty_path import PenaltyPath
 from logitkit.model.coefficient_path import Path
 from logitkit.model.model import Model
 from logitkit.model.records import Validation
-lazy from logitkit.inference.bounded import with_open_dependence
 
 from .assembly import model_of
 from .findings import describe_findings
@@ -75,10 +73,14 @@ class Fits:
         )
         if not nonsmooth.bounded[whole.layout.coefficients_of(unpenalized)].any():
             return found
+        from logitkit.inference.bounded import with_open_dependence
+
         return with_open_dependence(found, nonsmooth, unpenalized)
 
     def path(self, objective: Objective, alphas: list[float], keep: int | None = None) -> tuple[Path, Estimate]:
         """The path, and the estimate at the position `keep`, or else at its end."""
+        from scipy.sparse import csr_array
+
         places, values, losses, size = [], [], [], objective.size - objective.layout.n_auxiliary
         for position, found in enumerate(self.along(objective, alphas)):
             progress.report("Following the path", position / len(alphas))

@@ -19,10 +19,6 @@ from logitkit.engine.families.base import Family
 from logitkit.engine.source.parts import Parts
 from logitkit.errors import DataError, OptionError, suggestion
 from logitkit.model.records import UNSTATED_WEIGHTS
-lazy from logitkit.data.tables.table import Table
-lazy from logitkit.design.formula import has_absorbed, has_strata
-lazy from logitkit.design.table_reading import columns_to_fit, read_table
-lazy from logitkit.design.table_training import table_training
 
 from .memory import within_memory
 from .options import Options, choose
@@ -51,6 +47,8 @@ def read_request(
 def sort_keywords(
     target: Any, keywords: dict[str, Any], is_path: bool = False
 ) -> tuple[Request, Options, TargetOptions, TableOptions]:
+    from logitkit.design.formula import has_absorbed
+
     if keywords.get("groups") is not None and (keywords.get("alpha") != "cv" or keywords.get("cluster") is not None):
         raise OptionError("groups keeps rows together in the folds of alpha='cv'. Give it with that, without cluster.")
     for name in keywords.keys() - _KNOWN:
@@ -80,6 +78,8 @@ def sort_keywords(
     if roles.second_cluster is not None and options.alpha == "cv":
         raise OptionError("Folds keep one kind of cluster together, so with alpha='cv', give cluster one column.")
     if hasattr(getattr(target, "dtype", None), "categories") and not is_on_dask(target):
+        from logitkit.data.tables.table import Table
+
         about_target = about_target._replace(order=Table.of({"y": target}).declared_order("y"))
     select = partial(_columns_to_fit, roles=roles, options=shaping)
     family = requested_family(target, about_target.ordinal)
@@ -99,12 +99,16 @@ def sort_keywords(
 
 def requested_family(target: Any, ordinal: bool) -> Family:
     """As far as it is known before the target has been read."""
+    from logitkit.design.formula import has_strata
+
     if isinstance(target, str) and "strata" in target and has_strata(target):
         return family_of("conditional")
     return family_of("ordinal" if ordinal else "binomial")
 
 
 def _check_survey(options: Options, roles: Roles, target: Any) -> None:
+    from logitkit.design.formula import has_absorbed, has_strata
+
     refused = {
         "weights that are not of weight_type='sampling'": roles.weights is not None
         and options.weight_type != "sampling",
@@ -124,6 +128,8 @@ def _check_for_parts(options: Options, family: Family) -> None:
 
 
 def _columns_to_fit(table: Any, roles: Roles, options: TableOptions) -> list[str]:
+    from logitkit.design.table_reading import columns_to_fit
+
     return columns_to_fit(table, roles, options)
 
 
@@ -165,6 +171,9 @@ def _training(
     held: ExitStack,
 ) -> Training:
     if is_table:
+        from logitkit.design.table_reading import read_table
+        from logitkit.design.table_training import table_training
+
         read = read_table(datasets, shaping)
         return table_training(read, target, shaping, partial(within_memory, request=request, held=held))
     target, reference = target.with_reference("y", shaping.reference)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,18 +20,15 @@ from logitkit.inference.estimate import Estimate, estimate
 from logitkit.model.model import Model
 from logitkit.text import printable
 from logitkit.threads import Workers, find_blas
-lazy from logitkit.inference.firth import firth_estimate
-lazy from logitkit.inference.prior import Prior
-lazy from logitkit.inference.separation import Separation
 
 from .assembly import model_of
 from .findings import describe_findings, describe_outlier, is_far_too_wide, is_too_wide, too_wide
 from .options import Options
 from .penalized import Fits
 from .uncertainty import standard_errors, why_no_errors
-lazy from .absorbed import fit_absorbed
-lazy from .descent import by_descent
-lazy from .rebinning import scores_with_own_bins
+
+if TYPE_CHECKING:
+    from logitkit.inference.separation import Separation
 
 _SLOW_LEVELS = 1000
 
@@ -40,7 +38,11 @@ find_blas()  # Every fit needs it, so it belongs with the imports.
 def fit_training(training: Training, options: Options, start: Array | None = None) -> Model:
     """`start` holds the intercept and the coefficients for the exact solver to begin from."""
     if training.absorbed:
+        from .absorbed import fit_absorbed
+
         return fit_absorbed(training, options)
+    from .descent import by_descent
+
     _point_to_absorbing(training, options)
     fits = Fits(training, options)
     with open_objective(training, options) as objective:
@@ -110,10 +112,14 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
             if bounds is not None:
                 return None
             raise SeparationError(too_wide(training))
+        from logitkit.inference.prior import Prior
+
         found = Prior(found, terms).finite(found)
         if bounds is not None and not _is_within(found, bounds, None):
             return None
     if options.firth:
+        from logitkit.inference.firth import firth_estimate
+
         found = firth_estimate(found, accuracy)
     findings = describe_findings(found, training, options.separation, "firth" if options.firth else "prior")
     found, errors = (found, why_none) if why_none else standard_errors(found, training, options)
@@ -147,6 +153,8 @@ def _under_penalty_or_bounds(objective: Objective, fits: Fits, start: Array | No
 def _by_cross_validation(objective: Objective, fits: Fits) -> Model:
     alphas = fits.plan.grid(objective, fits.penalty_path(objective))
     if fits.training.encoder.learns_from_target:
+        from .rebinning import scores_with_own_bins
+
         scores = scores_with_own_bins(objective, fits, alphas)
     else:
         scores, _ = cross_validate(objective, fits.folds(objective), lambda _, rows: fits.along(rows, alphas))

@@ -1,13 +1,14 @@
 """The result of a screen, with its false-discovery rates."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-lazy import pandas as pd
-lazy from scipy.special import chdtrc
 
 from logitkit.arrays import Array
 from logitkit.model import wald
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Line(NamedTuple):
@@ -29,6 +30,9 @@ class Line(NamedTuple):
 
 
 def as_table(names: list[str], figures: Array, lines: dict[int, list[Line]], is_robust: bool) -> pd.DataFrame:
+    import pandas as pd
+    from scipy.special import chdtrc
+
     sizes = np.ones(len(names), np.intp)
     sizes[list(lines)] = [*map(len, lines.values())]
     coef, se, chisq, n_rows, n_events, n_observations = np.repeat(figures, sizes, axis=1)

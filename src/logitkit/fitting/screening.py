@@ -1,12 +1,10 @@
 """`screen`: add each of many candidates alone to one base model."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
-lazy import pandas as pd
-lazy from scipy.special import chdtri
 
 from logitkit import progress
 from logitkit.arrays import Array
@@ -35,6 +33,9 @@ from .job import TableJob, batch_of, has_robust_errors, least_loss, on_all_rows,
 from .routes import fit_training
 from .screen_table import Line, as_table
 from .uncertainty import why_no_errors
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: What the models call a matrix's column, whose own name may be that of a base variable.
 _COLUMN = "(candidate)"
@@ -258,6 +259,8 @@ class _Screen:
                 found = wald_test(model, (tested[:, None] == everything) * 1.0, 0.0)
             except DataError:
                 return np.nan, tested.size
+            from scipy.special import chdtri
+
             return chdtri(found["df"], found["p"]) if model.design_df else found["chisq"], int(found["df"])
         if self.options.firth:
             with Workers(self.options.threads) as workers, np.errstate(invalid="ignore", over="ignore"):

@@ -17,7 +17,6 @@ from logitkit.inference.estimate import Estimate
 from logitkit.inference.robust import GROUPINGS, count_clusters, count_observations
 from logitkit.model.records import PROFILED_LEVEL, REPAIRED, Profiled, StandardErrors
 from logitkit.model.wald import critical_value, two_sided_p
-lazy from logitkit.inference.profile import Profile
 
 from .options import Options
 
@@ -147,6 +146,8 @@ def _profile_separated(found: Estimate, inverse: Inverse, training: Training) ->
     )
     if positions.size > MOST_PROFILED:
         return {}
+    from logitkit.inference.profile import Profile
+
     progress.report("Profiling the separated columns")
     profile, names = Profile(found, critical_value(PROFILED_LEVEL), inverse), training.encoder.column_names()
     profiled: dict[str, Profiled] = {}

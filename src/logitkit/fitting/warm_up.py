@@ -6,12 +6,10 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-lazy from scipy.sparse import csr_array
 
 from logitkit.design.encoder import ArrayEncoder
 from logitkit.design.target import target_categories
 from logitkit.engine.kernels import tiers
-lazy from logitkit.data.files.text import LARGE_BYTES
 
 from .by_group import fit_each
 from .fit import fit, path
@@ -25,6 +23,8 @@ def warm_up() -> None:
     Without it, work begins on NumPy and moves to the kernels once they repay their loading. It covers float64 and
     float32 data. For any other type, a fit then waits for its kernels to compile.
     """
+    from scipy.sparse import csr_array
+
     tiers.mode, random = "always", np.random.default_rng(0)
     # These are just large enough for the routes of large data.
     tall, wide = random.standard_normal((24_000, 45)), random.standard_normal((600, 2000))
@@ -54,6 +54,8 @@ def warm_up() -> None:
 
 
 def _read_text() -> None:
+    from logitkit.data.files.text import LARGE_BYTES
+
     with tempfile.TemporaryDirectory() as folder:
         for head, lines in ("y,x,g\n", "0,1.5,a\n1,1.5,b\n0,2.5,b\n1,2.5,a\n"), ("", "0 1:1\n1 1:1\n0 1:2\n1 1:2\n"):
             (file := Path(folder, "rows.txt")).write_text(head + lines * (LARGE_BYTES // len(lines) + 1))

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-lazy from scipy.optimize import linprog
 
 from logitkit.arrays import Array
 from logitkit.errors import ConvergenceError
@@ -72,6 +71,8 @@ class Cone:
 
         Few rows ever do, so the programme takes in only those that an earlier answer has broken.
         """
+        from scipy.optimize import linprog
+
         while True:
             margins = self._margins[self._active]
             found = linprog(vector, A_ub=-margins, b_ub=np.zeros(self._active.size), bounds=(-1, 1))

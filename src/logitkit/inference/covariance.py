@@ -12,7 +12,6 @@ from logitkit.engine.objective.statistics import root_mean_squares
 from logitkit.engine.solvers.cholesky import exact_inverse
 
 from .estimate import Estimate
-lazy from .robust import meat_of, sandwich
 
 #: The whole covariance is kept up to this many numbers (1,000 columns), and past it the errors alone.
 MAX_CELLS = 1001**2
@@ -76,5 +75,7 @@ def covariance(estimate: Estimate, inverse: Inverse, robust: Robust | None = Non
     whole = root.size <= MAX_CELLS and not (robust and diagonal.any())
     is_repaired = False
     if robust:
+        from .robust import meat_of, sandwich
+
         root, diagonal, is_repaired = sandwich(root, diagonal, meat_of(objective, theta, root, diagonal, robust))
     return Covariance(estimate.for_user(root), objective.layout.in_user_order(diagonal), whole, is_repaired)

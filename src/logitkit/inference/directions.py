@@ -4,9 +4,6 @@ from functools import partial
 
 import numpy as np
 from scipy.sparse import csc_array
-lazy from scipy.linalg import null_space
-lazy from scipy.optimize import linprog
-lazy from scipy.sparse import eye_array, hstack
 
 from logitkit.arrays import Array
 from logitkit.engine.objective.objective import Objective
@@ -47,6 +44,8 @@ def overlapping_rows(margins: Array) -> tuple[Array, Array]:
 
     A row cannot be separated exactly if it has a positive share in some vanishing sum of the rows.
     """
+    from scipy.linalg import null_space
+
     column_scale = np.array([np.median(np.abs(column[column != 0])) if column.any() else 1 for column in margins.T])
     margins = margins / column_scale
     margins /= np.maximum(np.abs(margins).max(axis=1, keepdims=True), 1e-300)
@@ -58,11 +57,16 @@ def overlapping_rows(margins: Array) -> tuple[Array, Array]:
 
 
 def _by_linear_programme(rows: csc_array) -> Array:
+    from scipy.optimize import linprog
+    from scipy.sparse import hstack
+
     (count, size), shares = rows.shape, [(0, 1)] * rows.shape[0]
     bounds: list[tuple[float, float | None]] = [*shares, *[(0, None)] * count]
     solution = linprog(np.repeat([-1, 0], count), A_eq=hstack([rows.T, rows.T]), b_eq=np.zeros(size), bounds=bounds)
     if solution.success:
         return np.asarray(solution.x[:count] > 0.5)
+    from scipy.sparse import eye_array
+
     # Rounding can leave a sum only nearly 0. The dual, which seeks the direction itself, is slower but forgives that.
     costs, bounds = np.repeat([-1, 0], [count, size]), [*shares, *[(-1e6, 1e6)] * size]
     solution = linprog(costs, A_ub=hstack([eye_array(count), -rows]), b_ub=np.zeros(count), bounds=bounds)

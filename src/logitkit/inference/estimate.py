@@ -12,8 +12,6 @@ from logitkit.engine.solvers.driver import Accuracy, Iterate, Status
 from logitkit.engine.solvers.minimize import converged, minimize
 
 from .terms import Terms
-lazy from .dependence import find_dependence
-lazy from .separation import find_separation
 
 if TYPE_CHECKING:
     from .dependence import Dependence
@@ -102,6 +100,8 @@ def _continued(earlier: Iterate, later: Iterate) -> Iterate:
 
 
 def _without_dependence(found: Estimate, accuracy: Accuracy, terms: Terms) -> Estimate:
+    from .dependence import find_dependence
+
     dependence = find_dependence(found.objective, terms)
     null_space = dependence.null_space.by_class(found.objective.n_outputs)
     if not null_space.dropped.size:
@@ -112,6 +112,8 @@ def _without_dependence(found: Estimate, accuracy: Accuracy, terms: Terms) -> Es
 
 
 def _settle_separation(found: Estimate, accuracy: Accuracy) -> Estimate:
+    from .separation import find_separation
+
     objective = replace(found.objective, is_independent=True)
     separation, start = find_separation(objective, found.result, accuracy)
     if separation is None:

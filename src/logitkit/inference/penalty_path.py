@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from logitkit.engine.solvers.path import follow
 
 from .estimate import Estimate, at_rest, estimate
 from .terms import Terms
-lazy from .bounded import estimate_within
-lazy from .prior import Prior
-lazy from .separation import Separation
+
+if TYPE_CHECKING:
+    from .separation import Separation
 
 
 class Shape(NamedTuple):
@@ -98,6 +98,8 @@ class PenaltyPath:
         part = (objective if kept.size == objective.size else objective.restricted(columns)).with_reference()
         terms = self._terms.among(objective.layout.order[columns * n_outputs] // n_outputs)
         if self._nonsmooth and self._nonsmooth.bounded[kept].any():
+            from .bounded import estimate_within
+
             own = estimate_within(part, self._nonsmooth.take(kept), self._accuracy, terms, self._has_reference)
         else:
             own = estimate(part, self._accuracy, terms=terms)
@@ -113,6 +115,8 @@ class PenaltyPath:
 
     def _set_aside(self, separation: Separation) -> None:
         """Fit without the separated rows. A coefficient that can run to infinity can also run clear of its bound."""
+        from .prior import Prior
+
         whole, bounds, n_outputs = separation.whole, None, separation.whole.n_outputs
         running = separation.infinite
         if not self._has_reference:  # The directions are relative to the first class.

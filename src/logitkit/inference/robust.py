@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.sparse import csc_array, csr_array, hstack, vstack
 
 from logitkit.arrays import Array
 from logitkit.engine.objective.objective import Objective
@@ -62,6 +61,8 @@ def _piled(one: list[tuple[Array, Any]], other: list[tuple[Array, Any]]) -> list
 
 
 def _joined(pile: list[tuple[Array, Any]]) -> tuple[Array, Any]:
+    from scipy.sparse import vstack
+
     clusters, groups = np.unique(np.concatenate([own for own, _ in pile]), return_inverse=True)
     return clusters, _summing(groups, clusters.size, 1.0) @ vstack([sums for _, sums in pile], format="csr")
 
@@ -125,6 +126,8 @@ def _left_out_residuals(residuals: Array, leverage: Array) -> Array:
 
 def _summing(groups: Array, n_groups: int, factors: Any) -> Any:
     """The matrix that adds up each group's rows, times their factors."""
+    from scipy.sparse import csc_array
+
     return csc_array(
         (np.broadcast_to(factors, groups.shape), groups, np.arange(groups.size + 1)), (n_groups, groups.size)
     ).tocsr()
@@ -132,6 +135,8 @@ def _summing(groups: Array, n_groups: int, factors: Any) -> Any:
 
 def _cluster_sums(block: Block, objective: Objective, theta: Array, way: str) -> tuple[Array, Any]:
     """The block's clusters, and a sparse matrix of their summed scores."""
+    from scipy.sparse import csr_array, hstack
+
     clusters, groups = np.unique(clusters_of(block.extras, way), return_inverse=True)
     dense, sparse = block.matrix.parts()
     columns = [np.ones((groups.size, 1))]

@@ -22,7 +22,6 @@ from logitkit.engine.source.block import Block
 
 from .dependence import NullSpace, echelon, find_null_space, unit_vectors
 from .directions import margins_along, moved_by, overlapping_rows, row_signs, squared_lengths
-lazy from .cone import Cone
 
 #: Under separation a Newton step moves the separated rows' scores by 1 or more, and the others' by almost nothing.
 _SUSPECT_MOVE = 0.25
@@ -69,6 +68,8 @@ class Separation(NamedTuple):
 
     def sides(self) -> Array:
         """The way that each coefficient runs: 1 or -1; NaN if it can run either way, and 0 if neither."""
+        from .cone import Cone
+
         signs, cone = np.zeros(self.infinite.size), Cone(margins_along(self.rows, self.directions.toarray()))
         signs[self.infinite] = cone.signs(self.directions.tocsr()[self.infinite])
         return signs

@@ -4,7 +4,6 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-lazy from scipy.sparse import csc_array, diags_array
 
 from logitkit.arrays import Array
 from logitkit.engine.objective.objective import Objective
@@ -46,4 +45,6 @@ class Terms:
 
         `units` are the columns' natural units, by position.
         """
+        from scipy.sparse import csc_array, diags_array
+
         return diags_array(units, format="csr")[1:], csc_array((units.size - 1, 0))

@@ -16,7 +16,6 @@ from logitkit.data.files.options import NO_OPTIONS, FileOptions
 from logitkit.data.opening import Request, is_on_dask, is_path, open_data, open_parts
 from logitkit.data.tables.column_type import UnsettledTypeError
 from logitkit.design.scoring import UnscoredRows
-lazy from logitkit.data.on_dask import map_rows, selected
 
 from .fitted import Fitted
 from .prediction import Scores, score
@@ -82,6 +81,8 @@ def by_row(
     """An array of what `convert` makes of the scores."""
     options, in_strata = FileOptions(**reading) if reading else NO_OPTIONS, in_strata and "strata" in model.roles
     if is_on_dask(data):
+        from logitkit.data.on_dask import map_rows, selected
+
         (request := _request(model, options, offset, in_strata)).check()
         arrays, shape = [offset] if np.ndim(offset) else [], model.predictor_coefficients.shape[1:]
         example = convert(Scores(np.zeros((1, *shape)), [], Columns(None, None)))

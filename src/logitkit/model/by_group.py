@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from msgspec import Struct
-lazy import pandas as pd
-lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.data.tables.categories import Level, as_level_of, positions_of, tidy
@@ -16,15 +14,16 @@ from logitkit.design.encoder import INTERCEPT, TableEncoder, Variable
 from logitkit.design.target import Outcome
 from logitkit.errors import DataError, counted, listing
 from logitkit.text import aligned, number, paragraph
-lazy from logitkit.report.charts.groups import plot_coefficient
 
 from . import wald
 from .fitted import Fitted
 from .model import Model, Path, Unseen
 from .records import NO_ERRORS
 from .stack import Stack
-lazy from .group_scoring import predict_proba
-lazy from .storage import save
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
 
 #: The kinds of trouble, in the words that count the groups with each.
 FAILED, SEPARATED, LACKING = "not fitted", "separated", "lacking a level or class"
@@ -112,26 +111,36 @@ class GroupFits(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     @property
     def n_rows(self) -> pd.Series:
         """The rows that each group's model used, or 0."""
+        import pandas as pd
+
         return pd.Series(self.row_counts, self._index(), name="n_rows", copy=True)
 
     @property
     def notes(self) -> pd.Series:
         """For each group with any trouble, what it is."""
+        import pandas as pd
+
         groups = sorted(self.troubles)
         return pd.Series([" ".join(self.troubles[own].values()) for own in groups], self._index()[groups], str, "note")
 
     def predict_proba(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
         """As `Model.predict_proba`, each row by its own group's model. A row whose group has none gets NaN."""
+        from .group_scoring import predict_proba
+
         return predict_proba(self, data, offset, unseen, file_options)
 
     def plot_coefficient(
         self, name: str, path: Path | None = None, ax: Axes | None = None, *, level: float = 0.95
     ) -> Axes:
         """Draw one coefficient across the groups, with its intervals. More than 40 groups are sorted by it."""
+        from logitkit.report.charts.groups import plot_coefficient
+
         return plot_coefficient(self, name, path, ax, level)
 
     def save(self, path: Path) -> None:
         """Write all the models to one JSON file, atomically. `logitkit.load` reads it back to the last bit."""
+        from .storage import save
+
         save(self, path)
 
     def summary(self, max_rows: int | None = 30) -> str:
@@ -241,11 +250,15 @@ class GroupFits(Struct, frozen=True, eq=False, kw_only=True, dict=True):
         return positions_of(self._names)
 
     def _index(self) -> pd.Index:
+        import pandas as pd
+
         if len(self.by) == 1:
             return pd.Index(self.keys(), name=self.by_name)
         return pd.MultiIndex.from_tuples(self.keys(), names=[own.name for own in self.by])
 
     def _table(self, values: Array) -> pd.DataFrame:
+        import pandas as pd
+
         columns: Any = self._names
         if self.outcome.is_multinomial:
             columns = pd.MultiIndex.from_product([self._classes, self._names], names=["class", None])

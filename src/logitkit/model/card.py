@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.design.bins import Bins
@@ -16,6 +15,9 @@ from logitkit.errors import DataError
 
 from .fitted import Fitted
 from .prediction import Scores
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Binned(NamedTuple):
@@ -94,6 +96,8 @@ def bin_columns(model: Fitted) -> dict[str, list[object]]:
 
 
 def bin_table(model: Fitted) -> pd.DataFrame:
+    import pandas as pd
+
     return pd.DataFrame(bin_columns(model))
 
 

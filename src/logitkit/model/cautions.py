@@ -1,7 +1,6 @@
 """Signs that another family suits the data better."""
 
 from logitkit.design.encoder import TableEncoder
-lazy from logitkit.data.tables.table import in_formula
 
 from .fitted import Fitted
 from .records import Absorbed
@@ -16,6 +15,8 @@ def describe_inflation(model: Fitted, most_rows: float = 20) -> str:
         return ""
     if absorbed := model.absorbed:
         return "" if absorbed.is_corrected or not encoder.terms else _describe_absorbed(absorbed, most_rows)
+    from logitkit.data.tables.table import in_formula
+
     for term in encoder.terms if len(encoder.terms) > 1 else ():
         factor = encoder.factors[term.factors[0]]
         if (

@@ -1,19 +1,21 @@
 """The coefficients under a run of penalties."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import pandas as pd
-lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
 from logitkit.design.target import Outcome
-lazy from logitkit.report.charts.canvas import FilePath
-lazy from logitkit.report.charts.fitting import path_chart, plot_by_alpha
 
 from .records import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from logitkit.report.charts.canvas import FilePath
 
 _TRACED = 40
 
@@ -36,6 +38,8 @@ class Path:
     @property
     def coef(self) -> pd.DataFrame:
         """One row for each alpha, `Intercept` first. For several classes the columns are (class, name)."""
+        import pandas as pd
+
         values, first = self.sparse_coef.toarray().reshape(self.alphas.size, -1, self._width), int(not self.intercept)
         index, names = pd.Index(self.alphas, name="alpha"), pd.Index(self._names[first:])
         tables = [pd.DataFrame(own[:, first:], index, names, copy=False) for own in values.transpose(2, 0, 1)]
@@ -48,6 +52,8 @@ class Path:
 
     def plot(self, path: FilePath | None = None, ax: Axes | None = None) -> Axes:
         """Draw the largest coefficients against alpha. With `path`, save the picture."""
+        from logitkit.report.charts.fitting import path_chart, plot_by_alpha
+
         return plot_by_alpha(path_chart(trace := self.trace()), trace, path, ax)
 
     def in_order_of(self, alphas: Any) -> Path:

@@ -1,20 +1,22 @@
 """What a model's training data determines: the one test that scores, tests, margins, plots and exports share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy from scipy import sparse
-lazy from scipy.sparse import csc_array
 
 from logitkit.arrays import UNMOVED, Array
 from logitkit.data.columns import Columns
 
 from .records import Directions
-lazy from .fitted import Fitted
+
+if TYPE_CHECKING:
+    from .fitted import Fitted
 
 
 def as_matrix(directions: Directions, size: int) -> Any:
     """With a column for each direction."""
+    from scipy.sparse import csc_array
+
     return csc_array(
         (directions.values, directions.places, directions.starts), (size, len(directions.pivots)), copy=True
     )
@@ -47,6 +49,8 @@ def is_moved(scores: Array) -> Array:
 
 def moves_along(columns: Columns, directions: Any, intercept: bool = True) -> Any:
     """Sparse, by row and direction. `directions` has a row for the intercept, and then one for each model column."""
+    from scipy import sparse
+
     directions, (dense, codes, positions) = directions.tocsr(), columns.on_host()
     own = directions[1:] if positions is None else directions[positions + 1]
     split = 0 if dense is None else dense.shape[1]

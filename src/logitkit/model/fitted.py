@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from msgspec import Struct, structs
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import INTERCEPT, ArrayEncoder, TableEncoder
@@ -32,6 +31,9 @@ from .records import (
     StandardErrors,
     Validation,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Fitted(Struct, frozen=True, eq=False, kw_only=True):
@@ -305,6 +307,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     def threshold_table(self) -> pd.DataFrame:
         """Each `threshold`, with its `se`, which is NaN where the model or the data gives none."""
+        import pandas as pd
+
         return pd.DataFrame(*self.threshold_columns())
 
     def threshold_columns(self) -> tuple[dict[str, Array], list[str]]:
@@ -322,6 +326,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     def covariance(self) -> pd.DataFrame:
         """The estimates' covariance matrix. Past 1,000 of them, it leaves out the terms with many levels."""
+        import pandas as pd
+
         errors, places = self.require_errors(), self.coefficient_places(range(not self.intercept, len(self.estimates)))
         is_kept = np.isin(places, errors.kept or places)
         (root, diagonal), index = self._root_of(places[is_kept]), self.index()[is_kept]
@@ -376,6 +382,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     @property
     def cv_results(self) -> pd.DataFrame:
         """For each alpha that cross-validation tried: the held-out `loss`, its `se`, and `n_nonzero`."""
+        import pandas as pd
+
         validation = self.require_validation()
         columns = {"loss": validation.losses, "se": validation.se, "n_nonzero": validation.trace.n_nonzero}
         return pd.DataFrame(columns, pd.Index(validation.trace.alphas, name="alpha"))
@@ -383,6 +391,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     @property
     def fixed_effects(self) -> dict[str, pd.Series]:
         """By absorbed factor, its levels' effects. The factor with most levels holds the intercept."""
+        import pandas as pd
+
         if not self.absorbed:
             raise DataError("This model has no absorbed factors. Write them after a bar: 'y ~ x | person + year'.")
         factors = self.absorbed.factors
@@ -394,6 +404,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     @property
     def steps(self) -> pd.DataFrame:
         """For a model from `select`, each move: its `action`, `term`, `df` and `p`, and the fit after it."""
+        import pandas as pd
+
         if not (self.selection and self.selection.search):
             raise DataError("This model's terms were not chosen step by step. Use lk.select (--select).")
         table = pd.DataFrame([*map(structs.asdict, self.selection.steps)])
@@ -428,6 +440,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
     @property
     def history(self) -> pd.DataFrame:
         """One row for each iteration. `loss` is the mean log loss plus the penalty, after it."""
+        import pandas as pd
+
         return pd.DataFrame({"loss": self.run.losses}, pd.RangeIndex(1, self.run.losses.size + 1, name="iteration"))
 
     def limits(self, level: float) -> dict[str, Array]:
@@ -456,17 +470,23 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     def index(self, names: Sequence[str] | None = None) -> pd.Index:
         """Fitted by name, or for several classes by class and name."""
+        import pandas as pd
+
         names = self.names if names is None else names
         if not self.outcome.is_multinomial:
             return pd.Index(names)
         return pd.MultiIndex.from_product([self.classes[not self.penalty :], names], names=["class", None])
 
     def _table(self, columns_of: Callable[[Fitted], dict[str, Array]]) -> pd.DataFrame:
+        import pandas as pd
+
         parts = [columns_of(view) for view in (self.class_views().values() if self.outcome.is_multinomial else [self])]
         columns = {name: np.concatenate([self.named_part(part[name]) for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, self.index())
 
     def _column(self, name: str, values_of: Callable[[Fitted], Array]) -> Any:
+        import pandas as pd
+
         if not self.outcome.is_multinomial:
             return pd.Series(self.named_part(values_of(self)), self.names, name=name, copy=True)
         return pd.DataFrame(

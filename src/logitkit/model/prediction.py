@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from logitkit.design.scoring import SCORED_ANYWAY, UNDETERMINED, UNSEEN, Problem
 from logitkit.engine.matrix.dense import LargeDenseMatrix
 from logitkit.errors import DataError, OptionError, counted, warn
 from logitkit.threads import Workers
-lazy from logitkit.data.tables.table import Table
-lazy from logitkit.engine.matrix.device import DeviceMatrix
 
 from .estimability import aliased_probe, as_matrix, is_moved, moves_along
 from .fitted import Fitted
 from .reading import completed_roles, require_role_units
+
+if TYPE_CHECKING:
+    from logitkit.data.tables.table import Table
 
 #: Scoring is a single pass, so it repays threads later than fitting does.
 _LARGE_CELLS = 1 << 22
@@ -157,6 +158,8 @@ def linear_scores(columns: Columns, estimates: Array) -> Array:
 
 def _dense_scores(dense: Array, coefficients: Array, intercept: Array) -> Array:
     if is_on_device(dense):
+        from logitkit.engine.matrix.device import DeviceMatrix
+
         return DeviceMatrix(dense, np.zeros(dense.shape[1])).times(coefficients) + intercept
     if dense.size > _LARGE_CELLS and LargeDenseMatrix.can_read(dense):
         scores, is_full = np.empty((len(dense), *coefficients.shape[1:])), coefficients.all()

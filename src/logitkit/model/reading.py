@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import partial
+from typing import TYPE_CHECKING
 
 from logitkit.data.dataset import Dataset, Roles
 from logitkit.data.files.options import FileOptions
@@ -9,9 +10,11 @@ from logitkit.data.opening import Request
 from logitkit.design.encoder import TableEncoder
 from logitkit.design.scoring import require_units
 from logitkit.errors import DataError
-lazy from logitkit.data.tables.table import Table
 
 from .fitted import Fitted
+
+if TYPE_CHECKING:
+    from logitkit.data.tables.table import Table
 
 
 def training_roles(model: Fitted) -> Roles:

@@ -1,5 +1,7 @@
 """Many plain binomial models with the same columns, as arrays with a line for each."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from msgspec import Struct, structs
 
@@ -9,7 +11,9 @@ from logitkit.design.training import Dropped
 
 from .model import Model
 from .records import Findings, Goodness, Run, StandardErrors
-lazy from .by_group import GroupFits
+
+if TYPE_CHECKING:
+    from .by_group import GroupFits
 
 
 class Stack(Struct, frozen=True, eq=False):

@@ -12,7 +12,6 @@ from .cautions import describe_inflation, describe_order
 from .estimability import dependences
 from .fitted import Fitted
 from .records import OPTIMISTIC, OUTDATED, REPAIRED, SOLVER_NAMES, Selection
-lazy from .card import bin_lines
 
 METHODS = {
     "mle": "maximum likelihood",
@@ -239,6 +238,8 @@ def _references(encoder: TableEncoder) -> str:
 
 
 def _bins(model: Fitted, max_rows: int | None) -> str:
+    from .card import bin_lines
+
     lines, has_points = list(bin_lines(model)), model.card is not None
     table = [["", "bin", "rows", "event rate", "WoE", "IV", *["points"] * has_points]] + [
         [

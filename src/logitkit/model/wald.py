@@ -4,7 +4,6 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-lazy from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from logitkit.arrays import Array
 from logitkit.errors import OptionError
@@ -13,6 +12,8 @@ from logitkit.errors import OptionError
 def two_sided_p(z: Array, df: int | None = None) -> Array:
     """From the normal distribution, or with a survey's `df` from Student's."""
     if df:
+        from scipy.special import stdtr
+
         return np.asarray(2 * stdtr(df, -np.abs(z)))
     # SciPy's special functions take longer to import than a small fit takes to run.
     return np.reshape([*map(math.erfc, (np.abs(z) / math.sqrt(2)).ravel().tolist())], z.shape)
@@ -22,6 +23,8 @@ def critical_value(level: float, df: int | None = None) -> float:
     if not 0 < level < 1:
         raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     if df:
+        from scipy.special import stdtrit
+
         return -float(stdtrit(df, (1 - level) / 2))
     return -NormalDist().inv_cdf((1 - level) / 2)
 
@@ -35,7 +38,11 @@ def chi_squared_test(chisq: float, df: int, design_df: int | None = None) -> dic
     """With d degrees of freedom in a survey's design, (d - k + 1) W / (k d) follows F(k, d - k + 1)."""
     chisq = max(float(chisq), 0.0) if df else 0.0
     if not design_df:
+        from scipy.special import chdtrc
+
         return {"chisq": chisq, "df": df, "p": float(chdtrc(df, chisq)) if df else math.nan}
+    from scipy.special import fdtrc
+
     left = design_df - df + 1
     ratio = left * chisq / (df * design_df) if df and left > 0 else math.nan
     return {"chisq": chisq, "df": df, "p": float(fdtrc(df, left, ratio)), "F": ratio}

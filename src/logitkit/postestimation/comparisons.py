@@ -1,10 +1,9 @@
 """Standardised risks, and odds ratios along a variable against a reference value."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.data.tables.categories import Categories
@@ -17,6 +16,9 @@ from .averages import Average
 from .counterfactual import Counterfactual, combinations, require_variables
 from .population import index_of, population
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _CURVE_POINTS = 61
 
 
@@ -27,6 +29,8 @@ def risk_limits(model: Fitted, risks: Array, se: Array, level: float) -> dict[st
 def risks(
     model: Fitted, data: Any, at: Mapping[str, Any] | None, by: Any, level: float, given: dict[str, Any]
 ) -> pd.DataFrame:
+    import pandas as pd
+
     model.family.require("risks")
     classes, settings = model.classes if model.outcome.has_classes else [None], combinations(model.expanded, at)
     found: list[dict[tuple[Any, ...], tuple[Average, float]]] = [{} for _ in classes]
@@ -49,6 +53,8 @@ def risks(
 def odds_ratio_curve(
     model: Fitted, data: Any, variable: str, reference: float | None, values: Any, level: float, given: dict[str, Any]
 ) -> pd.DataFrame:
+    import pandas as pd
+
     require_variables(model, [variable])
     classes = range(1, len(model.classes)) if model.outcome.is_multinomial else [0]
     with population(model, data, given.pop("y", None), None, given) as people:

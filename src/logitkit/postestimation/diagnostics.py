@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import pandas as pd
-lazy from scipy.special import entr
 
 from logitkit.engine.families.binomial import probability, row_losses
 from logitkit.engine.objective.statistics import score_variances
@@ -17,8 +15,13 @@ from logitkit.model.fitted import Fitted
 from .limits import training_limits
 from .training_rows import refitting
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 def vif(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+
     model.family.require("vif")
     if data is not None and not model.absorbed:
         with refitting(model, data, y, given) as refit:
@@ -47,6 +50,9 @@ def vif(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.DataFrame
 
 
 def influence(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+    from scipy.special import entr
+
     model.family.require("influence")
     model.require_unabsorbed("influence")
     with refitting(model, data, y, given) as refit:

@@ -17,7 +17,6 @@ from logitkit.model.fitted import Fitted
 from .averages import Average, Averages
 from .counterfactual import Counterfactual, Products, factors_of
 from .evaluation_data import EvaluationData
-lazy from .many_levels import level_effects
 
 #: Up to so many levels, a pass over the rows for each is quickest.
 _FEW_LEVELS = 30
@@ -233,6 +232,8 @@ class _Variable:
             and self._setting.scale == "difference"
             and (averages.limits or not averages.model.estimability.separating)
         ):
+            from .many_levels import level_effects
+
             found = level_effects(
                 averages, averages.rest(actual), products.columns(values_at(np.arange(len(labels)))), reference
             )

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.design.scoring import UnscoredRows
@@ -47,6 +46,8 @@ def evaluate(
         rows = on_evaluation_parts(model, data, y, given, lambda parts: parts.fold(required))
         rows.unscored.warn("{} could not be evaluated: {}.")
         return within_strata(model, rows)
+    import pandas as pd
+
     sums = on_evaluation_parts(
         model,
         data,
@@ -120,6 +121,8 @@ def auc_interval(ranking: Ranking, auc: float, is_valid: bool) -> dict[str, floa
 
 def strata_sums(strata: Array, scores: Array, labels: Array) -> Any:
     """A row for each stratum that has both classes. Ties share the credit."""
+    import pandas as pd
+
     table = pd.DataFrame({"stratum": strata, "score": scores, "case": labels * 1.0})
     by_stratum = table.groupby("stratum").score
     is_top = table.score == by_stratum.transform("max")

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import structs
-lazy from scipy import sparse
 
 from logitkit.arrays import Array
 from logitkit.data import checks
@@ -267,6 +266,8 @@ def _merged(
 
 def _joined(one: Any, other: Any) -> Any:
     """Rows under rows, for `EvaluationData` and all that it holds."""
+    from scipy import sparse
+
     match one:
         case None:
             return None

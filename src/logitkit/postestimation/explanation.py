@@ -1,10 +1,9 @@
 """Why a row scores as it does: each variable's contribution to its log odds, against the average training row."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import TableEncoder
@@ -14,6 +13,9 @@ from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import Scores
 
 from .shapley import Shares
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 BASELINE, OFFSET = "(baseline)", "(offset)"
 _BLOCK_CELLS = 1 << 20
@@ -69,6 +71,8 @@ class _Explainer:
 
 def contributions(model: Fitted, scored: Scores) -> pd.DataFrame:
     """Rows by variables, then the offset if there is one, and the baseline. Each row adds up to its log odds."""
+    import pandas as pd
+
     explainer = _Explainer(model, scored)
     n_rows, count, has_offset = len(scored.values), len(explainer.names), "offset" in model.roles
     if scored.frame is None and scored.columns.dense is None and n_rows * count > _MAX_TABLE_CELLS:

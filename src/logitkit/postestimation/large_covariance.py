@@ -18,7 +18,6 @@ from logitkit.threads import Workers
 
 from .evaluation_data import EvaluationData
 from .training_rows import Refit, require_clusters, training_of
-lazy from .absorbed import PanelRefit
 
 
 @contextmanager
@@ -58,6 +57,8 @@ def _of_absorbed(
     model: Fitted, rows: EvaluationData, errors: StandardErrors, workers: Workers
 ) -> Callable[[Array], float]:
     from logitkit.inference.absorbed.errors import on_moves
+
+    from .absorbed import PanelRefit
 
     found = PanelRefit(model, rows, workers).as_fitted()
     panel, reduced = found.objective.panel, found.at_curvature()

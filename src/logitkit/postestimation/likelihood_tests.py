@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit import progress
 from logitkit.arrays import Array
@@ -23,10 +22,13 @@ from logitkit.inference.profile import Profile, ProfileLikelihood
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import linear_scores
 from logitkit.model.wald import chi_squared_test, critical_value
-lazy from logitkit.inference.dependence import echelon
 
 from .training_rows import Refit, RefitWithRows, refitting, require_likelihood, training_rows
-lazy from .absorbed import PanelRefit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .absorbed import PanelRefit
 
 _NO_INTERCEPT_PROFILE = (
     "The intercept's profile was not found, as happens when a column lies very far from zero. Centre such columns, "
@@ -37,6 +39,8 @@ _NO_INTERCEPT_PROFILE = (
 def profile_intervals(
     model: Fitted, data: Any, y: Any, level: float, columns: Sequence[str] | None, given: dict[str, Any]
 ) -> pd.DataFrame:
+    import pandas as pd
+
     require_likelihood(model)
     z = critical_value(level)
     names = model.names if columns is None else [columns] if isinstance(columns, str) else list(columns)
@@ -66,6 +70,8 @@ def profile_intervals(
 
 @contextmanager
 def _on_panel(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> Iterator[PanelRefit]:
+    from .absorbed import PanelRefit
+
     with refitting(model, data, y, given) as refit:
         yield PanelRefit(model, refit.rows, refit.workers)
 
@@ -112,6 +118,8 @@ class Submodels:
 
 def _dropping_first(firth: Estimate, columns: Array) -> Estimate:
     """The same fit, with these columns dropped wherever others can stand in. Its penalty moves by a constant."""
+    from logitkit.inference.dependence import echelon
+
     assert firth.dependence is not None
     (dropped, directions), objective = firth.dependence.null_space, firth.objective
     order = np.argsort(np.isin(np.arange(objective.size), columns, invert=True), kind="stable")
@@ -122,6 +130,8 @@ def _dropping_first(firth: Estimate, columns: Array) -> Estimate:
 
 
 def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+
     require_likelihood(model)
     terms, tests = model.terms, {}
     with _submodels(model, data, y, given) as submodels:
@@ -135,6 +145,8 @@ def lr_tests(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.Data
 
 
 def lr_test(model: Fitted, other: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.Series:
+    import pandas as pd
+
     smaller, larger = sorted((model, other), key=lambda each: each.goodness.rank)
     require_likelihood(larger)
     if smaller.family != larger.family or smaller.roles.get("strata") != larger.roles.get("strata"):

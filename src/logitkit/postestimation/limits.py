@@ -2,10 +2,9 @@
 
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy from scipy.sparse import diags_array, vstack
 
 from logitkit.arrays import Array
 from logitkit.data.columns import Columns
@@ -13,9 +12,11 @@ from logitkit.engine.families.base import FAR
 from logitkit.model.estimability import as_matrix, moves_along, separating_probe, without_noise
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import linear_scores
-lazy from logitkit.inference.cone import Cone
 
 from .evaluation_data import EvaluationData
+
+if TYPE_CHECKING:
+    from logitkit.inference.cone import Cone
 
 
 def training_limits(model: Fitted, rows: EvaluationData) -> Array:
@@ -29,6 +30,8 @@ class Limits:
     """The limits of other rows, as far as the training rows imply them."""
 
     def __init__(self, model: Fitted, rows: EvaluationData) -> None:
+        from scipy.sparse import vstack
+
         assert model.estimability.separating is not None
         directions = as_matrix(model.estimability.separating, model.parameters.size).tocsr()
         width, size = model.family.n_outputs, model.estimates.size
@@ -45,6 +48,8 @@ class Limits:
         """By score, how the rows move along each direction. Only with some columns left out is the intercept in."""
         if without is None:
             return [moves_along(columns, own, intercept=False) for own in self._by_score]
+        from scipy.sparse import diags_array
+
         kept = diags_array(np.isin(np.arange(self._by_score[0].shape[0]), without + 1, invert=True) * 1.0)
         return [moves_along(columns, kept @ own) for own in self._by_score]
 
@@ -64,6 +69,10 @@ class Limits:
 
     @cached_property
     def _cone(self) -> Cone:
+        from scipy.sparse import vstack
+
+        from logitkit.inference.cone import Cone
+
         moves, labels = self.moves(self._rows.columns, np.empty(0, int)), self._rows.labels
         if not self._has_rivals:
             sides = (np.where(labels > cut, 1.0, -1.0)[:, None] for cut in range(len(moves)))

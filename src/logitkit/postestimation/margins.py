@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit import progress
 from logitkit.design.encoder import TableEncoder
@@ -16,6 +15,9 @@ from logitkit.model.fitted import Fitted
 from .counterfactual import require_variables
 from .effects import Effect, Scale, Setting, effects_of
 from .population import Population, index_of, population
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _AT_LIMIT = "it takes rows to or from a probability of exactly 0 or 1, where Wald errors fail, so use lr_tests"
 _NO_COVARIANCE = "the model is too large to keep the covariance that it needs, and these rows cannot give it"
@@ -34,6 +36,8 @@ def margins(
     level: float,
     given: dict[str, Any],
 ) -> pd.DataFrame:
+    import pandas as pd
+
     if scale not in _TITLES:
         raise OptionError(f"scale cannot be {scale!r}. Choose from {listing(_TITLES)}.")
     model.family.require(*["margins"] * (scale != "odds_ratio"))

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.data.dataset import Dataset, Roles
@@ -22,6 +21,9 @@ from .evaluation_data import EvaluationData, opened, with_target, without_target
 from .large_covariance import variance_from_rows
 from .limits import Limits
 from .training_rows import as_selected, as_weighted_in_training, difference_from_training
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Population(NamedTuple):
@@ -102,6 +104,8 @@ def _groups(dataset: Dataset, rows: EvaluationData, by: Any, names: list[str]) -
 
 
 def index_of(keys: list[tuple[Any, ...]], names: list[Any]) -> pd.Index:
+    import pandas as pd
+
     if len(names) > 1:
         return pd.MultiIndex.from_tuples(keys, names=names)
     return pd.Index([key[0] for key in keys], name=names[0]) if names else pd.Index(["all"])

@@ -6,11 +6,10 @@ A = E - Z (Z'HZ)^-1 Z'HE. Its variance is A'HA, or for robust errors that of A'U
 interaction, Z also lets its lower terms vary, so that the test does not depend on origins or reference levels.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.engine.families.base import FAR
@@ -23,10 +22,15 @@ from .evaluation_data import EvaluationData
 from .limits import training_limits
 from .training_rows import training_rows
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _MOST_COEFFICIENTS = 5000
 
 
 def proportional_odds_test(model: Fitted, data: Any, y: Any, given: dict[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+
     if model.outcome.family_name != "ordinal":
         raise DataError("Only an ordinal model assumes proportional odds. Fit with ordinal=True (--ordinal).")
     errors, (size, n_cuts) = model.require_errors(), model.predictor_coefficients.shape

@@ -5,10 +5,9 @@ Over bins with the shares p and q in the two, the population stability index is 
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.data import checks
@@ -28,6 +27,9 @@ from logitkit.model.reading import completed_roles
 
 from .evaluation_data import on_parts
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 #: A number is cut into so many equal shares of the reference rows. A level under this share of them is rare.
 N_BANDS, _RARE_SHARE = 10, 0.01
 _MOST_VARIABLES = 1000
@@ -42,6 +44,8 @@ class Observed(NamedTuple):
 
 
 def stability(model: Fitted, new: Any, reference: Any, given: dict[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+
     def on_rows[Result](data: Any, work: Callable[[Parts[Observed]], Result]) -> Result:
         used = "weights", "trials", "offset"
         return on_parts(model, data, None, given, used, lambda parts: work(parts.map(partial(observed, model))))

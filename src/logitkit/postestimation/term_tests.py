@@ -7,10 +7,9 @@ then that of the term with those interactions, less that of the interactions alo
 import math
 from collections.abc import Iterator
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
-lazy import pandas as pd
-lazy from scipy.linalg import block_diag, null_space
 
 from logitkit.arrays import Array
 from logitkit.design.bases import BASES
@@ -19,10 +18,15 @@ from logitkit.model.estimability import dependences
 from logitkit.model.fitted import Fitted
 from logitkit.model.wald import chi_squared_test, quadratic_form
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _MOST = 1000
 
 
 def wald_tests(model: Fitted) -> pd.DataFrame:
+    import pandas as pd
+
     tests = dict(term_tests(model))
     return pd.DataFrame(list(tests.values()), list(tests), ["chisq", "df", "p", *["F"] * bool(model.design_df)])
 
@@ -61,6 +65,8 @@ class _Tests:
         if not self._is_possible(own, higher, lower):
             df = len(own if combinations is None else combinations) * len(self._parameters(own))
             return chi_squared_test(math.nan, df, design_df)
+        from scipy.linalg import block_diag
+
         combinations = np.eye(len(own)) if combinations is None else combinations
         chisq, df = self._statistic(own + higher, block_diag(combinations, *[1.0] * len(higher)))
         less, fewer = self._statistic(higher, np.eye(len(higher))) if higher else (0, 0)
@@ -95,6 +101,8 @@ def _bends(encoder: ArrayEncoder | TableEncoder, at: int) -> Array:
         (encoder.factors[own].width or 0) < 2 for own in encoder.terms[at].factors
     ):
         return np.empty((0, 0))
+    from scipy.linalg import block_diag, null_space
+
     straight = [
         reduce(np.kron, [_straight(encoder.factors[name], reduced) for name, reduced in reversed(coding.items())])
         for coding in encoder.terms[at].products

@@ -6,10 +6,9 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import pandas as pd
 
 from logitkit.arrays import Array
 from logitkit.errors import DataError, listing, suggestion
@@ -17,8 +16,13 @@ from logitkit.model.estimability import open_combinations
 from logitkit.model.fitted import Fitted
 from logitkit.model.wald import chi_squared_test, quadratic_form
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 def wald_test(model: Fitted, hypothesis: Any, value: Any) -> pd.Series:
+    import pandas as pd
+
     places, names = model.coefficient_places(range(not model.intercept, len(model.estimates))), model.names
     if model.outcome.is_multinomial:
         names = [f"{value}:{name}" for value in model.class_views() for name in names]

@@ -1,17 +1,19 @@
 """The page's sections on bins and points, and on samples side by side."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit.errors import counted
 from logitkit.model.card import by_information
 from logitkit.model.fitted import Fitted
-lazy from logitkit.postestimation.samples import Comparison
 
 from .charts.canvas import COLORS
 from .charts.chart import Chart, Series, guide, shortened
 from .charts.scale import linear_scale
+
+if TYPE_CHECKING:
+    from logitkit.postestimation.samples import Comparison
 
 #: The usual readings of the stability index: some movement, and a large one.
 PSI_LIMITS = 0.1, 0.25

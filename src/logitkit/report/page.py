@@ -22,7 +22,6 @@ from logitkit.postestimation.evaluation import within_strata
 from logitkit.postestimation.evaluation_data import EvaluationData, rows_or_sample
 from logitkit.postestimation.training_rows import as_selected
 from logitkit.text import number, printable
-lazy from logitkit.postestimation.samples import Comparison, compare
 
 from . import credit, geometry, words
 from .charts import effects, performance
@@ -55,6 +54,8 @@ def report(
     concerns, figures, spreads = list(words.concerns(model)), None, None
     within = None
     if samples is not None:
+        from logitkit.postestimation.samples import Comparison, compare
+
         samples = samples if isinstance(samples, Comparison) else compare(model, samples, given)
         concerns += credit.shifts(samples)
     if data is not None and "strata" in model.roles:  # A row has no probability of its own to draw.

@@ -23,7 +23,6 @@ from .finding import Keys
 from .options import FileOptions, require_same_columns
 from .quotes import first_runaway_quote
 from .text import LARGE_BYTES, Segment, TextFile, count_lines
-lazy from .plain_rows import as_cells
 
 _HEAD_CHARACTERS = 1 << 16
 #: The seconds that the kernel saves on a byte. It is counted thrice, since all of the text is known to lie ahead.
@@ -85,6 +84,8 @@ class Delimited:
     ) -> TextTable:
         """`n_bytes` is a guess at the text's size, or 0 if it is too small for the compiled parser."""
         if plain := self._read_plain(segments(), n_bytes, workers) if n_bytes and self._is_plain else []:
+            from .plain_rows import as_cells
+
             places = [_Place(part, start, None, rows.numbers.shape[1]) for part, start, rows in plain]
             rows = [plain.pop(0)[2] for _ in places]
             cells = as_cells(

@@ -7,7 +7,6 @@ from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
-lazy import pyarrow.dataset
 
 from logitkit.errors import DataError, suggestion
 
@@ -58,6 +57,8 @@ def partition_keys(paths: Sequence[Path], pattern: str) -> Keys:
     names = list(dict.fromkeys(part.partition("=")[0] for own in folders for part in own if "=" in part))
     if not names:
         return {}
+    import pyarrow.dataset
+
     hive = pyarrow.dataset.partitioning(pa.schema(dict.fromkeys(names, pa.string())), flavor="hive")
     keys = [pyarrow.dataset.get_partition_keys(hive.parse("/".join([*own, ""]))) for own in folders]
     return {name: {path: own.get(name) for path, own in zip(paths, keys)} for name in names}

@@ -7,9 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy import pyarrow as pa
-lazy import pyarrow.compute as pc
-lazy from scipy.sparse import csr_array
 
 from logitkit.arrays import Array
 from logitkit.engine.kernels import parsing
@@ -65,6 +62,8 @@ def _load(file: TextFile, segment: Segment) -> LibsvmData:
 
 
 def _joined(batches: list[_Batch]) -> LibsvmData:
+    from scipy.sparse import csr_array
+
     labels, lengths, indices, values = (np.concatenate(parts) for parts in zip(*batches))
     row_starts = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int32 if values.size < 2**31 else np.int64)
     matrix = csr_array((values, indices, row_starts), shape=(labels.size, int(indices.max(initial=0)) + 1))
@@ -92,6 +91,9 @@ def _content(line: str) -> str:
 
 def _parse(lines: list[str]) -> _Batch:
     """Raises `ValueError` on any fault."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
     rows = [re.sub(r"\s+qid:\d+", "", row) if "q" in row else row for line in lines if (row := _content(line))]
     tokens = pc.ascii_split_whitespace(pa.array(rows, pa.string()))
     flat, starts = tokens.flatten(), tokens.offsets.to_numpy()

@@ -6,8 +6,6 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-lazy import psutil
-
 from logitkit.errors import OptionError
 
 #: Data that needs less is read whole without asking what is free.
@@ -36,6 +34,8 @@ def exceeded_budget(needed: int, memory: Any) -> int | None:
 
 
 def _free_bytes() -> int:
+    import psutil
+
     free = psutil.virtual_memory().available
     for limit, usage, key in _CONTAINER_FILES:  # psutil sees the host's memory, and not a container's limit.
         with suppress(OSError, ValueError, KeyError):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -23,9 +23,10 @@ from .formats import format_of
 from .libsvm import Libsvm, LibsvmData, looks_like_libsvm
 from .options import FileOptions
 from .text import TextFile
-lazy from .packages import PackageFile
-lazy from .parquet import Parquet
-lazy from .workbook import read_sheet
+
+if TYPE_CHECKING:
+    from .packages import PackageFile
+    from .parquet import Parquet
 
 Loader = Callable[[], Table | LibsvmData]
 #: Reading and encoding take about this many times the bytes of the data, and text shrinks about so much when packed.
@@ -57,6 +58,8 @@ class Files:
         """Returns about how many bytes the selected columns have. A spreadsheet is always read whole."""
         kind, keys = format_of(self._paths[0])[0], partition_keys(self._paths, self._pattern)
         if kind == "parquet":
+            from .parquet import Parquet
+
             self._reader = Parquet(self._paths, keys, select)
             return self._reader.n_bytes
         if kind == "text":
@@ -66,6 +69,8 @@ class Files:
             raise DataError(f"{self._pattern!r} matches several {several}. Name one, or save them as CSV.")
         if kind == "sheet":
             return 0
+        from .packages import PackageFile
+
         self._reader = PackageFile(self._paths[0], kind, self._options.encoding, select)
         return self._reader.n_bytes
 
@@ -85,6 +90,8 @@ class Files:
         return not isinstance(self._reader, Libsvm)
 
     def read(self, threads: int | None = None, only: int | None = None) -> Table | LibsvmData:
+        from .workbook import read_sheet
+
         progress.report("Reading")
         with self._reading(), _arrow_threads(threads):
             if self._reader is None:

@@ -10,8 +10,6 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-lazy import pyarrow.parquet
-lazy import xlsxwriter
 
 from logitkit.errors import DataError
 from logitkit.text import spreadsheet_text
@@ -45,6 +43,8 @@ def write_columns(columns: Mapping[str, Any], path: str | os.PathLike[str]) -> N
 
 
 def _write_workbook(table: pa.Table, path: str | os.PathLike[str]) -> None:
+    import xlsxwriter
+
     settings = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True, "in_memory": True}
     with replacing(path) as file, xlsxwriter.Workbook(file, settings) as book:
         sheet = book.add_worksheet()
@@ -59,6 +59,8 @@ def _write_workbook(table: pa.Table, path: str | os.PathLike[str]) -> None:
 
 def write_tables(tables: Iterator[pa.Table], path: str | os.PathLike[str]) -> None:
     """Write the parts of one table atomically, in the format that the name's ending shows."""
+    import pyarrow.parquet
+
     suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
     if suffixes[-1] in (".xlsx", ".xls", ".json", ".feather", ".arrow"):
         raise DataError(

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy import pyarrow as pa
-lazy import pyarrow.compute as pc
 
 from logitkit.arrays import Array, sorted_rows
 from logitkit.errors import DataError
@@ -28,12 +26,16 @@ class Categories(NamedTuple):
 
     @classmethod
     def of_arrow(cls, column: Any) -> Categories:
+        import pyarrow as pa
+
         if pa.types.is_null(column.type):
             return cls(np.full(len(column), -1, np.int32), [])
         if pa.types.is_signed_integer(column.type) and len(column) > _MOST_SHOWN and not column.null_count:
             values = np.asarray(column)
             if (high := int(values.max())) - (low := int(values.min())) < min(values.size, 1 << 20):
                 return cls._of_close_integers(values, low, high)
+        import pyarrow.compute as pc
+
         encoded = pc.dictionary_encode(column)
         if isinstance(encoded, pa.ChunkedArray) and encoded.num_chunks > 1:  # Their union may outgrow short codes.
             encoded = encoded.cast(pa.dictionary(pa.int32(), encoded.type.value_type))
@@ -133,8 +135,12 @@ def tidy(value: Any) -> Level | None:
 
 def _is_tidy(distinct: Any) -> bool:
     """Whether `tidy` would change none of an Arrow array's values, which is far quicker to tell than to do."""
+    import pyarrow as pa
+
     if distinct.type not in (pa.string(), pa.large_string()):
         return bool(pa.types.is_integer(distinct.type))
+    import pyarrow.compute as pc
+
     return bool(pc.all(pc.match_substring_regex(distinct, "^[!-~]([ -~]*[!-~])?$")).as_py())
 
 

@@ -1,7 +1,6 @@
 """What pandas notes beside an Arrow table's columns: its index, its categories and its periods."""
 
 import pyarrow as pa
-lazy import pandas as pd
 
 from .table import in_declared_order, to_arrow
 
@@ -10,6 +9,8 @@ def with_pandas_notes(table: pa.Table) -> tuple[pa.Table, list[str]]:
     """The table as the DataFrame would have given it, and the columns that only label its rows."""
     if not (notes := table.schema.pandas_metadata):
         return table, []
+    import pandas as pd
+
     positions = {name: position for position, name in enumerate(table.column_names)}
     for note in (note for note in notes["columns"] if note["field_name"] in positions):
         name, position = note["field_name"], positions[note["field_name"]]

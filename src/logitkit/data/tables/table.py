@@ -16,7 +16,6 @@ from .categories import Categories
 from .column_type import ColumnType, Evidence, Style, Survey
 from .number_text import MISSING, has_unit
 from .text_column import TextColumn
-lazy from .from_pandas import with_pandas_notes
 
 #: Given a table without rows, names the columns that a job will use.
 Selection = Callable[["Table"], Collection[str]]
@@ -67,6 +66,8 @@ class Table:
             if isinstance(data, polars.LazyFrame):
                 data = data.select(polars.nth(cls.header(names).selected(select))).collect()
             return cls(data.columns, data.height, data.to_series).among(names)
+        from .from_pandas import with_pandas_notes
+
         arrow, row_labels = with_pandas_notes(pa.table(data))
         table = cls(arrow.column_names, arrow.num_rows, arrow.column)
         table.row_labels = row_labels

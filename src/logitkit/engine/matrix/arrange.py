@@ -11,7 +11,6 @@ from .base import Matrix
 from .compression import arrange_sparse, compress
 from .dense import DenseMatrix, LargeDenseMatrix
 from .side_by_side import SideBySide
-lazy from .device import DeviceMatrix
 
 #: Up to this many cells (2 MB), a dense copy in one thread is quickest.
 SMALL_CELLS = 1 << 18
@@ -42,6 +41,8 @@ def arrange(
         return (DenseMatrix(values), np.arange(n_columns), center)
 
     if dense is not None and is_on_device(dense):
+        from .device import DeviceMatrix
+
         center = _center(on_host(take_rows(dense, probe)).astype(float), centered)
         return (DeviceMatrix(dense, center), np.arange(n_columns), center)
     if dense is not None and sparse is not None and _has_few_levels(sparse):

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-lazy from scipy.sparse import csc_array, csr_array
 
 from logitkit.arrays import EMPTY, Array, read_only
 from logitkit.engine.kernels import sparse
@@ -167,6 +166,8 @@ class SparseMatrix(Matrix):
 
 def csr_of(values: Array, indices: Array, row_starts: Array, n_columns: int) -> Any:
     """A SciPy matrix of these very arrays. Its constructor would check them, and copy any that are slices."""
+    from scipy.sparse import csr_array
+
     matrix, kind = csr_array((row_starts.size - 1, n_columns)), np.int32 if indices.size < 2**31 else np.int64
     matrix.data, matrix.indices, matrix.indptr = (
         values,
@@ -176,6 +177,8 @@ def csr_of(values: Array, indices: Array, row_starts: Array, n_columns: int) -> 
 
 
 def _transposed(matrix: Any) -> Any:
+    from scipy.sparse import csc_array
+
     result = csc_array(matrix.shape[::-1])
     result.data, result.indices, result.indptr = matrix.data, matrix.indices, matrix.indptr
     return result

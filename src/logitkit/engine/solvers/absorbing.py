@@ -15,9 +15,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-lazy from scipy import sparse
-lazy from scipy.sparse.csgraph import reverse_cuthill_mckee
-lazy from scipy.sparse.linalg import splu
 
 from logitkit.arrays import EMPTY, Array
 from logitkit.engine.objective.absorbed import AbsorbedObjective
@@ -174,6 +171,8 @@ class Reduced:
 
     def _laplacian(self, codes: Array, start: int, stop: int) -> Any:
         """A factor's block of S."""
+        from scipy import sparse
+
         panel, starts = self.panel, self.panel.starts
         # Those who stay add nothing.
         movers = np.flatnonzero(np.minimum.reduceat(codes, starts[:-1]) < np.maximum.reduceat(codes, starts[:-1]))
@@ -188,6 +187,9 @@ class Reduced:
 
 def _solver(laplacian: Any, most_work: float) -> Callable[[Array], Array]:
     """By its factors if its levels can be put in a narrow band, and otherwise by its diagonal."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
     diagonal = laplacian.diagonal()
     scale = np.divide(1, np.sqrt(diagonal), out=np.zeros(diagonal.size), where=diagonal > 1e-290)
     # Each connected group can shift as a whole, so without the last term it would be singular.
@@ -198,6 +200,8 @@ def _solver(laplacian: Any, most_work: float) -> Callable[[Array], Array]:
         > most_work
     ):
         return lambda residual: residual * scale**2
+    from scipy.sparse.linalg import splu
+
     factors = splu(scaled.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     return lambda residual: factors.solve(residual * scale) * scale
 

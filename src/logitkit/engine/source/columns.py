@@ -1,14 +1,16 @@
 """A single-precision copy of a source in memory, column by column."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.engine.matrix.dense import LargeDenseMatrix
-lazy from logitkit.engine.matrix.sparse import SparseMatrix
 
 from .base import Source
+
+if TYPE_CHECKING:
+    from logitkit.engine.matrix.sparse import SparseMatrix
 
 
 class ByColumns(NamedTuple):

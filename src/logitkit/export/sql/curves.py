@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-lazy from scipy.interpolate import CubicSpline
 
 from logitkit.arrays import Array
 from logitkit.design.bases import BASES, b_spline, b_spline_domain
@@ -55,6 +54,8 @@ def _b_spline(curve: Curve, coefficients: Array) -> str:
 
 
 def _natural_spline(curve: Curve, coefficients: Array) -> str:
+    from scipy.interpolate import CubicSpline
+
     knots = curve.expression.learnt
     spline = CubicSpline(knots, coefficients, bc_type="natural")
     before, after = ([float(spline(end, 1)), float(spline(end))] for end in (knots[0], knots[-1]))

@@ -1,8 +1,7 @@
 """The weight of evidence of each bin."""
 
 from functools import partial
-
-lazy from matplotlib.axes import Axes
+from typing import TYPE_CHECKING
 
 from logitkit.errors import DataError, suggestion
 from logitkit.model.card import by_information
@@ -10,6 +9,9 @@ from logitkit.model.fitted import Fitted
 
 from .canvas import COLORS, FilePath, canvas, label
 from .chart import shortened
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: More would not be legible.
 _MOST_LINES = 110

@@ -4,16 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-lazy from matplotlib import pyplot
-lazy from matplotlib.axes import Axes
-lazy from matplotlib.figure import Figure
-lazy from matplotlib.font_manager import get_font_names
-lazy from matplotlib.text import Text
+from typing import TYPE_CHECKING
 
 from logitkit.data.files.atomic import replacing
 from logitkit.errors import OptionError
 from logitkit.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FilePath = str | os.PathLike[str]
 #: Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -48,6 +46,9 @@ def canvas(path: FilePath | None, ax: Axes | None, n_lines: int = 0) -> Iterator
     """Axes with room for `n_lines` of text, saved to `path` afterwards. Saving alone opens no window."""
     ending, size = picture_format(path) if path else None, (7, min(max(4.3, 1.2 + 0.22 * n_lines), 20))
     if ax is None:
+        from matplotlib import pyplot
+        from matplotlib.figure import Figure
+
         figure = Figure(size, layout="constrained") if path else pyplot.figure(figsize=size, layout="constrained")
         ax = figure.add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
@@ -60,6 +61,9 @@ def canvas(path: FilePath | None, ax: Axes | None, n_lines: int = 0) -> Iterator
 
 def _add_chinese_fonts(ax: Axes) -> None:
     """On each text, since the user may have made the axes, and may draw them later."""
+    from matplotlib.font_manager import get_font_names
+    from matplotlib.text import Text
+
     installed = set(get_font_names())
     fallbacks = [name for name in _CHINESE_FONTS if name in installed]
     for text in ax.figure.findobj(Text):

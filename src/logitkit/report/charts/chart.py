@@ -1,15 +1,16 @@
 """Pictures as plain data, so that the report and Matplotlib show the same thing."""
 
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-lazy from matplotlib.axes import Axes
-lazy from matplotlib.ticker import PercentFormatter
 
 from logitkit.arrays import Array
 from logitkit.text import printable
 
 from .canvas import COLORS, FilePath, canvas, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _GUIDE_COLOR = "#7A828C"
 
@@ -50,6 +51,8 @@ def shortened(text: object, length: int = 60) -> str:
 
 
 def draw(chart: Chart, path: FilePath | None, ax: Axes | None) -> Axes:
+    from matplotlib.ticker import PercentFormatter
+
     with canvas(path, ax, len(chart.levels or ()) * len(chart.series)) as ax:
         if chart.levels is None:
             handles = [_draw_curve(ax, series) for series in chart.series]

@@ -1,9 +1,8 @@
 """The confusion matrix: actual classes down, and the most probable ones across."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.model.fitted import Fitted
@@ -12,6 +11,9 @@ from logitkit.postestimation.evaluation_data import EvaluationData
 from .canvas import FilePath, canvas, label
 from .chart import shortened
 from .selection import commonest_classes, plotted_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_CLASSES = 12
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.engine.families.binomial import probability, row_losses
@@ -16,6 +15,9 @@ from logitkit.postestimation.training_rows import training_rows
 
 from .canvas import COLORS, FilePath, canvas, label
 from .fitting import named_runs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _GRID, _MOST_ROWS = 61, 20_000
 

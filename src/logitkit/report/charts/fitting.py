@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from typing import TYPE_CHECKING
 
 import numpy as np
-lazy from matplotlib.axes import Axes
-lazy from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from logitkit.arrays import Array
 from logitkit.model.fitted import Fitted
@@ -13,6 +12,9 @@ from logitkit.model.records import SOLVER_NAMES, Trace, Validation
 
 from .canvas import COLORS, FilePath, canvas
 from .chart import Chart, Series, draw, guide, shortened
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _ALPHA = "strength of the penalty (alpha)"
 _UNNAMED_COLOR = "#C5CBD2"
@@ -68,6 +70,8 @@ def plot_loss(
     models: Mapping[object, Fitted] | Sequence[Fitted], path: FilePath | None = None, ax: Axes | None = None
 ) -> Axes:
     """Overlay the loss by iteration of `{label: model}` on a log scale, and mark the minimum. `path` saves it."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
     chart = loss_chart(named_runs(models))
     with canvas(path, ax) as ax:
         draw(chart, None, ax).set_yscale("log")

@@ -1,7 +1,8 @@
 """One coefficient across the groups of `fit_each`."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-lazy from matplotlib.axes import Axes
 
 from logitkit.errors import DataError, counted, suggestion
 from logitkit.model import wald
@@ -9,6 +10,9 @@ from logitkit.model.by_group import SEPARATED, GroupFits
 
 from .canvas import COLORS, FilePath, canvas, label
 from .chart import Series, draw_levels, shortened
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_NAMED = 40
 

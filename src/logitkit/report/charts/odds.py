@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import count, groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import ArrayEncoder
@@ -16,6 +15,9 @@ from .canvas import COLORS, FilePath, canvas, label
 from .chart import Series, add_legend, draw_levels, shortened
 from .scale import Scale, ratio_scale
 from .selection import ShownClass, shown_classes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Ratio(NamedTuple):

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import pandas as pd
-lazy from matplotlib.axes import Axes
 
 from logitkit.errors import DataError
 from logitkit.export.sections import Entry
@@ -16,6 +14,10 @@ from .canvas import COLORS, FilePath, canvas
 from .chart import Chart, Series, draw, shortened
 from .odds import draw_forest
 from .scale import ratio_scale
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
 
 _MOST_LINES = 300
 

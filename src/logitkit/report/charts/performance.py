@@ -1,10 +1,9 @@
 """ROC, precision-recall, calibration, KS and gains. With several classes, each is set against the rest."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-lazy from matplotlib.axes import Axes
 
 from logitkit.arrays import Array
 from logitkit.engine.families.binomial import probability
@@ -18,6 +17,9 @@ from logitkit.postestimation.evaluation_data import EvaluationData
 from .canvas import COLORS, FilePath
 from .chart import Chart, Series, draw, guide
 from .selection import ShownClass, plotted_rows, shown_classes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _STEPS = 120
 ONE_CLASS = "These rows are all of one class, so ranking and calibration cannot be measured."

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.sparse import csc_array, hstack
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import TableEncoder
@@ -96,6 +95,8 @@ def by_influence(model: Fitted, rows: EvaluationData, spreads: Array) -> list[st
 
 
 def _variable_sizes(encoder: TableEncoder, rows: EvaluationData, slopes: Array) -> Array:
+    from scipy.sparse import csc_array, hstack
+
     dense, sparse, positions = rows.columns
     assert positions is not None
     matrix = hstack([csc_array(part) for part in (dense, sparse) if part is not None], "csc")[:, np.argsort(positions)]

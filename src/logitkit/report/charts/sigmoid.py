@@ -1,11 +1,9 @@
 """A model of one or two numeric columns, drawn over its data."""
 
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy from matplotlib.axes import Axes
-lazy from matplotlib.colors import LinearSegmentedColormap
 
 from logitkit.arrays import Array
 from logitkit.data.columns import Columns
@@ -18,6 +16,9 @@ from logitkit.model.prediction import linear_scores
 from logitkit.postestimation.evaluation_data import rows_or_sample
 
 from .canvas import COLORS, FilePath, canvas, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_POINTS = 3000
 
@@ -39,6 +40,8 @@ def plot_sigmoid(
 def plot_boundary(
     model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: Axes | None
 ) -> Axes:
+    from matplotlib.colors import LinearSegmentedColormap
+
     names, points, shares = _points(model, data, y, given, 2)
     across, up = np.meshgrid(*(np.linspace(x.min() - np.ptp(x) / 25, x.max() + np.ptp(x) / 25, 250) for x in points))
     surface = _probabilities(model, [across.ravel(), up.ravel()])
