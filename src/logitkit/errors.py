@@ -30,11 +30,11 @@ class ConvergenceError(RuntimeError):
 
 
 class DataWarning(UserWarning):
-    """Rows were left out of a fit, or could not be scored."""
+    """Something in the data needs attention, such as rows that were left out of a fit or could not be scored."""
 
 
 class SeparationWarning(UserWarning):
-    """The data has no maximum-likelihood estimate."""
+    """The data has no maximum-likelihood estimate. The message names the columns that cause it."""
 
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)

@@ -70,7 +70,7 @@ def fit(
     memory: str | int | None = None,
     scheduler: Any = None,
 ) -> Model:
-    """Fit a logistic regression.
+    """Fit a logistic regression. An option that would have no effect, such as `l1_ratio` without `alpha`, is an error.
 
     Args:
         data: A pandas, Polars, Arrow or Dask table; the path or glob of files, such as CSV or Parquet; or a
@@ -79,40 +79,48 @@ def fit(
             "on all the others". With an array, one value for each row. A LIBSVM file brings its own.
             A term `strata(column)` gives the conditional model, for matched sets, panels and choices.
             Factors after a bar are absorbed as fixed effects: `"y ~ x | person + firm:year"`.
-        event: The target value to model; all others count as 0. By default the greater number, `True` or "yes".
+        event: The target value to model; all others count as 0. By default the greater number, `True`, or the yes of
+            a pair such as yes/no or 是/否. Any other pair of words must name it.
         multinomial: Whether each value of the target is a class. By default, if it has three or more and no `event`.
         ordinal: Whether the values are grades, in their declared or numeric order, with proportional odds.
-        weights: A column's name or an array. Weight 3 is the row three times.
-        weight_type: "frequency" for counts of rows, or "sampling", whose scale does not matter. Errors, tests,
-            AIC, Firth's estimate and cross-validation need it.
-        trials: A column's name or an array. The target then counts successes out of this many.
-        offset: A column's name or an array, added to the score. Prediction demands it too.
+        weights: A column's name or an array. In the estimates, weight 3 is the row three times.
+        weight_type: "frequency" if a weight counts rows that were observed. "sampling" for survey, propensity or
+            importance weights: their scale does not matter, and errors are robust. With weights, errors, tests,
+            profiles, AIC, Firth's estimate and cross-validation need one of the two.
+        trials: A column's name or an array. The target then counts successes out of this many. A formula may give
+            them instead, as `cbind(successes, failures) ~ x`.
+        offset: A column's name or an array, added to the log odds. Prediction demands it too.
         intercept: Whether to fit an intercept. It is never penalised.
         alpha: The objective is `mean loss + alpha * (l1_ratio * sum(abs(b)) + (1 - l1_ratio) / 2 * sum(b**2))`.
             "cv" chooses it by cross-validation. By default there is no penalty.
         l1_ratio: The penalty's share that is a lasso.
         penalty_factors: `{column: factor}`, by name or position, or one for each column. 0 leaves a column free.
-        bounds: Likewise, each `(lower, upper)`, "positive" or "negative"; or one of those for all columns.
+        bounds: `{column: bound}`, or one for each column, or one for all. A bound is `(lower, upper)`, "positive" or
+            "negative".
         alphas: The penalties that "cv" tries, or how many. See `path`.
-        alpha_min_ratio: See `path`.
+        alpha_min_ratio: The last alpha that "cv" tries, as a share of the first. See `path`.
         cv: The number of folds, a scikit-learn splitter, or pairs of training and test rows.
         cv_rule: Take the alpha of least held-out log loss, or the largest within one standard error of that.
         groups: A column's name or an array. Rows of one group stay in one fold.
         standardize: Whether the penalty acts on coefficients times their columns' standard deviations. "auto"
             measures a mostly zero column by its non-zeros, at least 1, and any other of two values by its range.
-        separation: When no maximum exists, "shrink" gives the columns that cause it finite values, or "raise".
+        separation: When no maximum exists, "shrink" gives the columns that cause it finite values, and "raise" raises
+            `SeparationError`.
         firth: Give Firth's bias-reduced estimate, which is finite even under separation.
         bias_correction: With one or two absorbed factors, remove most of the bias that few rows a level cause.
         cov: Model-based or robust standard errors, or `None` to skip them.
         cluster: A column's name or an array, or a list of two. Errors are then robust, with the factor G / (G - 1).
         survey_strata: The column of a survey's strata, within which `cluster` gives the PSUs. Tests then use t and F.
         domain: A true/false column of the survey's rows to fit. The others still count for its design.
-        reference: `{column: level}` or "most_frequent". By default each category's first level in sorted order.
-            The target's entry names the reference class.
-        missing: "drop" incomplete rows, fill them and add an "indicator", or "raise".
+        reference: `{column: level}` or "most_frequent". By default each category's first level, in declared or else
+            sorted order. The target's entry names the reference class.
+        missing: "drop" leaves incomplete rows out and says so, and refuses if they are over half. "indicator" fills a
+            number with its mean and adds a column `x[missing]`, and gives a category the level `(missing)`.
+            "raise" refuses any missing value.
         drop: Columns to leave out of "all the others".
         categorical: Columns that are categories, although they may hold numbers.
-        fold_case: Merge the levels that differ only by case, under their commonest spelling.
+        fold_case: Merge the levels that differ only by case, under their commonest spelling. Scoring then ignores
+            case too.
         solver: "auto" is the exact solver that suits the data. "gd", "coordinate" and "sgd" are gradient, coordinate
             and stochastic gradient descent, for which stopping at `max_iter` is normal.
         learning_rate: With a number, a descent method is its textbook formula, on the columns as given, from zero.
@@ -121,10 +129,12 @@ def fit(
         start: A descent method's first coefficients: one for each, the intercept first; or `{name: value}`, and else 0.
         batch_size: The rows whose mean gradient makes one step of "sgd"; by default 1.
         shuffle: Whether "sgd" visits the rows in a new random order in each epoch.
-        seed: For that order, and for the folds.
-        tol: A bound on the objective's relative distance from its minimum.
-        max_iter: The most iterations to take; for "sgd", epochs.
-        threads: By default, the cores that this process may use.
+        seed: For the order of the rows in "sgd", and for the folds of "cv".
+        tol: A bound on the objective's relative distance from its minimum. Small fits, and fits with errors, go
+            further.
+        max_iter: The most iterations to take; for "sgd", epochs. The exact solver's default is 2,000, and it raises
+            `ConvergenceError` if it needs more.
+        threads: By default, the cores that this process may use. Any number gives the same answer to within `tol`.
         encoding: Of a text file, if it is not UTF-8.
         delimiter: Of a text file, if its first lines do not show it.
         decimal: The decimal mark of a text file, if its numbers do not show it.
@@ -191,10 +201,10 @@ def path(
     Args:
         data: As in `fit`.
         target: As in `fit`.
-        alphas: The penalties, or how many to choose; by default 100. The chosen ones fall in equal ratios from the
-            least that keeps every penalised coefficient at zero.
-        alpha_min_ratio: The last chosen alpha as a share of the first. By default 0.01 with more columns than rows,
-            and otherwise 0.0001; and that times `l1_ratio`, or at least 0.001, for an elastic net or a ridge.
+        alphas: The penalties, in any order, or how many to choose; by default 100. The chosen ones fall in equal ratios
+            from the least that keeps every penalised coefficient at zero, with `l1_ratio` taken as at least 0.001.
+        alpha_min_ratio: The last chosen alpha as a share of the first. By default the path ends at 0.0001 of a
+            lasso's first alpha, or at 0.01 of it with more columns than rows.
         l1_ratio: The penalty's share that is a lasso.
         **options: Those of `fit` that describe the data, the penalty and the accuracy.
     """

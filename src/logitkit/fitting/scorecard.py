@@ -80,7 +80,7 @@ def scorecard(
         event: The bad outcome. More points make it less likely.
         pdo: The points that double the odds.
         base: The score at `odds` to 1 against the event.
-        odds: See `base`.
+        odds: The odds against the event, to 1, at which the score is `base`.
         cuts: Where a number's bins start, or lists of a category's levels. Or a table as `save_bins` writes it.
         special: Codes that get a bin each, such as -1.
         monotone: The event rate's shape: "auto", "increasing", "decreasing", "peak", "valley", True or False.

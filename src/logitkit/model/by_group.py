@@ -96,16 +96,17 @@ class GroupFits(Struct, frozen=True, eq=False, kw_only=True, dict=True):
 
     @property
     def coef(self) -> pd.DataFrame:
-        """NaN where a group has no such coefficient, or has it against another reference level."""
+        """The coefficients: NaN where a group has no such one, or has it against another reference level."""
         return self._table(self.estimates)
 
     @property
     def se(self) -> pd.DataFrame:
-        """Raises, with the reason, if the fits have no errors."""
+        """The standard errors. Raises, with the reason, if the fits have none."""
         return self._table(self.standard_errors)
 
     @property
     def pvalues(self) -> pd.DataFrame:
+        """The two-sided p-values, as in `Model.pvalues`."""
         return self._table(self.all_pvalues)
 
     @property

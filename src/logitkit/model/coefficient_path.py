@@ -22,12 +22,17 @@ _TRACED = 40
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Path:
-    """One fit for each of `alphas`."""
+    """The result of `path`: one fit for each of `alphas`.
+
+    Attributes:
+        alphas: The penalties.
+        losses: For each alpha, the mean log loss of the training rows, without the penalty.
+        sparse_coef: A SciPy CSR array with a row for each alpha: the intercept, then the columns, each with all its
+            classes. Use it on very wide data, since `coef` is dense.
+    """
 
     alphas: Array
-    #: A SciPy CSR array with a row for each alpha: the intercept, then the columns, each with all its classes.
     sparse_coef: Any
-    #: The mean log loss of the training rows, without the penalty.
     losses: Array
     encoder: ArrayEncoder | TableEncoder
     outcome: Outcome

@@ -302,7 +302,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     @property
     def thresholds(self) -> pd.Series:
-        """Of an ordinal model: logit P(y <= k) = thresholds[k] - x @ coef."""
+        """Of an ordinal model: `logit P(y <= k) = thresholds[k] - x @ coef`."""
         return self.threshold_table()["threshold"]
 
     def threshold_table(self) -> pd.DataFrame:
@@ -351,22 +351,27 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     @property
     def loglik(self) -> float:
+        """The log-likelihood, as in R's `glm`. It leaves out any penalty."""
         return self.goodness.loglik
 
     @property
     def deviance(self) -> float:
+        """Twice the log-likelihood's distance from that of the saturated model."""
         return self.goodness.deviance
 
     @property
     def null_deviance(self) -> float:
+        """The deviance of the model without any predictor."""
         return self.goodness.null_deviance
 
     @property
     def aic(self) -> float | None:
+        """Akaike's criterion. It is `None` under a penalty, and for weights without a `weight_type`."""
         return self.goodness.aic
 
     @property
     def bic(self) -> float | None:
+        """Schwarz's criterion, which counts frequency weights as rows. It is `None` where `aic` is."""
         return self.goodness.bic
 
     @property
@@ -413,6 +418,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
 
     @property
     def converged(self) -> bool:
+        """Whether the fit reached the optimum. A descent method may stop short of it at `max_iter`."""
         return self.run.converged
 
     @property

@@ -10,6 +10,7 @@ from logitkit.arrays import Array
 from . import batches
 from .fitted import Fitted
 from .prediction import classes, probabilities
+from .pruning import pruned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,11 +23,16 @@ Unseen = Literal["nan", "raise", "average"]
 
 
 class Model(Fitted, frozen=True, eq=False, kw_only=True):
-    """A fitted logistic regression. It holds no training rows.
+    """A fitted logistic regression. It is frozen, and holds no training rows.
 
     Methods that take `data` with a target take a table or a file, or arrays `X, y`. Their `**given` may hold
     `weights`, `trials` and `offset` where the data lacks the columns that the fit used, and `fit`'s options
     for reading files. Each plot draws on `ax` or on new axes, returns them, and is saved to `path` if there is one.
+
+    Attributes:
+        method (str): How the coefficients were found: "mle", "firth", "penalized", or "shrunk" where a weak prior
+            gave separated columns their values.
+        n_rows (int): The number of rows that the fit used.
     """
 
     def decision_function(self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any) -> Array:
@@ -62,7 +68,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         from logitkit.postestimation.intervals import with_limits
 
         self.family.require("predict_interval")
-        return batches.as_table(self, data, offset, "nan", file_options, partial(with_limits, self, level=level))
+        return batches.as_table(self, data, offset, "nan", file_options, partial(with_limits, level=level))
 
     def contributions(
         self, data: Any, *, offset: Any = None, unseen: Unseen = "nan", **file_options: Any
@@ -70,7 +76,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         """Each row's log odds, split into a `(baseline)` and each variable's contribution."""
         from logitkit.postestimation.explanation import contributions
 
-        return batches.as_table(self, data, offset, unseen, file_options, partial(contributions, self))
+        return batches.as_table(self, data, offset, unseen, file_options, partial(contributions, names=self.expanded.encoder.variable_names()))
 
     def explain(
         self,
@@ -88,7 +94,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         """
         from logitkit.postestimation.explanation import reasons
 
-        explain = partial(reasons, self, top=top, adverse=adverse)
+        explain = partial(reasons, top=top, adverse=adverse)
         return batches.as_table(self, data, offset, unseen, file_options, explain)
 
     def score(self, data: Any, *, unseen: Unseen = "nan", **file_options: Any) -> Array:
@@ -137,7 +143,15 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         return stability(self, new_data, reference_data, given)
 
     def compare(self, samples: Mapping[str, Any], **given: Any) -> Comparison:
-        """Set named samples beside the first: their `measures`, `calibration`, `stability` and `cutoffs`."""
+        """Set `{name: rows}` side by side, for a binary model. The first sample sets the bands and the cut-offs.
+
+        The result has four tables:
+
+        - `measures`, by sample: `rows`, `event_rate`, `predicted`, `gini` with its 95% limits, `ks` and `psi`.
+        - `calibration`, by sample and band of the score: `rows`, `events`, `event_rate` and `predicted`.
+        - `stability`: the population stability index by variable, for each sample after the first.
+        - `cutoffs`, by sample and cut-off: the rows `approved`, their `approval_rate`, `events` and `event_rate`.
+        """
         from logitkit.postestimation.samples import compare
 
         return compare(self, samples, given)
@@ -162,7 +176,26 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         """
         from logitkit.export.sql import to_sql
 
-        return to_sql(self, of, offset, booleans)
+        return to_sql(self, dialect, of, offset, booleans)
+
+    def to_python(self, *, offset: str | None = None) -> str:
+        """The source of a module that needs only the standard library. Its `predict_proba(row)` scores a dict.
+
+        `offset` names the offset's column, if it is not that of the fit.
+        """
+        from logitkit.export.python.module import to_python
+
+        return to_python(self, offset)
+
+    def to_onnx(self, path: Path, *, offset: str | None = None) -> None:
+        """Write an ONNX model, atomically. It needs the extra `onnx`.
+
+        Each raw column is an input of shape (rows, 1), double or string, and the first output is the probability.
+        `offset` names the offset's column, if it is not that of the fit.
+        """
+        from logitkit.export.onnx.scoring import to_onnx
+
+        to_onnx(self, path, offset)
 
     def evaluate(
         self, data: Any, y: Any = None, *, threshold: float = 0.5, groups: int = 10, **given: Any
@@ -175,7 +208,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         """
         from logitkit.postestimation.evaluation import evaluate
 
-        return evaluate(self, data, y, threshold, groups, given)
+        return evaluate(pruned(self), data, y, threshold, groups, given)
 
     def validate(self, data: Any, y: Any = None, *, resamples: int = 200, seed: int = 0, **given: Any) -> pd.DataFrame:
         """The `auc`, `brier` and `calibration_slope` of the training rows: `apparent`, `optimism` and `corrected`.
@@ -254,7 +287,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
             by: A column, several, or a value for each row. Each group is averaged apart.
             scale: "ratio" is that of mean risks, and "odds_ratio" the conditional one. Their `se` is the logarithm's.
             variables: Names, or `{name: (base, other)}` to compare two values. By default, all.
-            level: That of the intervals.
+            level: The confidence level of the intervals.
         """
         from logitkit.postestimation.margins import margins
 
@@ -287,7 +320,10 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         level: float = 0.95,
         **given: Any,
     ) -> pd.DataFrame:
-        """The odds ratio at `values` of a number against a `reference`. The defaults are its range and median."""
+        """The odds ratio at each of `values` of a numeric variable, against a `reference` value.
+
+        By default the values run from the 1st to the 99th percentile, and the reference is the median.
+        """
         from logitkit.postestimation.comparisons import odds_ratio_curve
 
         return odds_ratio_curve(self, data, variable, reference, values, level, given)
@@ -308,7 +344,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
 
     @property
     def pseudo_r2(self) -> dict[str, float]:
-        """`mcfadden`, `cox_snell` and `nagelkerke`."""
+        """The pseudo-R² of McFadden, Cox and Snell, and Nagelkerke, as `mcfadden`, `cox_snell` and `nagelkerke`."""
         return self.goodness.pseudo_r2(sum(self.outcome.counts))
 
     def vif(self, data: Any = None, y: Any = None, **given: Any) -> pd.DataFrame:
@@ -337,7 +373,7 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         return paper_table(self, form, level, per, digits)
 
     def summary(self, max_rows: int | None = 200) -> str:
-        """What was fitted, anything wrong with it, and the table of coefficients."""
+        """What was fitted, anything wrong with it, and the table of coefficients. `max_rows=None` shows them all."""
         from .summary import summarize
 
         return summarize(self, max_rows)
