@@ -1,4 +1,4 @@
-"""Every example in the docs runs."""
+"""Every example in the docs runs, and the API page is complete."""
 
 import re
 import runpy
@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import logitkit as lk
 from logitkit.cli.app import app
 
 ROOT = Path(__file__).parent.parent
+API = (ROOT / "docs/api.md").read_text()
 PAGES = [
     path
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -33,6 +35,34 @@ def test_examples(page):
             exec(code, names)
         for line in code.splitlines() if language == "sh" else ():
             assert CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).exit_code == 0, line
+
+
+def test_guide_shows_the_real_summary():
+    model = lk.fit("examples/loans.csv", "default ~ balance + student + log(income)")
+    assert model.summary() in (ROOT / "docs/guide.md").read_text()
+
+
+def api_entries():
+    """By public name, the members that the API page lists."""
+    blocks = re.findall(r"^::: logitkit\.(\w+)\n(?: +options:\n +members: \[(.*?)\])?", API, re.MULTILINE | re.DOTALL)
+    return {name: re.findall(r"\w+", members) for name, members in blocks}
+
+
+def test_api_page_has_every_public_name():
+    entries = api_entries()
+    assert sorted(entries) == lk.__all__
+    # Model's helpers are in its base class, so all that it defines itself is for users.
+    own = {name for name in vars(lk.Model) if not name.startswith("_")}
+    assert own <= set(entries["Model"])
+
+
+def test_api_page_lists_only_what_has_a_docstring():
+    """mkdocstrings leaves any other member out without a word."""
+    for name, members in api_entries().items():
+        owner = getattr(lk, name)
+        assert owner.__doc__, name
+        for member in members:
+            assert getattr(owner, member).__doc__, f"{name}.{member}"
 
 
 def test_tutorial_shows_what_its_page_says(monkeypatch, capsys):
