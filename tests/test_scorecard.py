@@ -19,7 +19,7 @@ import logitkit as lk
 from logitkit.cli.app import app
 
 from .support import dataset, quiet_fit, simulate, simulate_classes
-from .test_sql import in_duckdb, in_sqlite
+from .runtimes import RUNTIMES
 
 CREDIT = dataset("modeldata", "credit_data")
 IS_BAD = CREDIT.Status == "bad"
@@ -143,18 +143,18 @@ def test_edited_cuts_come_back(card, tmp_path):
     assert lines.rows.iloc[0] == (CREDIT.Seniority < 2).sum()
 
 
-@pytest.mark.parametrize("run", [in_sqlite, in_duckdb])
-def test_sql(run, card):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_exports(runtime, card):
     table, options = awkward()
     other = lk.scorecard(table, "y", special=[-1], **options)
-    odd = {'say "x"': ["new", None], "-x": [np.inf, np.nan], "code": [5, 1], "days": [np.nan, -1]}
+    odd = {'say "x"': ["new", None], "-x": [0 if runtime == "mariadb" else np.inf, np.nan], "code": [5, 1], "days": [np.nan, -1]}
     new = pd.concat([table[:300], table[:2].assign(**odd)])
     formula = lk.fit(table, 'y ~ bin(`say "x"`) + woe(1 / (days - 3)) * flag + woe(`-x`) + bin(code)', **options)
     for model, rows in (card, CREDIT), (other, new), (formula, new[:300]):
         stored = pa.Table.from_pandas(rows, preserve_index=False)
-        assert_allclose(np.ravel(run(model.to_sql(), stored)), model.predict_proba(rows), rtol=1e-10)
+        assert_allclose(np.ravel(RUNTIMES[runtime](model, stored)), model.predict_proba(rows), rtol=1e-10)
         if model.card:
-            assert_array_equal(np.ravel(run(model.to_sql(of="score"), stored)), model.score(rows))
+            assert_array_equal(np.ravel(RUNTIMES[runtime](model, stored, of="score")), model.score(rows))
     assert card.to_sql().count("CASE") == card.to_sql(of="score").count("CASE") == card.points.variable.nunique()
 
 

@@ -2,19 +2,20 @@
 
 import io
 import re
-import sqlite3
 import warnings
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import logitkit as lk
 
+from ..runtimes import RUNTIMES
 from .cases import CATEGORIES
 from .forms import stored
 
@@ -79,7 +80,9 @@ def _outputs(model, case, rows):
         "intervals": lambda: _flat(model.predict_interval(new)),
         "evaluation": lambda: pd.Series(model.evaluate(rows)).filter(["log_loss", "brier"]).astype(float),
         "contributions": lambda: _contributions(model, new),
-        "sql": lambda: _check_sql(model, new, model.decision_function if case.has_strata else model.predict_proba),
+        "exports": lambda: _check_exports(
+            model, new, model.decision_function if case.has_strata else model.predict_proba
+        ),
         "validation": lambda: _validation(model, rows, case),
         "refit": lambda: _by_class(model, model.refit(rows).predict_proba(new)),
         "by group": lambda: _by_group(model, rows, case),
@@ -171,11 +174,12 @@ def _contributions(model, new):
     return _flat(table.drop(columns=[] if model.intercept else "(baseline)"))  # Without one, its level is arbitrary.
 
 
-def _check_sql(model, new, expected):
-    with closing(sqlite3.connect(":memory:")) as database, warnings.catch_warnings(action="ignore"):
-        new.to_sql("new", database)
-        found = np.array(database.execute(f"SELECT {model.to_sql()} FROM new").fetchall(), float)
-        assert_allclose(found.squeeze(), expected(new), rtol=1e-6, atol=1e-12, err_msg="SQL")
+def _check_exports(model, new, expected):
+    with warnings.catch_warnings(action="ignore"):
+        expected, table = expected(new), pa.Table.from_pandas(new, preserve_index=False)
+    for name, run in RUNTIMES.items():
+        if not name.startswith("shared"):
+            assert_allclose(run(model, table).squeeze(), expected, rtol=1e-6, atol=1e-12, err_msg=name)
 
 
 def _effect(model, rows, case):
@@ -213,5 +217,5 @@ def _card(rows, case):
         return None
     options = {name: case.options[name] for name in case.options.keys() & {"weights", "weight_type"}}
     card = lk.scorecard(rows, "y ~ x + u + gappy + b + g + many", 1, **options)
-    _check_sql(card, case.new, card.predict_proba)
+    _check_exports(card, case.new, card.predict_proba)
     return pd.concat([_flat(pd.Series(card.score(case.new))), _flat(card.compare({"own": rows}).measures[["ks"]])])

@@ -61,6 +61,7 @@ def predict(
     from logitkit.errors import OptionError
     from logitkit.model.batches import scored_parts
     from logitkit.model.model import Model
+    from logitkit.model.pruning import pruned
     from logitkit.model.storage import load
 
     if (reasons or adverse is not None) and not explain:
@@ -82,6 +83,7 @@ def predict(
         }
         options = FileOptions(**reading)
         if isinstance(fitted, Model):
+            fitted = pruned(fitted)
             finish = partial(_output, model=fitted, with_input=with_input, **settings)
             parts = scored_parts(fitted, path, offset, unseen, options, finish, reads_all=with_input, in_strata=True)
         elif interval is None and not explain:

@@ -61,6 +61,8 @@ class Variable(Struct, frozen=True, omit_defaults=True, dict=True):
     codes: dict[str, Level] = {}
     #: Whether it enters through bins alone. Those have a place for any value that is missing or infinite.
     binned: bool = False
+    #: Whether its numbers were true and false, as a database is then likely to hold them.
+    boolean: bool = False
 
     @cached_property
     def positions(self) -> dict[Level, int]:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from logitkit.data.tables.table import Table
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+MIXER = 0x9E3779B97F4A7C15
 
 
 def hashes(table: Table, name: str) -> Array:
@@ -40,7 +40,7 @@ def buckets_of(columns: list[Array], count: int) -> Array:
     with np.errstate(invalid="ignore"):
         mixed, *others = (own.astype(np.int64).view(np.uint64) for own in columns)
     for own in others:
-        mixed = (mixed << np.uint64(32) | own) * _MIXER >> np.uint64(32)
+        mixed = (mixed << np.uint64(32) | own) * np.uint64(MIXER) >> np.uint64(32)
     buckets = mixed.astype(np.int32)
     buckets &= count - 1
     for own in columns:

@@ -67,7 +67,8 @@ def learn_variables(
                     f"Leave it out with {left_out(name)}."
                 )
             mean = sums[name][0] / (sums[name][1] or 1) if n_missing else None
-            variables.append(Variable(name, filler=0.0, binned=True) if name in binned else Variable(name, filler=mean))
+            mean = 0.0 if name in binned else mean
+            variables.append(Variable(name, filler=mean, binned=name in binned, boolean=name in schema.booleans))
     filled = [own for own in variables if isinstance(own.filler, float)]
     return variables, parts.map(partial(_settled, recodings=recodings, filled=filled))
 

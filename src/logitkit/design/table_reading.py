@@ -79,6 +79,8 @@ class Schema(NamedTuple):
     kinds: dict[str, Kind]
     #: The columns that are categories by their own type or by the user's word.
     declared: set[str]
+    #: The numbers that are true and false.
+    booleans: set[str]
     #: By column, and for the target: the declared order of the levels, and the numbers behind value labels.
     orders: dict[Any, list[Any]]
     codes: dict[Any, dict[Any, Any]]
@@ -98,7 +100,8 @@ class Schema(NamedTuple):
             said for name, kind in kinds.items() if kind == "plain number" and (said := table.caution_on_numbers(name))
         ]
         labels = {name: table.labels[name] for name in plan.columns if name in table.labels} if table.labels else {}
-        return cls(kinds, declared.union(plan.categorical), orders, codes, labels, cautions, table.type_cells)
+        booleans = {name for name, kind in kinds.items() if kind.endswith("number") and table.is_boolean(name)}
+        return cls(kinds, declared.union(plan.categorical), booleans, orders, codes, labels, cautions, table.type_cells)
 
 
 class ReadTable(NamedTuple):

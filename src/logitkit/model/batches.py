@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,12 +19,12 @@ from logitkit.design.scoring import UnscoredRows
 
 from .fitted import Fitted
 from .prediction import Scores, score
+from .pruning import pruned
 from .reading import columns_read, request_for
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Result = TypeVar("Result")
 UNSCORED = "{} cannot be scored: {}. They get NaN."
 
 
@@ -79,6 +79,7 @@ def by_row(
     in_strata: bool = True,
 ) -> Any:
     """An array of what `convert` makes of the scores."""
+    model = pruned(model)
     options, in_strata = FileOptions(**reading) if reading else NO_OPTIONS, in_strata and "strata" in model.roles
     if is_on_dask(data):
         from logitkit.data.on_dask import map_rows, selected
@@ -104,18 +105,23 @@ def by_row(
 
 
 def as_table(
-    model: Fitted, data: Any, offset: Any, unseen: str, reading: dict[str, Any], columns_of: Callable[[Scores], Any]
+    model: Fitted,
+    data: Any,
+    offset: Any,
+    unseen: str,
+    reading: dict[str, Any],
+    columns_of: Callable[[Fitted, Scores], Any],
 ) -> pd.DataFrame:
     import pandas as pd
 
-    options = FileOptions(**reading)
+    model, options = pruned(model), FileOptions(**reading)
     parts = scored_parts(
         model,
         data,
         offset,
         unseen,
         options,
-        lambda _, scores, __: pd.DataFrame(columns_of(scores._replace(columns=scores.columns.on_host()))),
+        lambda _, scores, __: pd.DataFrame(columns_of(model, scores._replace(columns=scores.columns.on_host()))),
     )
     table = pd.concat(list(parts), ignore_index=True)
     return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table

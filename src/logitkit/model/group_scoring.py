@@ -20,6 +20,7 @@ from logitkit.errors import DataError
 from .batches import UNSCORED
 from .by_group import FAILED, GroupFits
 from .prediction import probabilities, require_scored, score
+from .pruning import pruned
 
 
 def predict_proba(fits: GroupFits, data: Any, offset: Any, unseen: str, reading: dict[str, Any]) -> Array:
@@ -46,7 +47,7 @@ def group_probabilities(fits: GroupFits, dataset: Dataset, unseen: str) -> tuple
     scorers[list(models)] = len(stacks) + 1 + np.arange(len(models))
     order, spans = Categories(scorers[groups], [*range(scorers.max() + 1)]).sorted_rows()
     blanks = [structs.replace(stack.model(0, fits), estimates=0 * stack.estimates[0]) for stack in stacks]
-    classes, every = fits.outcome.values, [*blanks, *models.values()]
+    classes, every = fits.outcome.values, [*blanks, *map(pruned, models.values())]
     result = np.full((table.n_rows, len(classes))[: 1 + fits.outcome.has_classes], np.nan)
     problems, cautions, converted = _without_model(fits, found, groups), Counter[str](), dict[Any, Any]()
     offset = None if dataset.roles.offset is None else read_numbers(dataset, "offset", dataset.roles.offset)

@@ -76,7 +76,14 @@ class Model(Fitted, frozen=True, eq=False, kw_only=True):
         """Each row's log odds, split into a `(baseline)` and each variable's contribution."""
         from logitkit.postestimation.explanation import contributions
 
-        return batches.as_table(self, data, offset, unseen, file_options, partial(contributions, names=self.expanded.encoder.variable_names()))
+        return batches.as_table(
+            self,
+            data,
+            offset,
+            unseen,
+            file_options,
+            partial(contributions, names=self.expanded.encoder.variable_names()),
+        )
 
     def explain(
         self,

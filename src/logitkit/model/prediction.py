@@ -22,6 +22,7 @@ from logitkit.threads import Workers
 
 from .estimability import aliased_probe, as_matrix, is_moved, moves_along
 from .fitted import Fitted
+from .pruning import used_columns
 from .reading import completed_roles, require_role_units
 
 if TYPE_CHECKING:
@@ -112,8 +113,10 @@ def plain_scores(model: Fitted, dataset: Dataset, unseen: str = "nan") -> Scores
     encoder = (model := model.expanded).encoder
     if isinstance(encoder, TableEncoder):
         return _score_table(model, encoder, _require_table(encoder, dataset), unseen)
-    columns = _matrix_columns(encoder, dataset)
+    columns = _matrix_columns(model, encoder, dataset)
     values = linear_scores(columns, model.predictor_coefficients)
+    if not np.isfinite(values).all() and (used := used_columns(model)) is not None:
+        values = linear_scores(columns := _zeroed_but(used, columns), model.predictor_coefficients)
     return Scores(values, _matrix_problems(encoder, columns, values), columns, None, matrix_cautions(model, columns))
 
 
@@ -193,15 +196,20 @@ def _require_table(encoder: TableEncoder, dataset: Dataset) -> Table:
     return dataset.table
 
 
-def _matrix_columns(encoder: ArrayEncoder, dataset: Dataset) -> Columns:
+def _matrix_columns(model: Fitted, encoder: ArrayEncoder, dataset: Dataset) -> Columns:
     """The rows of any kind of data as the matrix that the model expects."""
     columns, width = dataset.columns, encoder.n_given
     if (table := dataset.table) is not None:
         names = encoder.column_names()
         if encoder.names is None and len(table.names) == width and set(table.names).isdisjoint(names):
             names = [table.names[at] for at in encoder.subset[1]] if encoder.subset else table.names
-        matrix = table.matrix(names) if names else np.empty((table.n_rows, 0))
-        scoring.require_units(table, {}, names)
+        used = None if all(map(table.has, names)) else used_columns(model)
+        needed = names if used is None else [*compress(names, used)]
+        matrix = table.matrix(needed) if needed else np.empty((table.n_rows, 0))
+        scoring.require_units(table, {}, needed)
+        if used is not None:
+            matrix, given = np.zeros((table.n_rows, len(names))), matrix
+            matrix[:, used] = given
         return Columns(matrix, None)
     if dataset.labels is not None:
         columns = _libsvm_matrix(encoder, columns.sparse)
@@ -211,6 +219,15 @@ def _matrix_columns(encoder: ArrayEncoder, dataset: Dataset) -> Columns:
             f"{columns.shape[1]:,}. Give a matrix of shape (rows, {width}); for a single row x, pass [x]."
         )
     return columns.subset(encoder.subset[1]) if encoder.subset else columns
+
+
+def _zeroed_but(used: Array, columns: Columns) -> Columns:
+    """A missing value times a coefficient of 0 would still be missing."""
+    if columns.dense is not None:
+        return Columns(np.where(used, on_host(columns.dense), 0), None)
+    matrix = columns.on_host().sparse.tocsr(copy=True)
+    matrix.data[~used[matrix.indices]] = 0
+    return Columns(None, matrix)
 
 
 def _libsvm_matrix(encoder: ArrayEncoder, matrix: Any) -> Columns:

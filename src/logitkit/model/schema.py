@@ -55,6 +55,7 @@ class Variable(_Record):
     hashed: bool = False
     codes: dict[str, Level] = {}
     binned: bool = False
+    boolean: bool = False
 
 
 class Factor(_Record):

@@ -69,23 +69,30 @@ class _Explainer:
                 yield rows, np.broadcast_to(np.arange(len(self.names)), values.shape), values
 
 
-def contributions(model: Fitted, scored: Scores) -> pd.DataFrame:
-    """Rows by variables, then the offset if there is one, and the baseline. Each row adds up to its log odds."""
+def contributions(model: Fitted, scored: Scores, names: list[str]) -> pd.DataFrame:
+    """Rows by variables, then the offset if there is one, and the baseline. Each row adds up to its log odds.
+
+    `names` are the model's variables, with any that pruning took from it.
+    """
     import pandas as pd
 
     explainer = _Explainer(model, scored)
-    n_rows, count, has_offset = len(scored.values), len(explainer.names), "offset" in model.roles
+    n_rows, count, has_offset = len(scored.values), len(names), "offset" in model.roles
     if scored.frame is None and scored.columns.dense is None and n_rows * count > _MAX_TABLE_CELLS:
         raise DataError(
             f"A zero contributes too, so the table for {n_rows:,} sparse rows and {count:,} variables would be dense, "
             "and too large. Use explain() for each row's largest contributions, or pass fewer rows."
         )
     table = np.full((n_rows, count + has_offset + 1), np.nan)
+    is_scored = np.isin(names, explainer.names) if count > len(explainer.names) else None
     for rows, values in explainer.whole_rows():
+        if is_scored is not None:
+            values, own = np.zeros((rows.size, count)), values
+            values[:, is_scored] = own
         table[rows, :count], table[rows, -1] = values, explainer.baselines[explainer.classes[rows]]
         if has_offset:
             table[rows, count] = explainer.scores[rows, 0] - values.sum(axis=1) - table[rows, -1]
-    return pd.DataFrame(table, columns=[*explainer.names, *[OFFSET] * has_offset, BASELINE], copy=False)
+    return pd.DataFrame(table, columns=[*names, *[OFFSET] * has_offset, BASELINE], copy=False)
 
 
 def reasons(model: Fitted, scored: Scores, top: int, adverse: bool | None = None) -> dict[str, Array]:

@@ -4,11 +4,13 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 from logitkit.data.tables import number_text
 from logitkit.data.tables.categories import tidy
+from logitkit.threads import SharedChange
 
 # The comma comes last, since it also occurs inside numbers and sentences.
 _DELIMITERS = "\t;|,"
@@ -38,11 +40,26 @@ class Record(NamedTuple):
     cells: list[str]
 
 
+@SharedChange
+@contextmanager
+def _any_cell_length() -> Iterator[None]:
+    """A valid file may have a cell of any length."""
+    earlier = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(earlier)
+
+
+def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
+    with _any_cell_length():
+        return next(reader, None)
+
+
 def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     """The rows that are not blank lines, with their line numbers from 1."""
-    csv.field_size_limit(2**31 - 1)  # A valid file may have a cell of any length.
     reader, line = csv.reader(map(unpadded, lines) if delimiter == SPACES else lines, delimiter=delimiter[0]), 0
-    for cells in reader:
+    while (cells := _next_cells(reader)) is not None:
         if len(cells) > 1 or (cells and (not cells[0] or cells[0].strip())):
             yield Record(line + 1, reader.line_num, [cell.strip() for cell in cells])
         line = reader.line_num

@@ -14,8 +14,12 @@ import pyarrow.compute as pc
 from logitkit.data.tables.labelled_table import LabelledTable
 from logitkit.data.tables.table import Selection, Table
 from logitkit.errors import DataError, row_number
+from logitkit.threads import SharedChange
 
 from .formats import Package
+
+#: pandas would guess at Latin-1.
+_strict_unicode = SharedChange(lambda: warnings.catch_warnings(action="error", category=UnicodeWarning))
 
 #: Stata stores rows whole, so this many bytes of them are read at a time, and only the wanted columns kept.
 _CHUNK_BYTES = 1 << 25
@@ -105,7 +109,7 @@ class PackageFile:
     @contextmanager
     def _explained(self, path: Path | None = None) -> Iterator[None]:
         try:
-            with warnings.catch_warnings(action="error", category=UnicodeWarning):  # pandas would guess at Latin-1.
+            with _strict_unicode():
                 yield
         except DataError, MemoryError:
             raise

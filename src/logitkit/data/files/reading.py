@@ -4,7 +4,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ import pyarrow as pa
 from logitkit import progress
 from logitkit.data.tables.table import Selection, Table
 from logitkit.errors import DataError, OptionError
-from logitkit.threads import Workers
+from logitkit.threads import SharedChange, Workers
 
 from .delimited import Delimited
 from .finding import Keys, find_files, partition_keys
@@ -140,12 +140,16 @@ class Files:
             self.require_unchanged()
 
 
+def _arrow_threads(threads: int | None) -> AbstractContextManager[None]:
+    return _arrow_limit(threads) if threads else nullcontext()
+
+
+@SharedChange
 @contextmanager
-def _arrow_threads(threads: int | None) -> Iterator[None]:
+def _arrow_limit(threads: int) -> Iterator[None]:
     earlier = pa.cpu_count()
-    pa.set_cpu_count(threads or earlier)
+    pa.set_cpu_count(threads)
     try:
         yield
     finally:
-        if threads:
-            pa.set_cpu_count(earlier)
+        pa.set_cpu_count(earlier)

@@ -213,6 +213,9 @@ class Table:
             else self.column(name)
         )
 
+    def is_boolean(self, name: str) -> bool:
+        return bool(pa.types.is_boolean(self.column(name).type))
+
     def is_declared_category(self, name: str) -> bool:
         return bool(pa.types.is_dictionary(self.column(name).type))
 

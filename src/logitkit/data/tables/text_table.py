@@ -92,6 +92,9 @@ class TextTable(Table):
     def is_numeric(self, name: str) -> bool:
         return self._type_of(name).is_numeric
 
+    def is_boolean(self, name: str) -> bool:
+        return self._type_of(name).kind == "boolean"
+
     def numbers(self, name: str) -> Array:
         column_type, plain = self._type_of(name), self._plain_numbers(name)
         is_plain_type = column_type.kind != "boolean" and not column_type.unit

@@ -115,7 +115,7 @@ def logarithm(name: str, x: Number, overflow: str) -> Number:
         # A whole power must give a whole number, or floor(log10(1000)) would be 2.
         sql = f"{sql} / {number(math.log(base))}"
         whole = f"FLOOR({sql} + 0.5e0)"
-        is_whole_power = case((f"ABS(LN({x})) < 700", f"POWER({base}, {whole})")) + f" = {x}"
+        is_whole_power = case((f"ABS(LN({x})) < 700", f"POWER({number(base)}, {whole})")) + f" = {x}"
         sql = case((is_whole_power, whole), otherwise=sql)
     at_pole = [(f"{x} = {pole}", f"-{overflow}")] if overflow == INFINITY else []
     return Number(case((f"{x} > {pole}", sql), *at_pole), x.may_be_infinite or bool(at_pole))

@@ -1,16 +1,17 @@
 """A binned variable as one CASE, which a person can read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from logitkit.data.tables.categories import MISSING_LEVEL, Level
 from logitkit.design.expression import Expression
 
-from .columns import Column, as_stored
+from ..spellings import as_stored
+from .columns import Columns
 from .operations import translate
 from .syntax import LARGEST, case, is_finite, number
 
 
-def by_slot(expression: Expression, columns: Mapping[str, Column], values: Sequence[str], gap: str = " ") -> str:
+def by_slot(expression: Expression, columns: Columns, values: Sequence[str], gap: str = " ") -> str:
     """The one of the `values` that stands at the row's slot."""
     bins, (inner,) = expression.bins, expression.arguments
     assert bins is not None
@@ -21,7 +22,7 @@ def by_slot(expression: Expression, columns: Mapping[str, Column], values: Seque
         ranges = [(f"{x} < {_literal(cut)}", own) for cut, own in zip(bins.cuts, values)]
         return case((is_missing, missing), *special, *ranges, otherwise=values[bins.n_regular - 1], gap=gap)
     column, members = columns[str(inner.value)], [*bins.groups, *([code] for code in bins.special)]
-    if column.is_text or column.has_long_codes:
+    if column.is_text:
         found = column.category([*(level for own in members for level in own), MISSING_LEVEL])
         results = [*(value for own, value in zip(members, values) for _ in own), missing]
         branches = [(literal, result) for own, result in zip(found.literals, results) for literal in own]
@@ -31,14 +32,15 @@ def by_slot(expression: Expression, columns: Mapping[str, Column], values: Seque
     return case((is_missing, missing), *branches, otherwise=never_seen, gap=gap)
 
 
-def _number(inner: Expression, columns: Mapping[str, Column], cuts: list[float]) -> tuple[str, str]:
+def _number(inner: Expression, columns: Columns, cuts: list[float]) -> tuple[str, str]:
     """The value, and the condition that it is missing. Databases sort NaN, and SQLite text, above all numbers."""
     if inner.operation != "column":
         numbers = (columns[name] for name in inner.variables if columns[name].variable.levels is None)
         x = translate(inner, columns).sql
         return x, f"({' AND '.join([*(own.is_number() for own in numbers), is_finite(x)])}) IS NOT TRUE"
     x = (column := columns[str(inner.value)]).raw
-    if set(cuts) <= {1}:  # The column may be a boolean, which DuckDB compares only with integers.
+    # The column may be a boolean, which DuckDB compares only with integers, or text, which MySQL compares as 0.
+    if set(cuts) <= {1} or columns.dialect.translation == "mysql":
         return x, f"({column.is_number()}) IS NOT TRUE"
     return x, f"{x} IS NULL OR {x} NOT BETWEEN -{LARGEST} AND {LARGEST}"
 

@@ -1,15 +1,16 @@
 """A polynomial's or spline's columns, times their coefficients, as one curve in SQL."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Array
-from logitkit.design.bases import BASES, b_spline, b_spline_domain
 from logitkit.design.expression import Expression
 
+from ..pieces import SPLINES, Pieces
 from .syntax import ZERO, case, number, polynomial, times, total
+
+CURVES = "poly", *SPLINES
 
 
 class Curve(NamedTuple):
@@ -17,13 +18,13 @@ class Curve(NamedTuple):
     x: str
 
     def checks(self) -> list[str]:
-        if self.expression.operation != "bs":
-            return []
-        low, high = b_spline_domain(self.expression.learnt, self.expression.settings)
-        return [f"{self.x} BETWEEN {number(low)} AND {number(high)}"]
+        domain = Pieces.of(self.expression).domain if self.expression.operation in SPLINES else None
+        return [f"{self.x} BETWEEN {number(domain[0])} AND {number(domain[1])}"] if domain else []
 
     def weighted(self, coefficients: Array) -> str:
-        return CURVES[self.expression.operation](self, coefficients) if coefficients.any() else ZERO
+        if not coefficients.any():
+            return ZERO
+        return (_spline if self.expression.operation in SPLINES else _polynomial)(self, coefficients)
 
 
 def _polynomial(curve: Curve, coefficients: Array) -> str:
@@ -41,42 +42,9 @@ def _polynomial(curve: Curve, coefficients: Array) -> str:
     return total(terms)
 
 
-def _b_spline(curve: Curve, coefficients: Array) -> str:
-    knots, degree = curve.expression.learnt, curve.expression.settings["degree"]
-    spline, ends = b_spline(knots, degree, coefficients)
-    edges = np.unique(knots)
-    # Each piece is expanded about its middle, where tied knots cause no jump and the powers stay small.
-    middles = (edges[:-1] + edges[1:]) / 2
-    factorials = np.cumprod([1.0, *range(1, degree + 1)])
-    powers = np.array([spline(middles, order) / factorials[order] for order in range(degree, -1, -1)])
-    before, after = ([float(spline(end, 1)), float(spline(end))] for end in ends)
-    return _pieces(curve.x, edges, [knots[0], *middles.tolist(), knots[-1]], [before, *powers.T.tolist(), after])
-
-
-def _natural_spline(curve: Curve, coefficients: Array) -> str:
-    from scipy.interpolate import CubicSpline
-
-    knots = curve.expression.learnt
-    spline = CubicSpline(knots, coefficients, bc_type="natural")
-    before, after = ([float(spline(end, 1)), float(spline(end))] for end in (knots[0], knots[-1]))
-    return _pieces(curve.x, np.array(knots), [knots[0], *knots], [before, *spline.c.T.tolist(), after])
-
-
-def _restricted_spline(curve: Curve, coefficients: Array) -> str:
-    knots = curve.expression.learnt
-    return _natural_spline(curve, BASES["rcs"].apply(np.array(knots), knots, {}) @ coefficients)
-
-
-def _pieces(x: str, breaks: Array, origins: list[float], powers: list[list[float]]) -> str:
-    *earlier, last = (polynomial(f"({x} - {number(origin)})", own) for origin, own in zip(origins, powers))
-    branches = [(f"{x} < {number(end)}", piece) for end, piece in zip(breaks, earlier)]
-    return case(*branches, otherwise=last) if branches else last
-
-
-CURVES: dict[str, Callable[[Curve, Array], str]] = {
-    "poly": _polynomial,
-    "bs": _b_spline,
-    "cr": _natural_spline,
-    "rcs": _restricted_spline,
-    "ns": _restricted_spline,
-}
+def _spline(curve: Curve, coefficients: Array) -> str:
+    x, (breaks, origins, powers, _) = curve.x, Pieces.of(curve.expression)
+    *earlier, last = (
+        polynomial(f"({x} - {number(origin)})", own) for origin, own in zip(origins, coefficients @ powers)
+    )
+    return case(*((f"{x} < {number(end)}", piece) for end, piece in zip(breaks, earlier)), otherwise=last)

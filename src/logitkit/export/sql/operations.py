@@ -1,15 +1,14 @@
 """Translate a formula's expression into SQL."""
 
-from collections.abc import Mapping
-
 from logitkit.design.expression import Expression
 from logitkit.design.frame import Frame, text_comparison
 from logitkit.design.operations import OPERATIONS, TESTS
 from logitkit.errors import DataError, listing
 
+from ..translator import inexpressible
 from . import arithmetic
 from .arithmetic import Number, constant, derived
-from .columns import Column
+from .columns import Columns
 from .syntax import INFINITY, case, flag
 
 _COMPARISONS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "==": "=", "!=": "<>"}
@@ -20,7 +19,7 @@ _DIVISIONS = ("/", "//", "%")
 _MAX_LENGTH = 1_000_000
 
 
-def translate(expression: Expression, columns: Mapping[str, Column], overflow: str = "NULL") -> Number:
+def translate(expression: Expression, columns: Columns, overflow: str = "NULL") -> Number:
     operation = expression.operation
     if operation == "column":
         return Number(columns[str(expression.value)].value())
@@ -30,14 +29,18 @@ def translate(expression: Expression, columns: Mapping[str, Column], overflow: s
         matches = columns[str(sides[0].value)].equals(sides[1])
         return Number(flag(matches if operation == "==" else f"NOT ({matches})"))
     if operation not in {"constant", "center", "scale", *OPERATIONS}:
-        raise _inexpressible(expression)
+        raise inexpressible("SQL", expression)
     if not expression.variables:  # PostgreSQL evaluates constants, and raises, even in a branch that no row takes.
         return constant(float(Frame(1, {}).numbers(expression)))
+    has_infinity = columns.dialect.has_infinity
+    passed_on = overflow if has_infinity else "NULL"
     inputs = [
-        translate(argument, columns, INFINITY if _uses_infinity(operation, place) else overflow)
+        translate(argument, columns, INFINITY if _uses_infinity(operation, place, has_infinity) else passed_on)
         for place, argument in enumerate(expression.arguments)
     ]
     result = _apply(expression, inputs, overflow)
+    if not has_infinity and overflow != INFINITY:
+        result = arithmetic.finite(result)
     if len(result.sql) > _MAX_LENGTH:
         raise DataError(
             f"The formula nests too many operations on {listing(expression.variables)} to be written as SQL. "
@@ -46,8 +49,10 @@ def translate(expression: Expression, columns: Mapping[str, Column], overflow: s
     return result
 
 
-def _uses_infinity(operation: str, place: int) -> bool:
-    return operation in _USE_INFINITY or (operation in _DIVISIONS and place == 1)
+def _uses_infinity(operation: str, place: int, has_infinity: bool) -> bool:
+    """Without an infinity, the largest double stands in for it, and must get into no further arithmetic."""
+    uses = operation in _USE_INFINITY or (operation in _DIVISIONS and place == 1)
+    return uses and (has_infinity or operation not in ("**", "//", "%"))
 
 
 def _apply(expression: Expression, inputs: list[Number], overflow: str) -> Number:
@@ -86,11 +91,4 @@ def _apply(expression: Expression, inputs: list[Number], overflow: str) -> Numbe
             return Number(flag(f"ABS(SIGN({a})) + ABS(SIGN({b})) >= {2 if operation == 'and' else 1}"))
         case _ if operation in _COMPARISONS:
             return Number(flag(f"{a} {_COMPARISONS[operation]} {b}"))
-    raise _inexpressible(expression)
-
-
-def _inexpressible(expression: Expression) -> DataError:
-    return DataError(
-        f"SQL cannot express {expression.operation}(), which the formula applies to {listing(expression.variables)}. "
-        "Score with predict_proba or `logitkit predict`, or fit without it."
-    )
+    raise inexpressible("SQL", expression)

@@ -7,66 +7,76 @@ import numpy as np
 
 from logitkit.arrays import UNMOVED, Array
 from logitkit.data.tables.categories import as_level_of
-from logitkit.design.encoder import TableEncoder, Variable
-from logitkit.errors import DataError, OptionError, suggestion
+from logitkit.design.encoder import Variable
+from logitkit.errors import OptionError, suggestion
 from logitkit.model.card import require_binned
-from logitkit.model.estimability import aliased_probe
 from logitkit.model.fitted import Fitted
 
+from ..scorer import Scorer
 from .bins import by_slot
-from .columns import Column
+from .columns import Column, Columns
+from .dialects import dialect_named, with_name_test
 from .score import Score
 from .syntax import ZERO, case, double, identifier, number, total
 
 
-def to_sql(model: Fitted, of: Any = None, offset: str | None = None, booleans: Collection[str] = ()) -> str:
+def to_sql(model: Fitted, dialect_name: str | None, of: Any, offset: str | None, booleans: Collection[str]) -> str:
     """One expression for the probability, or with strata the score. Several classes without `of` give a list."""
-    model = model.expanded
-    booleans = {booleans} if isinstance(booleans, str) else set(booleans)
-    known = model.encoder.variable_names()
+    booleans, dialect = {booleans} if isinstance(booleans, str) else set(booleans), dialect_named(dialect_name)
+    known = model.expanded.encoder.variable_names()
     for name in booleans - set(known):
         raise OptionError(f"booleans names {name!r}, which the model does not use. {suggestion(str(name), known)}")
-    score, offsets = Score(model.encoder, booleans), _offset_columns(model, offset)
+    scorer = Scorer.of(model, offset)
+    columns = Columns(scorer.encoder.variables, dialect, booleans)
+    score, classes = Score(scorer, columns), model.classes
     if model.card:
-        return _card(model, score, of)
-    checks = dict.fromkeys([*score.checks, *(check for column in offsets for check in column.checks())])
-    if (
-        (probe := aliased_probe(model)) is not None
-        and isinstance(model.encoder, TableEncoder)
-        and "strata" not in model.roles
-    ):
-        checks[f"ABS({total(score.terms(probe))}) <= {number(UNMOVED)}"] = None
-
-    def log_odds(coefficients: Array) -> str:
-        return total([*score.terms(coefficients), *(column.value() for column in offsets)], "\n  ")
-
-    def checked(result: str) -> str:
-        unscored = [(f"({check}) IS NOT TRUE", "NULL") for check in checks]
-        return case(*unscored, otherwise=result, gap="\n") if unscored else f"({result})"
-
-    if not model.outcome.has_classes:
-        if of is not None:
-            raise OptionError(f"of={of!r} chooses a class of a multinomial model, but this model has one probability.")
-        return checked(
-            log_odds(model.estimates) if "strata" in model.roles else _probability([log_odds(model.estimates)])
+        results = [_card(scorer.model, score, of)]
+    elif not model.outcome.has_classes and of is not None:
+        raise OptionError(f"of={of!r} chooses a class of a multinomial model, but this model has one probability.")
+    else:
+        places = (
+            [0] if not model.outcome.has_classes else range(len(classes)) if of is None else [_place_of(of, classes)]
         )
+        results = [_checked(score, place) for place in places]
+    results[0] = with_name_test(results[0], [*columns, *filter(None, [scorer.offset])], dialect)
+    if len(results) > 1:
+        results = [f"{own} AS {identifier(f'probability_{name}')}" for own, name in zip(results, classes)]
+    if not dialect.translation:
+        return ",\n".join(results)
+    from .translation import translated
 
-    def class_probability(place: int) -> str:
-        by_score = model.predictor_coefficients.T
-        if model.outcome.is_multinomial:
-            return checked(_probability(map(log_odds, by_score[place] - np.delete(by_score, place, axis=0))))
-        # As a product, a small probability keeps its digits.
-        sides = [log_odds(own) for own in by_score[place - 1 : place] if place] + [
-            f"(0 - {log_odds(own)})" for own in by_score[place : place + 1]
-        ]
-        between = [number(-np.expm1(-model.auxiliary[place - 1]))] if len(sides) == 2 else []
-        return checked(" * ".join([*(f"({_probability([side])})" for side in sides), *between]))
+    return translated(", ".join(results), dialect.translation)
 
-    if of is not None:
-        return class_probability(_place_of(of, model.classes))
-    return ",\n".join(
-        f"{class_probability(place)} AS {identifier(f'probability_{name}')}" for place, name in enumerate(model.classes)
-    )
+
+def _checked(score: Score, place: int) -> str:
+    """The result, for the class at this place if there are several, and NULL for a row that fails a check."""
+    scorer, estimates = score.scorer, score.scorer.estimates
+    offsets = [Column(Variable(name), score.columns.dialect) for name in filter(None, [scorer.offset])]
+    checks = dict.fromkeys([*score.checks, *(check for column in offsets for check in column.checks())])
+    if scorer.probe is not None:
+        checks[f"ABS({total(score.terms(scorer.probe))}) <= {number(UNMOVED)}"] = None
+
+    def log_odds(coefficients: Array, threshold: float = 0) -> str:
+        shifted = np.append(coefficients[0] - threshold, coefficients[1:])
+        return total([*score.terms(shifted), *(column.value() for column in offsets)], "\n  ")
+
+    match scorer.link:
+        case "identity":
+            result = log_odds(estimates)
+        case "multinomial":
+            result = _probability(map(log_odds, estimates.T[place] - np.delete(estimates.T, place, axis=0)))
+        case "ordinal":  # As a product, a small probability keeps its digits.
+            below, above = scorer.thresholds[:place][-1:], scorer.thresholds[place:][:1]
+            sides = [
+                *(log_odds(estimates, own) for own in below),
+                *(f"(0 - {log_odds(estimates, own)})" for own in above),
+            ]
+            between = [number(-np.expm1(low - high)) for low, high in zip(below, above)]
+            result = " * ".join([*(f"({_probability([side])})" for side in sides), *between])
+        case _:
+            result = _probability([log_odds(estimates)])
+    unscored = [(f"({check}) IS NOT TRUE", "NULL") for check in checks]
+    return case(*unscored, otherwise=result, gap="\n") if unscored else f"({result})"
 
 
 def _card(model: Fitted, score: Score, of: Any) -> str:
@@ -91,17 +101,6 @@ def _odds_against(log_odds: str) -> str:
     """PostgreSQL raises where EXP leaves a double's range. One test finds both ends, so the score appears twice."""
     side = f"SIGN(FLOOR(({log_odds} + 690) / 1380e0))"
     return case(("1", ZERO), ("-1", "1e300"), otherwise=f"EXP(-{double(log_odds)})", of=side)
-
-
-def _offset_columns(model: Fitted, given: str | None) -> list[Column]:
-    if "offset" not in model.roles:
-        if given is not None:
-            raise DataError("This model was fitted without an offset, so it takes none.")
-        return []
-    name = model.roles["offset"] if given is None else given
-    if not isinstance(name, str):
-        raise DataError("This model was fitted with an offset, so its SQL needs one too. Name a column as offset=.")
-    return [Column(Variable(name), ())]
 
 
 def _place_of(wanted: Any, classes: list[Any]) -> int:

@@ -1,0 +1,53 @@
+"""How databases differ. The export is written as SQLite, DuckDB and PostgreSQL read it, and translated for others."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from logitkit.errors import OptionError, listing
+
+
+class Dialect(NamedTuple):
+    #: What sqlglot calls it, if it needs translating.
+    translation: str | None = None
+    #: Whether a double can be infinite.
+    has_infinity: bool = True
+    #: Where a cast would turn text such as '' or 'NA' into 0: the condition that `{raw}` is no such text.
+    number_test: str | None = None
+    #: Where an unknown quoted name is taken for text: how to add `{}`, a term of 0 that names all the columns.
+    name_test: str | None = None
+
+
+# SQLite sorts text above numbers. The bound is an integer because DuckDB does not compare a boolean with a double.
+_SQLITE = Dialect(number_test="({raw} < CAST(2e9 AS INTEGER) OR {value} >= 2e9)", name_test="\n+ {}")
+DIALECTS = {
+    "sqlite": _SQLITE,
+    "duckdb": Dialect(),
+    "postgres": Dialect(),
+    "mysql": Dialect("mysql", False, "(REGEXP_INSTR(CAST({raw} AS TEXT), '^ *[-+]?[.]?[0-9]') = 1)"),
+    "bigquery": Dialect("bigquery"),
+    "snowflake": Dialect("snowflake"),
+    "spark": Dialect("spark"),
+    "sqlserver": Dialect("tsql", False),
+}
+# DuckDB and PostgreSQL nest comments and SQLite does not, so it alone reads the middle line.
+_SHARED = _SQLITE._replace(name_test="\n/* This makes an absent column an error in SQLite. /* */\n+ {}\n-- */\n")
+_OTHER_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "databricks": "spark", "tsql": "sqlserver"}
+_OTHER_NAMES |= {"mssql": "sqlserver"}
+
+
+def dialect_named(name: str | None) -> Dialect:
+    if name is None:
+        return _SHARED
+    key = "".join(filter(str.isalnum, str(name).lower()))
+    if (key := _OTHER_NAMES.get(key, key)) not in DIALECTS:
+        raise OptionError(f"dialect cannot be {name!r}. Choose from {listing(DIALECTS, len(DIALECTS))}.")
+    return DIALECTS[key]
+
+
+def with_name_test(sql: str, names: Iterable[str], dialect: Dialect) -> str:
+    """A name in backticks is never taken for text."""
+    if dialect is _SHARED:  # These would end the comment.
+        names = [name for name in names if "/*" not in name and "*/" not in name]
+    listed = ", ".join(f"`{name.replace('`', '``')}`" for name in names)
+    test = dialect.name_test
+    return f"({sql}{test.format(f'0 * (0 IN ({listed}) IS NULL)')})" if test and listed else sql
