@@ -32,7 +32,7 @@ class Call:
 
 
 def written(value: Any, lead: str = "", indent: str = "") -> str:
-    """After `lead`, on one line if that fits, and else with a line for each member."""
+    """After `lead`, on one line if that fits, and else with its members on lines of their own."""
     line = f"{indent}{lead}{value!r}"
     if len(line) <= _WIDTH or not (isinstance(value, Call) or type(value) in _BRACKETS):
         return line
@@ -41,8 +41,19 @@ def written(value: Any, lead: str = "", indent: str = "") -> str:
     else:
         start, end = _BRACKETS[type(value)][0], _BRACKETS[type(value)][1]
         parts = [(f"{k!r}: ", v) for k, v in value.items()] if isinstance(value, dict) else [("", own) for own in value]
-    members = "".join(f"{written(own, own_lead, indent + '    ')},\n" for own_lead, own in parts)
-    return f"{indent}{lead}{start}\n{members}{indent}{end}"
+    inner = indent + "    "
+    members = [f"{written(own, own_lead, inner)}," for own_lead, own in parts]
+    if not isinstance(value, Call) and all(type(own) in (str, int, float) for _, own in parts):
+        members = _packed(members)
+    return "\n".join([f"{indent}{lead}{start}", *members, f"{indent}{end}"])
+
+
+def _packed(lines: list[str]) -> list[str]:
+    packed = lines[:1]
+    for line in lines[1:]:
+        joined = f"{packed[-1]} {line.lstrip()}"
+        packed[-1:] = [joined] if len(joined) <= _WIDTH else [packed[-1], line]
+    return packed
 
 
 @cache

@@ -25,8 +25,7 @@ def by_slot(expression: Expression, columns: Columns, values: Sequence[str], gap
     if column.is_text:
         found = column.category([*(level for own in members for level in own), MISSING_LEVEL])
         results = [*(value for own, value in zip(members, values) for _ in own), missing]
-        branches = [(literal, result) for own, result in zip(found.literals, results) for literal in own]
-        return case(*branches, otherwise=never_seen, of=found.key, gap=gap) if branches else never_seen
+        return found.choose(results, never_seen, gap)
     x, is_missing = _number(inner, columns, [])
     branches = [(_among(x, own), value) for own, value in zip(members, values)]
     return case((is_missing, missing), *branches, otherwise=never_seen, gap=gap)

@@ -29,10 +29,16 @@ class Category(NamedTuple):
         known = ", ".join(literal for literals in self.literals for literal in literals)
         return f"{self.key} IN ({known})" if known else "1 = 0"
 
-    def choose(self, values: Sequence[str]) -> str:
-        """The value for the row's level, given that the level is known."""
-        branches = [(literal, value) for own, value in zip(self.literals, values) if value != ZERO for literal in own]
-        return case(*branches, otherwise=ZERO, of=self.key) if branches else ZERO
+    def choose(self, values: Sequence[str], otherwise: str = ZERO, gap: str = " ") -> str:
+        """The value for the row's level. It repeats the key or the values, whichever is shorter."""
+        own = [(literals, value) for literals, value in zip(self.literals, values) if literals and value != otherwise]
+        if not own:
+            return otherwise
+        if sum((len(literals) - 1) * len(f"WHEN THEN {value}") - len(self.key) for literals, value in own) > 0:
+            lists = [(f"{self.key} IN ({', '.join(literals)})", value) for literals, value in own]
+            return case(*lists, otherwise=otherwise, gap=gap)
+        branches = [(literal, value) for literals, value in own for literal in literals]
+        return case(*branches, otherwise=otherwise, of=self.key, gap=gap)
 
 
 def numeric_category(key: str, levels: Sequence[Level]) -> Category:

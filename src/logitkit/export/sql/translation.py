@@ -1,6 +1,7 @@
 """Translate the export with sqlglot, and mend the places where the same words would mean something else."""
 
 from collections.abc import Callable
+from functools import cache
 
 import sqlglot
 from sqlglot import exp
@@ -14,15 +15,21 @@ type Rule = Callable[[exp.Expr], exp.Expr | None]
 _MOST_READ = 20_000
 
 
-def _parsed(sql: str) -> exp.Expr:
-    return sqlglot.parse_one(sql, read="postgres")
+@cache
+def _parsed(template: str, dialect: str) -> exp.Expr:
+    return sqlglot.parse_one(template, read=dialect)
 
 
-_INFINITY = _parsed(INFINITY)
+def _filled(template: str, dialect: str, x: exp.Expr) -> exp.Expr:
+    """The template, which is in that dialect, with `x` in the place of its one column."""
+    filled = _parsed(template, dialect).copy()
+    for place, column in enumerate([*filled.find_all(exp.Column)]):
+        column.replace(x.copy() if place else x)
+    return filled
 
 
 def _is_infinity(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Exp) and isinstance(node.this, exp.Add) and node == _INFINITY
+    return isinstance(node, exp.Exp) and isinstance(node.this, exp.Add) and node == _parsed(INFINITY, "postgres")
 
 
 def _largest_for_infinity(node: exp.Expr) -> exp.Expr | None:
@@ -53,8 +60,7 @@ def _mysql_text(node: exp.Expr) -> exp.Expr | None:
     """Its default collation ignores case and accents, and its TRIM removes a string, not a set of characters."""
     if not isinstance(node, exp.Trim):
         return None
-    exact = sqlglot.parse_one("CAST(x AS CHAR CHARACTER SET utf8mb4) COLLATE utf8mb4_bin", read="mysql")
-    exact.this.set("this", node.this.this)
+    exact = _filled("CAST(x AS CHAR CHARACTER SET utf8mb4) COLLATE utf8mb4_bin", "mysql", node.this.this)
     pattern = exp.Literal.string(f"^[{node.expression.name}]+|[{node.expression.name}]+$")
     return exp.Anonymous(this="REGEXP_REPLACE", expressions=[exact, pattern, exp.Literal.string("")])
 
@@ -65,9 +71,7 @@ def _sql_server_text(node: exp.Expr) -> exp.Expr | None:
         return exp.National(this=node.name)
     if not (isinstance(node, exp.Cast) and node.is_type("varchar")):
         return None
-    exact = sqlglot.parse_one("CONVERT(NVARCHAR(MAX), x, 121) COLLATE Latin1_General_100_BIN2", read="tsql")
-    exact.this.set("expression", node.this)
-    return exact
+    return _filled("CONVERT(NVARCHAR(MAX), x, 121) COLLATE Latin1_General_100_BIN2", "tsql", node.this)
 
 
 def _snowflake_doubles(node: exp.Expr) -> exp.Expr | None:
@@ -86,18 +90,27 @@ def _spark_text(node: exp.Expr) -> exp.Expr | None:
     return exp.Anonymous(this="CONCAT", expressions=[*map(exp.Literal.string, parts)])
 
 
+def _spark_floor(node: exp.Expr) -> exp.Expr | None:
+    """Its FLOOR gives an integer, and raises if that overflows. RINT does not, and serves where a sign is enough."""
+    if not isinstance(node, exp.Floor):
+        return None
+    is_signed = isinstance(node.parent, exp.Sign)
+    template = "RINT(x - 0.5e0)" if is_signed else "IF(ABS(x) < 9e15, CAST(FLOOR(x) AS DOUBLE), x)"
+    return _filled(template, "spark", node.this)
+
+
 _RULES: dict[str, list[Rule]] = {
     "mysql": [_largest_for_infinity, _mysql_text],
     "bigquery": [],
     "snowflake": [_without_is_true, _snowflake_doubles],
-    "spark": [_spark_text],
+    "spark": [_spark_text, _spark_floor],
     "tsql": [_largest_for_infinity, _without_is_true, _without_cast_condition, _sql_server_text],
 }
 
 
 def translated(select_list: str, dialect: str) -> str:
     try:
-        query = _parsed(f"SELECT {select_list}")
+        query = sqlglot.parse_one(f"SELECT {select_list}", read="postgres")
         for node in reversed([*query.walk()]):  # Each node comes after all that is inside it.
             for rule in _RULES[dialect]:
                 parent, key, index = node.parent, node.arg_key, node.index
