@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
 from pathlib import Path
@@ -41,35 +41,73 @@ def find_blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasLimit:
-    """BLAS's limit is process-wide, so the first of several concurrent fits sets it and the last restores it."""
+class SharedChange[**Arguments]:
+    """Decorates a context that changes the whole process. Of overlapping uses, the first enters and the last leaves.
 
-    def __init__(self) -> None:
-        self.reset()
+    If each restored what it had found, the later one would put the earlier one's change back for good.
+    """
 
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
+    def __init__(self, change: Callable[Arguments, AbstractContextManager[Any]]) -> None:
+        self._change, self._lock, self._undo = change, threading.RLock(), ExitStack()
+        #: The thread of each use.
+        self._users: list[int] = []
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
 
-    def acquire(self) -> None:
+    @contextmanager
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Iterator[None]:
         with self._lock:
-            if not self._holders:
-                self._earlier = [(library, library.get_num_threads()) for library in find_blas().lib_controllers]
-                for library, _ in self._earlier:
-                    library.set_num_threads(1)
-            self._holders += 1
+            if not self._users:
+                self._undo.enter_context(self._change(*arguments, **named))
+            self._users.append(user := threading.get_ident())
+        try:
+            yield
+        finally:
+            with self._lock, suppress(ValueError):  # A fork may have ended this use already.
+                self._users.remove(user)
+                self._undo_if_unused()
 
-    def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                for library, count in self._earlier:
-                    library.set_num_threads(count)
+    def _undo_if_unused(self) -> None:
+        if not self._users:
+            self._undo.close()
+
+    def _after_fork(self) -> None:
+        """Only the thread that forked is in this process."""
+        self._lock, self._users = threading.RLock(), [own for own in self._users if own == threading.get_ident()]
+        self._undo_if_unused()
 
 
-_blas_limit = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas_limit.reset)
+@cache
+def _blas_limits(by_thread: bool) -> list[tuple[Callable[[], int], Callable[[int], Any]]]:
+    """The getter and setter of each library that has a limit for each thread, or of each that has one for all."""
+    # threadpoolctl's public setter gives OpenBLAS to the calling thread, and ignores other threads from then on.
+    return [
+        (library.get_num_threads, getattr(library, "_real_set_num_threads", library.set_num_threads))
+        for library in find_blas().lib_controllers
+        if by_thread == (library.internal_api == "mkl" or getattr(library, "threading_layer", None) == "openmp")
+    ]
+
+
+def _limit_blas(by_thread: bool = True) -> list[int]:
+    """Hold those libraries to one thread. Returns their earlier limits."""
+    earlier = [get() for get, _ in _blas_limits(by_thread)]
+    for _, limit in _blas_limits(by_thread):
+        limit(1)
+    return earlier
+
+
+@contextmanager
+def _serial_blas(by_thread: bool) -> Iterator[None]:
+    earlier = _limit_blas(by_thread)
+    try:
+        yield
+    finally:
+        for (get, limit), count in zip(_blas_limits(by_thread), earlier):
+            if get() == 1:  # Any other limit was set by the user in the meantime.
+                limit(count)
+
+
+_serial_blas_for_all = SharedChange(_serial_blas)
 
 
 @cache
@@ -109,22 +147,27 @@ class Workers:
         return self._requested or usable_cores()
 
     def __enter__(self) -> Self:
-        _blas_limit.acquire()
+        self._limits = ExitStack()
+        self._limits.enter_context(_serial_blas_for_all(by_thread=False))
+        if _blas_limits(True):
+            self._limits.enter_context(_serial_blas(by_thread=True))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        try:
+        with self._limits:
             if self._pool:
                 self._pool.shutdown(cancel_futures=True)
-        finally:
-            _blas_limit.release()
+
+    def _new_pool(self, count: int) -> ThreadPoolExecutor:
+        """Reading and writing files need no BLAS, and must not wait for the search."""
+        return ThreadPoolExecutor(count, "logitkit", _limit_blas if find_blas.cache_info().currsize else None)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`function` of each item, in order. The calling thread takes a share of the work."""
         if len(items) < 2 or self.count == 1:
             return [function(item) for item in items]
-        self._pool = self._pool or ThreadPoolExecutor(self.count - 1, thread_name_prefix="logitkit")
+        self._pool = self._pool or self._new_pool(self.count - 1)
         pool = self._pool
         first, *others = self.shares(items)
 
@@ -139,7 +182,7 @@ class Workers:
         if self.count == 1:
             yield from map(function, items)
             return
-        pool, stop = ThreadPoolExecutor(self.count, thread_name_prefix="logitkit"), threading.Event()
+        pool, stop = self._new_pool(self.count), threading.Event()
         running: deque[Future[Result]] = deque()
         try:
             for item in items:

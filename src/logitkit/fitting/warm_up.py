@@ -1,7 +1,6 @@
 """Have every kernel at hand before it is needed."""
 
 import tempfile
-import warnings
 from itertools import product
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 from logitkit.design.encoder import ArrayEncoder
 from logitkit.design.target import target_categories
 from logitkit.engine.kernels import tiers
+from logitkit.errors import collected_warnings
 
 from .by_group import fit_each
 from .fit import fit, path
@@ -29,7 +29,7 @@ def warm_up() -> None:
     # These are just large enough for the routes of large data.
     tall, wide = random.standard_normal((24_000, 45)), random.standard_normal((600, 2000))
     classes = random.integers(0, 3, len(tall))
-    with warnings.catch_warnings(action="ignore"):
+    with collected_warnings():
         for kind in "float64", "float32":
             few, many = (np.asarray(own, kind) for own in (tall, wide))
             unsorted = csr_array(few * (few > 1))[:, ::-1]

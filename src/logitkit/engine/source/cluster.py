@@ -3,7 +3,6 @@
 Every part is the result of a deterministic task, so the scheduler rebuilds what a lost worker held.
 """
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
@@ -12,7 +11,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from logitkit.errors import warn
+from logitkit.errors import collected_warnings, warn
 
 from .parts import Item, Other, Parts, added
 
@@ -118,6 +117,5 @@ def _composed(outer: Callable[..., Other], inner: Callable[[Any], Any], item: An
 
 
 def _with_warnings(function: Callable[[Item], Other], item: Item) -> tuple[Other, list[str]]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        return function(item), [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
+    with collected_warnings() as messages:
+        return function(item), messages
