@@ -75,6 +75,27 @@ def test_kernels_arrive_where_nothing_can_be_cached(tmp_path):
     assert output("wait_for_kernel()", blocked, NUMBA_DISABLE_JIT="1") == ["True"]
 
 
+def test_a_needed_kernel_is_compiled_without_jit_and_spares_the_users_numba(tmp_path):
+    """The later processes only load, which readies less of Numba than compiling does."""
+    needed = "tiers.mode = 'always'; print(np.isclose(at_hand()(), np.log(2)))"
+    assert output(needed + "; import numba; print(numba.config.DISABLE_JIT)", tmp_path, NUMBA_DISABLE_JIT="1") == [
+        "True",
+        "1",
+    ]
+    users = """
+from numba.experimental import jitclass
+@jitclass
+class Box:
+    value: float
+    def __init__(self, value):
+        self.value = value
+print(Box(2.0).value)
+"""
+    assert output(needed + users, tmp_path) == ["True", "2.0"]
+    unloadable = "from logitkit.engine.kernels import cache; cache.read = lambda key: b'no code'; "
+    assert output(unloadable + needed, tmp_path) == ["True"]
+
+
 @pytest.mark.skipif(os.name != "posix", reason="It limits the size of files.")
 def test_a_full_disk_leaves_no_half_file(tmp_path):
     code = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); wait_for_kernel()"

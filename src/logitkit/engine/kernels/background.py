@@ -16,11 +16,14 @@ from contextlib import suppress
 from . import cache
 from .tiers import Key
 
-_PROGRAM = """
-import contextlib, os, sys
+_GIVE_WAY = """
+import contextlib, os
 with contextlib.suppress(AttributeError, OSError):
     os.nice(19)
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+"""
+_PROGRAM = """
+import sys
 sys.path[:] = sys.argv[1:]
 from logitkit.engine.kernels.compiler import serve
 serve()
@@ -28,6 +31,34 @@ serve()
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1", "NUMBA_DISABLE_JIT": "0"}
 
 finished: dict[Key, bytes] = {}
+
+
+def _start(program: str) -> subprocess.Popen[bytes]:
+    if getattr(sys, "frozen", False) or not sys.executable:  # In a frozen application, that is the application.
+        raise OSError("there is no Python to start")
+    return subprocess.Popen(
+        [sys.executable, "-c", program, *map(str, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | _ENVIRONMENT,
+        process_group=0 if os.name == "posix" else None,  # Ctrl-C is for the fit.
+    )
+
+
+def compile_now(key: Key) -> bytes:
+    """Wait for a process of the usual priority. This is for when Numba may compile nothing in this one."""
+    try:
+        with _start(_PROGRAM) as process:
+            try:
+                return pickle.loads(process.communicate(pickle.dumps(key))[0])[0]
+            finally:
+                process.kill()
+    except (OSError, EOFError, pickle.UnpicklingError) as error:
+        raise RuntimeError(
+            f"This fit needs a compiled kernel. NUMBA_DISABLE_JIT is set, and a second process failed to make it: "
+            f"{error}. Unset the variable, or run `logitkit warm-up` once without it."
+        ) from None
 
 
 class _Compiler:
@@ -42,16 +73,8 @@ class _Compiler:
     def add(self, keys: list[Key]) -> None:
         with self._lock, suppress(OSError, RuntimeError):  # There may be no room for a process or a thread.
             self._waiting += keys
-            # In a frozen application, the executable is the application.
-            if not (self._process or self._has_stopped or getattr(sys, "frozen", False)) and sys.executable:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    env=os.environ | _ENVIRONMENT,
-                    process_group=0 if os.name == "posix" else None,  # Ctrl-C is for the fit.
-                )
+            if not (self._process or self._has_stopped):
+                self._process = _start(_GIVE_WAY + _PROGRAM)
                 thread = threading.Thread(target=self._feed, args=[self._process], name="logitkit", daemon=True)
                 thread.start()
                 self._thread = thread

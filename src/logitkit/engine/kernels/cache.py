@@ -44,6 +44,11 @@ def _name(key: Key, target: str | None) -> str:
     return f"{_stem(key)}-{_digest(target.encode())}"
 
 
+def _checksum(file: Path, code: bytes) -> bytes:
+    """It covers the name, since another kernel's code would crash the process."""
+    return _digest(file.name.encode() + code).encode()
+
+
 def has(key: Key) -> bool:
     """Whether it was compiled for any processor. Asking for this one's would import Numba."""
     with suppress(OSError):
@@ -54,8 +59,9 @@ def has(key: Key) -> bool:
 def read(key: Key) -> bytes | None:
     for folder in folders() if has(key) else ():
         with suppress(OSError):
-            content = (folder / _name(key, None)).read_bytes()
-            if content[:16] == _digest(content[16:]).encode():
+            file = folder / _name(key, None)
+            content = file.read_bytes() if file.is_file() else b""  # A pipe would never end.
+            if content[:16] == _checksum(file, content[16:]):
                 return content[16:]
     return None
 
@@ -65,6 +71,7 @@ def write(key: Key, code: bytes, target: str | None = None) -> None:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as private:
-                Path(private, "code").write_bytes(_digest(code).encode() + code)
-                os.replace(Path(private, "code"), folder / _name(key, target))
+                file = folder / _name(key, target)
+                Path(private, "code").write_bytes(_checksum(file, code) + code)
+                os.replace(Path(private, "code"), file)
             return

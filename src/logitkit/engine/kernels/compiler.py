@@ -45,6 +45,11 @@ def _numba_type(kind: Any) -> Any:
     return numba.typeof(kind())
 
 
+def is_disabled() -> bool:
+    """Under `NUMBA_DISABLE_JIT`, Numba still loads machine code, but makes none."""
+    return bool(getattr(numba.config, "DISABLE_JIT", False))
+
+
 def compiled(key: Key) -> tuple[Callable[..., Any], bytes]:
     """The kernel, and what `load` makes it from."""
     module, _, name = key[0].rpartition(".")

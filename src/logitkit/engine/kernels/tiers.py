@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal
 
 #: A kernel's name, and the types of its arguments.
@@ -45,8 +46,8 @@ def offer(key: Key, seconds: float) -> Callable[..., Any] | None:
     with _lock:
         if key in loaded:  # Another thread was first.
             return loaded[key]
-        if code := background.finished.pop(key, None) if key in _missing else cache.read(key):
-            return _load(key, code)
+        if entry := _load(key, background.finished.pop(key, None) if key in _missing else cache.read(key)):
+            return entry
         if key not in _missing:
             lacking = [
                 key,
@@ -58,27 +59,33 @@ def offer(key: Key, seconds: float) -> Callable[..., Any] | None:
 
 
 def require(key: Key) -> Callable[..., Any]:
-    from . import cache, compiler
+    from . import background, cache, compiler
 
     with _lock:
         if key in loaded:
             return loaded[key]
         forgo(PATIENCE_SECONDS)  # Numba is imported now, so other kernels cost little.
-        if code := cache.read(key):
-            return _load(key, code)
+        if entry := _load(key, cache.read(key)):
+            return entry
         if mode != "always" and not _missing and sys.stderr is not None:
-            print("logitkit is compiling a kernel for this machine; it is kept.", file=sys.stderr)
+            with suppress(OSError, ValueError):  # The stream may be closed, or on the disk that is full.
+                print("logitkit is compiling a kernel for this machine; it is kept.", file=sys.stderr)
         _missing.add(key)
-        loaded[key], code = compiler.compiled(key)
+        if compiler.is_disabled():
+            loaded[key] = compiler.load(code := background.compile_now(key))
+        else:
+            loaded[key], code = compiler.compiled(key)
         cache.write(key, code)
         return loaded[key]
 
 
-def _load(key: Key, code: bytes) -> Callable[..., Any]:
-    from . import compiler
+def _load(key: Key, code: bytes | None) -> Callable[..., Any] | None:
+    if code:
+        from . import compiler
 
-    loaded[key] = compiler.load(code)
-    return loaded[key]
+        with suppress(Exception):  # Code from another build of Numba can fail in any way, and is just a miss.
+            loaded[key] = compiler.load(code)
+    return loaded.get(key)
 
 
 def _after_fork() -> None:
