@@ -1,15 +1,16 @@
-"""What the estimators share: reading scikit-learn's inputs, and scoring."""
+"""What the estimators share: reading scikit-learn's inputs, holding the fit, and scoring."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import copy
+from copy import copy, deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.linear_model import LogisticRegression as PeerClass
 from sklearn.linear_model._base import SparseCoefMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
@@ -27,10 +28,14 @@ from logitkit.design.target import TargetOptions
 from logitkit.design.training import Training
 from logitkit.engine.families.multinomial import class_probabilities
 from logitkit.engine.source.parts import Parts, Whole
-from logitkit.errors import DataError, listing
+from logitkit.errors import DataError, listing, warn
+from logitkit.model.model import Model
 from logitkit.model.prediction import linear_scores, matrix_cautions
 
+from .edits import edited
+from .frames import frame_values
 from .labels import as_matrix, class_counts, class_weighted, classes_of
+from .saving import packed, unpacked
 
 _SIDES, _RUN = np.array([-1.0, 1.0]), 1 << 14
 
@@ -43,6 +48,52 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
     intercept_: Array
     class_weight: Any
     fit_intercept: bool
+    max_iter: int | None
+    #: As it was fitted, without any later edit.
+    _model: Model | None = None
+
+    @property
+    def model_(self) -> Model:
+        """The fit as a `Model`, with any edits to `coef_` and `intercept_`. Assigning a model sets those two."""
+        estimates = self._estimates()
+        if self._model is None or self._model.estimates.shape != estimates.shape:
+            raise NotFittedError("model_ needs a fit with as many columns and classes as coef_ has. Call fit first.")
+        return edited(self._model, estimates)
+
+    @model_.setter
+    def model_(self, model: Model) -> None:
+        own = self.model_
+        if not (isinstance(model, Model) and (model.encoder, model.classes) == (own.encoder, own.classes)):
+            raise DataError("model_ takes a model of the same columns and classes, such as its own recalibrate gives.")
+        self._hold(model)
+
+    def to_sklearn(self) -> PeerClass:
+        """scikit-learn's own class, holding a copy of this fit, for skl2onnx and other tools that go by the class.
+
+        Its parameters state the same objective, so that a clone of it fits the same model.
+        """
+        estimates, peer = self._estimates(), self._unfitted_peer()
+        fitted = {name: value for name, value in vars(self).items() if name.endswith("_") and name[0] != "_"}
+        fitted["intercept_"], fitted["coef_"] = _by_class(estimates)
+        fitted["n_features_in_"], fitted["n_iter_"] = len(estimates) - 1, np.atleast_1d(fitted.get("n_iter_", 0))
+        for name, value in deepcopy(fitted).items():
+            # scikit-learn keeps a deprecated attribute behind a property, under a private name.
+            setattr(peer, f"_{name}" if isinstance(getattr(type(peer), name, None), property) else name, value)
+        return peer
+
+    def _unfitted_peer(self) -> PeerClass:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if model := state.pop("_model", None):
+            state["model_"] = packed(model)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != "model_"})
+        if "model_" in state:
+            self._model = unpacked(state["model_"])
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of `classes_[1]`, or for more classes a score for each. On Dask, all predictions are lazy."""
@@ -69,8 +120,6 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         return self.classes_.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
 
     def _by_row(self, X: Any, convert: Callable[[Array], Array]) -> Any:
-        if not hasattr(self, "coef_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         estimates = self._estimates()
         if is_on_dask(X):
             from logitkit.data.on_dask import map_rows
@@ -78,12 +127,20 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
             example, frozen = convert(np.zeros((1, *estimates.shape[1:]))), copy(self)
             return map_rows(X, lambda rows: frozen._by_row(rows, convert) if rows.shape[0] else example[:0], example)
         columns = self._columns(X, reset=False)
+        width = len(estimates) - 1
+        if getattr(self, "n_features_in_", None) != width and columns.shape[1] != width:
+            raise DataError(f"X has {columns.shape[1]:,} columns, but coef_ has {width:,}. Give one for each.")
         scores = linear_scores(columns, estimates)
         if not np.isfinite(scores).all() and (
-            error := checks.not_finite_error(columns, self._encoder().column_names())
+            error := checks.not_finite_error(columns, self._encoder(width).column_names())
         ):
             raise error
-        if hasattr(self, "model_") and (cautions := matrix_cautions(self.model_, columns)):
+        if (
+            (model := self._model)
+            and model.estimability.aliased
+            and model.encoder.n_columns == width
+            and (cautions := matrix_cautions(model, columns))
+        ):
             UnscoredRows(len(scores), [], cautions).warn("")
         return convert(scores)
 
@@ -94,25 +151,37 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
 
     def _estimates(self) -> Array:
         """As a `Model` has them."""
-        coef = self.coef_ if isinstance(self.coef_, np.ndarray) else self.coef_.toarray()
+        if (coef := getattr(self, "coef_", None)) is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        if not (type(coef) is np.ndarray and coef.ndim == 2):
+            coef = np.atleast_2d(coef.toarray() if hasattr(coef, "toarray") else coef)
         estimates = np.empty((coef.shape[1] + 1, len(coef)))
         estimates[0], estimates[1:] = self.intercept_, coef.T
         return estimates[:, 0] if len(coef) == 1 else estimates
 
     def _set_estimates(self, estimates: Array, centered: bool = False) -> None:
-        """With `centered`, several classes' coefficients are made to sum to zero, as scikit-learn has them."""
-        by_class = estimates.reshape(len(estimates), -1).T
-        by_class = by_class - by_class.mean(axis=0) if centered and len(by_class) > 1 else by_class
-        self.intercept_, self.coef_ = by_class[:, 0].copy(), by_class[:, 1:].copy()
+        self.intercept_, self.coef_ = _by_class(estimates, centered)
 
-    def _encoder(self) -> ArrayEncoder:
+    def _hold(self, model: Model) -> None:
+        self._model = model
+        self._set_estimates(model.estimates, centered=model.penalty is None)
+
+    def _warn_of_max_iter(self) -> None:
+        warn(
+            f"{type(self).__name__} failed to converge within max_iter={self.max_iter}, and holds the unfinished fit. "
+            "Increase the number of iterations, or leave max_iter at its default.",
+            ConvergenceWarning,
+        )
+
+    def _encoder(self, width: int | None = None) -> ArrayEncoder:
         names = getattr(self, "feature_names_in_", None)
-        return ArrayEncoder(self.n_features_in_, None if names is None else names.tolist())
+        return ArrayEncoder(width or self.n_features_in_, None if names is None else names.tolist())
 
     def _columns(self, X: Any, reset: bool) -> Columns:
         # For a plain matrix scikit-learn's checks have nothing to do, yet take longer than a small fit.
         is_plain = ((type(X) is np.ndarray and X.dtype.kind == "f") or is_on_device(X)) and X.ndim == 2 and X.size
-        if is_plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
+        is_unnamed = is_plain and not hasattr(self, "feature_names_in_")
+        if is_unnamed and (reset or X.shape[1] == getattr(self, "n_features_in_", None)):
             self.n_features_in_: int = X.shape[1]
             return Columns(X, None)
         is_as_fitted = not reset and hasattr(X, "iloc") and hasattr(self, "feature_names_in_") and X.ndim == 2
@@ -125,11 +194,12 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         try:
             if hasattr(X, "tocsr"):
                 X = checks.as_columns(X).sparse if X.dtype.kind != "c" and X.ndim == 2 else X
-            array = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
+            if (array := frame_values(X)) is None:
+                array = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
             validate_data(self, X, reset=reset, skip_check_array=True)
         except ValueError as error:
             raise DataError(str(error)) from None
-        return Columns(None, array) if hasattr(array, "tocsr") else checks.as_columns(array)
+        return Columns(None, array) if hasattr(X, "tocsr") else checks.as_columns(array)
 
     @contextmanager
     def _training(
@@ -181,6 +251,13 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         options = TargetOptions(event, len(classes) > 2, order=classes.tolist(), batch_classes=known)
         training = matrix_training(datasets, roles, options, self._encoder())
         return training._replace(intercept=bool(self.fit_intercept), weights_are_counts=True), classes
+
+
+def _by_class(estimates: Array, centered: bool = False) -> tuple[Array, Array]:
+    """`intercept_` and `coef_`. With `centered`, several classes' sum to zero, as scikit-learn has them."""
+    by_class = estimates.reshape(len(estimates), -1).T
+    by_class = by_class - by_class.mean(axis=0) if centered and len(by_class) > 1 else by_class
+    return by_class[:, 0].copy(), by_class[:, 1:].copy()
 
 
 def _probabilities(scores: Array) -> Array:

@@ -42,7 +42,7 @@ def classes_of(y: Array) -> Categories:
     if y.dtype.kind not in "OUS":
         return target_categories(y)
     try:
-        levels = sorted(set(y.tolist()))
+        levels = sorted(own.item() if isinstance(own, np.generic) else own for own in set(y.tolist()))
     except TypeError:
         raise DataError("Unknown label type: y mixes types, or has missing values. Give it one type.") from None
     if len(levels) == 2:

@@ -1,14 +1,17 @@
 """`LogisticRegression`: scikit-learn's class, solved exactly."""
 
 import math
+from copy import deepcopy
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+from sklearn import linear_model
 
 from logitkit.arrays import Array
 from logitkit.engine.solvers import small
 from logitkit.errors import OptionError
-from logitkit.fitting.options import Options, choose, require_number
+from logitkit.fitting.options import EstimatorOptions, Options, choose, require_number
 from logitkit.fitting.routes import fit_training
 from logitkit.fitting.small import small_fit
 from logitkit.model.model import Model
@@ -16,7 +19,17 @@ from logitkit.model.model import Model
 from .base import LinearClassifier
 from .labels import classes_of
 
-_SOLVER_NAMES = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_SOLVER_NAMES = (
+    "auto",
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+)
 
 
 class LogisticRegression(LinearClassifier):
@@ -25,9 +38,10 @@ class LogisticRegression(LinearClassifier):
     It minimises `sum(weight * loss) + alpha * (l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2)`.
     `C`, which scikit-learn has deprecated, is `1 / alpha`. `tol` bounds the objective's relative distance from its
     minimum. Every `solver` name means the exact solver that suits the data, so `dual`, `intercept_scaling`,
-    `random_state` and `verbose` have no effect. `n_jobs` is the number of threads, by default all. `model_` is the
-    fitted `Model`, which has standard errors if `inference=True`. With `sample_weight` they need `weight_type`,
-    "frequency" or "sampling". Class weights add no rows, so their errors are robust.
+    `random_state` and `verbose` have no effect. Reaching a given `max_iter` gives a `ConvergenceWarning` and the
+    unfinished fit. `n_jobs` is the number of threads, by default all. `model_` is the fitted `Model`, which has
+    standard errors if `inference=True`. With `sample_weight` they need `weight_type`, "frequency" or "sampling".
+    Class weights add no rows, so their errors are robust.
     """
 
     def __init__(
@@ -79,10 +93,18 @@ class LogisticRegression(LinearClassifier):
         choose("weight_type", self.weight_type, "frequency", "sampling", None)
         l1_ratio = l1_ratio_of(self.penalty, self.l1_ratio)
         is_plain = sample_weight is self.class_weight is None and not (l1_ratio or self.inference or self.warm_start)
-        self.model_, self.classes_ = (is_plain and self._fit_small(X, y)) or self._fit(X, y, sample_weight, l1_ratio)
-        self.n_iter_ = np.array([self.model_.run.losses.size], np.int32)
-        self._set_estimates(self.model_.estimates, centered=self.model_.penalty is None)
+        model, self.classes_ = (is_plain and self._fit_small(X, y)) or self._fit(X, y, sample_weight, l1_ratio)
+        self.n_iter_ = np.array([within_max_iter(self, model.run.losses.size)], np.int32)
+        self._hold(model)
+        if not model.converged:
+            self._warn_of_max_iter()
         return self
+
+    def _unfitted_peer(self) -> linear_model.LogisticRegression:
+        l1_ratio = l1_ratio_of(self.penalty, self.l1_ratio)
+        return linear_model.LogisticRegression(
+            alpha=self._alpha(1), l1_ratio=l1_ratio, warm_start=self.warm_start, **shared_parameters(self)
+        )
 
     def _alpha(self, total_weight: float) -> float:
         if self.penalty is None:
@@ -111,8 +133,8 @@ class LogisticRegression(LinearClassifier):
 
     def _start(self, n_classes: int) -> Array | None:
         shape = n_classes if n_classes > 2 else 1, self.n_features_in_
-        if not (self.warm_start and hasattr(self, "coef_") and self.coef_.shape == shape):
-            return None
+        if not (self.warm_start and hasattr(self, "coef_") and np.shape(self.coef_) == shape):
+            return np.zeros(shape[0] * (shape[1] + 1)) if self.max_iter == 0 else None
         start = self._estimates()
         start[0] *= bool(self.fit_intercept)
         return start.ravel()
@@ -130,8 +152,26 @@ def l1_ratio_of(penalty: Any, l1_ratio: Any) -> Any:
     return {"l1": 1.0, "l2": 0.0, None: 0.0}.get(penalty, 0.0 if l1_ratio is None else l1_ratio)
 
 
+def within_max_iter(estimator: Any, count: int) -> int:
+    """The solver's record also holds the steps that settled dependence and separation, or with none the start."""
+    return count if estimator.max_iter is None else min(count, estimator.max_iter)
+
+
+def shared_parameters(estimator: Any) -> dict[str, Any]:
+    """Those that mean the same in scikit-learn's class. Its `tol`, `max_iter` and `solver` do not."""
+    return {name: deepcopy(getattr(estimator, name)) for name in ("fit_intercept", "class_weight", "random_state")}
+
+
 def shared_options(estimator: Any, **given: Any) -> Options:
     choose("solver", estimator.solver, *_SOLVER_NAMES)
     choose("fit_intercept", estimator.fit_intercept, True, False)
     threads = estimator.n_jobs if estimator.n_jobs and estimator.n_jobs > 0 else None
-    return Options(standardize=False, tol=estimator.tol, max_iter=estimator.max_iter, threads=threads, **given)
+    given |= {"tol": estimator.tol, "max_iter": estimator.max_iter, "threads": threads}
+    try:
+        return _checked_options(standardize=False, **given)
+    except TypeError:  # A value that cannot be hashed is refused by name.
+        return EstimatorOptions(standardize=False, **given)
+
+
+#: Checking them anew takes a tenth of a small fit.
+_checked_options = lru_cache(typed=True)(EstimatorOptions)

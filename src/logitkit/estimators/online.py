@@ -4,24 +4,28 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn import linear_model
 
 from logitkit.design.problem import unpenalized_objective
-from logitkit.engine.solvers.descent.run import check_rate, diverged
+from logitkit.engine.solvers.descent.run import SGD_GOAL, check_rate, diverged
 from logitkit.engine.solvers.descent.stochastic import Learner
 from logitkit.errors import DataError, listing
-from logitkit.fitting.options import Options
+from logitkit.fitting.options import EstimatorOptions, Options
 from logitkit.fitting.routes import fit_training
 from logitkit.threads import Workers
 
 from .base import LinearClassifier, seed_of
+from .logistic import shared_parameters
+from .running import model_so_far
 
 
 class OnlineLogisticRegression(LinearClassifier):
     """Minimises `mean loss + alpha / 2 * sum(coef**2)` by the same steps as `fit(..., solver="sgd")`.
 
     `partial_fit` takes one epoch over the rows that it is given, and goes on from the calls before it. `fit` starts
-    afresh, runs up to `max_iter` epochs, and leaves a `Model` in `model_`. With a `learning_rate`, steps are the
-    textbook ones. Without, they adapt to the columns seen so far, and the estimate is an average of the iterates.
+    afresh, runs up to `max_iter` epochs, and warns if those end short of the minimum. Both leave a `Model` in
+    `model_`. With a `learning_rate`, steps are the textbook ones. Without, they adapt to the columns seen so far, and
+    the estimate is an average of the iterates.
     """
 
     class_weight = None
@@ -48,12 +52,14 @@ class OnlineLogisticRegression(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         options = self._options()
         with self._training(X, y, sample_weight) as (training, classes), Workers() as workers:
-            self.model_ = fit_training(*options.settled_for(training))
-            self._learner = Learner(self.model_.estimates.size, options.descent)
-            self._learner.observe(unpenalized_objective(training, workers))
-        self.classes_, self.n_iter_ = classes, self.model_.run.losses.size
-        self._set_estimates(self.model_.estimates)
-        self._learner.resume_from(self.model_.estimates.ravel())
+            model = fit_training(*options.settled_for(training))
+            learner = Learner(model.estimates.size, options.descent)
+            learner.observe(unpenalized_objective(training, workers))
+        learner.resume_from(model.estimates.ravel())
+        self._model, self._learner, self.classes_, self.n_iter_ = model, learner.state, classes, model.run.losses.size
+        self._set_estimates(model.estimates)
+        if self.max_iter and not (model.converged or model.run.losses[-1] <= (model.run.minimum or 0) * (1 + SGD_GOAL)):
+            self._warn_of_max_iter()
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -69,7 +75,7 @@ class OnlineLogisticRegression(LinearClassifier):
             if error := training.not_finite_error():
                 raise error
             objective = unpenalized_objective(training, workers, centered=self.learning_rate is None)
-            learner = Learner(objective.size, options.descent) if is_first else self._learner.copy(options.descent)
+            learner = Learner(objective.size, options.descent) if is_first else self._resumed(options)
             ridge = (np.arange(objective.size) >= objective.n_outputs) * (self.alpha * objective.total_weight)
             objective = replace(objective, ridge=ridge)
             check_rate(objective, "sgd", options.descent)
@@ -77,13 +83,25 @@ class OnlineLogisticRegression(LinearClassifier):
             estimates = objective.layout.uncentered(learner.epoch(objective))
             if not np.isfinite(estimates).all():
                 raise diverged(objective, "sgd", self.learning_rate or 0)
-        self.__dict__.pop("model_", None)  # It describes an earlier fit.
-        self._learner, self.classes_, self.n_iter_ = learner, known, 1
-        self._set_estimates(estimates.reshape(-1, objective.n_outputs))
+            estimates = estimates.reshape(-1, objective.n_outputs) if objective.n_outputs > 1 else estimates
+            self._model = model_so_far(None if is_first else self._model, training, objective, options, estimates)
+        self._learner, self.classes_, self.n_iter_ = learner.state, known, 1
+        self._set_estimates(estimates)
         return self
 
+    def _resumed(self, options: Options) -> Learner:
+        learner = Learner.resumed(self._learner, options.descent)
+        if self.model_ is not self._model:  # The user has edited the coefficients.
+            learner.resume_from(self._estimates().ravel())
+        return learner
+
+    def _unfitted_peer(self) -> linear_model.LogisticRegression:
+        """scikit-learn's stochastic class has no multinomial model. Its `alpha` is against the summed loss."""
+        alpha = self.alpha * sum(self._model.outcome.counts) if self._model else self.alpha
+        return linear_model.LogisticRegression(alpha=alpha, **shared_parameters(self))
+
     def _options(self) -> Options:
-        return Options(
+        return EstimatorOptions(
             alpha=self.alpha,
             standardize=False,
             cov=None,

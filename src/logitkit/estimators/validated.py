@@ -1,27 +1,31 @@
 """`LogisticRegressionCV`: scikit-learn's class, solved exactly along paths."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import structs
+from sklearn import linear_model
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from logitkit.arrays import Array
 from logitkit.data.opening import is_on_dask
 from logitkit.engine.objective.objective import Objective
+from logitkit.engine.solvers.driver import Status
 from logitkit.errors import OptionError
 from logitkit.fitting.options import choose, require_count, require_number
 from logitkit.fitting.penalized import Fits
 from logitkit.fitting.routes import open_objective
 from logitkit.inference.cross_validation import Fold, Scores, cross_validate
-from logitkit.inference.estimate import Estimate
+from logitkit.inference.estimate import Estimate, at_rest
 
 from .base import LinearClassifier, seed_of
-from .logistic import LogisticRegression, is_given, l1_ratio_of, shared_options
+from .edits import as_in_model
+from .logistic import LogisticRegression, is_given, l1_ratio_of, shared_options, shared_parameters, within_max_iter
 
 
 class _Run(NamedTuple):
@@ -31,13 +35,15 @@ class _Run(NamedTuple):
     scores: Scores
     estimates: Array
     iterations: Array
+    is_finished: bool
 
 
 class LogisticRegressionCV(LinearClassifier):
     """A replacement for scikit-learn's class. The objective and the shared parameters are `LogisticRegression`'s.
 
     By default it scores by log loss, in five shuffled, stratified folds. `cv_rule="1se"` takes the largest alpha
-    within one standard error of the best. `model_` is the refitted `Model`, which can plot its path.
+    within one standard error of the best. `model_` is the refitted `Model`, which can plot its path; or with
+    `refit=False`, the average of the folds' best fits.
     """
 
     def __init__(
@@ -87,15 +93,14 @@ class LogisticRegressionCV(LinearClassifier):
         """Rows of one of the `groups` stay in one fold."""
         self._set_grid()
         cv = 5 if self.cv is None else self.cv
-        options = shared_options(
-            self, alpha="cv", cov=None, cv=cv, cv_rule=self.cv_rule, seed=seed_of(self.random_state)
-        )
+        options = shared_options(self, alpha="cv", cov=None, cv_rule=self.cv_rule)
+        options = replace(options, cv=cv, seed=seed_of(self.random_state))
         if is_on_dask(X):
             options.check_for_parts()
-            choose("On Dask, scoring", self.scoring, None, "neg_log_loss")
+            choose("On Dask, scoring", self._scoring, None, "neg_log_loss")
         elif hasattr(cv, "split"):
             options = replace(options, cv=list(cv.split(X, y, **({} if groups is None else {"groups": groups}))))
-        order = np.argsort(self.Cs_, kind="stable")
+        places = np.argsort(order := np.argsort(self.Cs_, kind="stable"))
         with (
             self._training(X, y, sample_weight, groups=groups) as (training, self.classes_),
             open_objective(training, options) as objective,
@@ -106,21 +111,37 @@ class LogisticRegressionCV(LinearClassifier):
             losses = np.stack([run.scores.losses for run in runs], axis=1)  # By fold, ratio and C.
             paths = np.stack([run.estimates for run in runs], axis=1)
             counts = np.stack([run.iterations for run in runs], axis=1)
-            if self.scoring not in (None, "neg_log_loss"):
+            if self._scoring not in (None, "neg_log_loss"):
                 used = [folds[number] for number in runs[0].folds]
-                losses = -self._custom_scores(paths, used, objective, X, y, sample_weight)
+                losses = -self._custom_scores(paths[:, :, places], used, objective, X, y, sample_weight)[:, :, order]
             if self.refit:
                 scores = [Scores(own, runs[0].scores.weights) for own in losses.swapaxes(0, 1)]
                 chosen, ratio = self._refit(fits, objective, scores, order)
             else:
-                chosen, ratio = self._average(losses, paths, order)
-        places = np.argsort(order)
+                chosen, ratio = self._average(fits, objective, losses, paths, order)
         self._set_attributes(chosen, ratio, -losses[:, :, places], paths[:, :, places], counts[:, :, places])
+        if not all(run.is_finished for run in runs) or (self.refit and not self.model_.converged):
+            self._warn_of_max_iter()
         return self
+
+    @property
+    def _scoring(self) -> Any:
+        """scikit-learn's default is "warn", and comes along when parameters are copied from its class."""
+        return None if self.scoring == "warn" else self.scoring
+
+    @property
+    def _has_legacy_attributes(self) -> bool:
+        return is_given(self.use_legacy_attributes) and bool(self.use_legacy_attributes)
+
+    def _unfitted_peer(self) -> linear_model.LogisticRegressionCV:
+        cv = None if isinstance(self.cv, Iterator) else deepcopy(self.cv)
+        own = {"alphas": self.alphas_.copy(), "l1_ratios": tuple(self._ratios), "cv": cv, "refit": self.refit}
+        own |= {"use_legacy_attributes": True} if self._has_legacy_attributes else {}
+        return linear_model.LogisticRegressionCV(scoring=self._scoring, **own, **shared_parameters(self))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """By `scoring`, or without it the accuracy."""
-        if self.scoring is None:
+        if self._scoring is None:
             return float(super().score(X, y, sample_weight))
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(check_scoring(self, self.scoring)(self, X, y, **weights))
@@ -141,25 +162,29 @@ class LogisticRegressionCV(LinearClassifier):
             self.Cs_: Array = grid if has_Cs else 1 / grid
             self.alphas_: Array = 1 / grid if has_Cs else grid
         given = self.l1_ratios if self.penalty in ("deprecated", "elasticnet") else None
-        self.l1_ratios_ = np.ravel([None] if given is None else given)
-        self._ratios = [l1_ratio_of(self.penalty, ratio) for ratio in self.l1_ratios_.tolist()]
+        ratios = [None] if given is None else np.ravel(given).tolist()
+        self._ratios = [l1_ratio_of(self.penalty, ratio) for ratio in ratios]
         for ratio in self._ratios or [None]:
             require_number("Each of l1_ratios", ratio, most=1)
+        self.l1_ratios_ = np.array(self._ratios, float)
 
     def _alphas(self, order: Array, objective: Objective) -> list[float]:
         return (self.alphas_[order] / objective.total_weight).tolist()
 
     def _validate(self, fits: Fits, objective: Objective, folds: list[Fold], order: Array, ratio: float) -> _Run:
-        paths: dict[int, list[tuple[Array, int]]] = {}
+        paths: dict[int, list[tuple[Array, int, bool]]] = {}
 
         def fit_path(number: int, rows: Objective) -> Iterator[Estimate]:
             for found in fits.along(rows, self._alphas(order, rows), l1_ratio=ratio):
-                paths.setdefault(number, []).append((found.user_estimates(centered=True), len(found.result.losses)))
+                count = within_max_iter(self, len(found.result.losses))
+                paths.setdefault(number, []).append((found.user_estimates(centered=True), count, found.is_finished))
                 yield found
 
         scores, used = cross_validate(objective, folds, fit_path)
-        estimates, counts = (np.array([[step[part] for step in paths[number]] for number in used]) for part in (0, 1))
-        return _Run(used, scores, estimates, counts)
+        estimates, counts, are_finished = (
+            np.array([[step[part] for step in paths[number]] for number in used]) for part in range(3)
+        )
+        return _Run(used, scores, estimates, counts, bool(are_finished.all()))
 
     def _custom_scores(
         self, paths: Array, folds: list[Fold], objective: Objective, X: Any, y: Any, weights: Any
@@ -181,42 +206,47 @@ class LogisticRegressionCV(LinearClassifier):
     def _refit(self, fits: Fits, objective: Objective, scores: list[Scores], order: Array) -> tuple[Array, float]:
         which = int(np.argmin([own.mean.min() for own in scores]))
         fits = Fits(fits.training, replace(fits.options, l1_ratio=self._ratios[which]))
-        self.model_, chosen = fits.validated(objective, self._alphas(order, objective), scores[which])
-        if self.scoring not in (None, "neg_log_loss") or self._ratios[1:]:
-            partial_record = structs.replace(self.model_.require_validation(), is_whole=False)
-            self.model_ = structs.replace(self.model_, validation=partial_record)
-        self._set_estimates(self.model_.estimates)
+        model, chosen = fits.validated(objective, self._alphas(order, objective), scores[which])
+        if self._scoring not in (None, "neg_log_loss") or self._ratios[1:]:
+            model = structs.replace(model, validation=structs.replace(model.require_validation(), is_whole=False))
+        self._hold(model)
         return order[[chosen]], self._ratios[which]
 
-    def _average(self, losses: Array, paths: Array, order: Array) -> tuple[Array, float]:
-        """Each fold's best fit, averaged."""
-        self.__dict__.pop("model_", None)
+    def _average(
+        self, fits: Fits, objective: Objective, losses: Array, paths: Array, order: Array
+    ) -> tuple[Array, float]:
+        """Each fold's best fit, averaged. That is no optimum, and its model says so."""
         which, chosen = np.unravel_index(losses.reshape(len(losses), -1).argmin(axis=1), losses.shape[1:])
-        self._set_estimates(paths[np.arange(len(paths)), which, chosen].mean(axis=0))
-        return order[chosen], np.take(self._ratios, which).mean()
+        ratio = float(np.take(self._ratios, which).mean())
+        alpha = self._mean_penalty(order[chosen])[0] / objective.total_weight
+        estimates = as_in_model(paths[np.arange(len(paths)), which, chosen].mean(axis=0), alpha > 0)
+        result = at_rest(objective, objective.layout.centered(estimates.ravel()))._replace(status=Status.EXHAUSTED)
+        fits = Fits(fits.training, replace(fits.options, alpha=alpha, l1_ratio=ratio, cv_rule="min"))
+        self._hold(fits.model(Estimate(objective, result), objective))
+        return order[chosen], ratio
+
+    def _mean_penalty(self, chosen: Array) -> tuple[float, float]:
+        """As alpha and as C. The one that the user gave is averaged."""
+        mean = (self.Cs_ if is_given(self.Cs) else self.alphas_)[chosen].mean()
+        with np.errstate(divide="ignore"):
+            return (float(1 / mean), float(mean)) if is_given(self.Cs) else (float(mean), float(1 / mean))
 
     def _set_attributes(self, chosen: Array, ratio: float, scores: Array, paths: Array, counts: Array) -> None:
         """In scikit-learn's shapes, where the intercept comes last. The `chosen` penalties are averaged."""
-        mean = (self.Cs_ if is_given(self.Cs) else self.alphas_)[chosen].mean()
-        with np.errstate(divide="ignore"):
-            C, alpha = (mean, 1 / mean) if is_given(self.Cs) else (1 / mean, mean)
+        alpha, C = self._mean_penalty(chosen)
         paths = np.roll(paths.reshape(*paths.shape[:4], -1).swapaxes(3, 4), -1, axis=4)
         paths = paths if self.fit_intercept else paths[..., :-1]
-        self.alpha_: Any = float(alpha)
-        self.C_: Any = float(C)
+        self.alpha_: Any = alpha
+        self.C_: Any = C
         self.l1_ratio_: Any = float(ratio)
         self.scores_: Any = scores
         self.coefs_paths_: Any = paths
         self.n_iter_ = counts
-        if not self.use_legacy_attributes:
+        if not self._has_legacy_attributes:
             return
-
-        def legacy(values: Array) -> Array:
-            return values[:, 0] if self.l1_ratios_[0] is None else values.swapaxes(1, 2)
-
         keys = self.classes_[len(self.classes_) == 2 :]
         self.alpha_, self.C_ = np.full(len(keys), alpha), np.full(len(keys), C)
         self.l1_ratio_ = np.full(len(keys), ratio)
-        self.n_iter_ = legacy(counts)[None]
-        self.scores_ = {key: legacy(scores) for key in keys}
-        self.coefs_paths_ = {key: legacy(paths[:, :, :, index]) for index, key in enumerate(keys)}
+        self.n_iter_ = counts.swapaxes(1, 2)[None]
+        self.scores_ = {key: scores.swapaxes(1, 2) for key in keys}
+        self.coefs_paths_ = {key: paths[:, :, :, index].swapaxes(1, 2) for index, key in enumerate(keys)}

@@ -9,7 +9,6 @@ from logitkit.arrays import Array
 from logitkit.design.encoder import TableEncoder
 from logitkit.design.training import Training
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.objective.statistics import column_moments
 from logitkit.errors import warn
 from logitkit.inference.estimate import Estimate, null_loss
 from logitkit.model.cautions import describe_inflation
@@ -38,7 +37,8 @@ def model_of(
     training, options, penalty = fits.training, fits.options, fits.plan.record(validation.alpha if validation else None)
     method: Method = "penalized" if penalty else "firth" if options.firth else "shrunk" if found.separation else "mle"
     n_columns, parameters = training.encoder.n_columns, found.user_estimates(centered=options.is_penalized)
-    run = run or Run("auto", True, np.array(found.result.losses) / found.whole.total_weight)
+    run = run or Run("auto", found.is_finished, np.array(found.result.losses) / found.whole.total_weight)
+    has_means = isinstance(training.encoder, TableEncoder) or options.cov or options.for_estimator
     model = Model(
         encoder=training.encoder,
         outcome=training.outcome,
@@ -55,7 +55,7 @@ def model_of(
         findings=findings,
         bounds=fits.plan.named_bounds(),
         validation=validation,
-        means=_means(objective, training) if isinstance(training.encoder, TableEncoder) or options.cov else None,
+        means=column_means(objective, training) if has_means else None,
         estimability=estimability or estimability_of(found, fits.terms, at_limit=not options.firth),
         run=structs.replace(run, passes=objective.source.n_passes),
     )
@@ -64,12 +64,11 @@ def model_of(
     return model
 
 
-def _means(objective: Objective, training: Training) -> Array:
+def column_means(objective: Objective, training: Training) -> Array:
     if training.strata:  # The objective lacks the strata that give no information.
         return training.rows.fold(lambda rows: rows.columns.means())
-    layout = objective.layout
-    means = layout.in_user_order(column_moments(objective)[0] + layout.center)
-    return means[layout.n_outputs :: layout.n_outputs][: training.encoder.n_columns]
+    layout, sums = objective.layout.by_column, objective.source.moments[0]
+    return layout.in_user_order(sums / sums[0] + layout.center)[1 : training.encoder.n_columns + 1]
 
 
 def _goodness(found: Estimate, objective: Objective, fits: Fits, rank: int) -> Goodness:

@@ -109,7 +109,7 @@ def _start(given: Any, training: Training, objective: Objective) -> Array:
 
 
 def _minimum(exact: Estimate | None) -> float | None:
-    return exact.result.loss if exact and not exact.separation else None
+    return float(exact.result.loss) if exact and not exact.separation else None
 
 
 def _exact_fit(objective: Objective, fits: Fits, start: Array | None = None) -> Estimate | None:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from logitkit.engine.solvers.descent.stretch import Settings
 from logitkit.engine.solvers.driver import DEFAULT_MAX_ITER, Accuracy
 from logitkit.errors import OptionError, listing
 from logitkit.model.records import Solver
+
+#: No float64 loss is known more exactly, so a smaller `tol` asks for the same.
+_LEAST_TOL = 1e-16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +45,8 @@ class Options:
     tol: float = 1e-10
     max_iter: int | None = None
     threads: int | None = None
+
+    for_estimator: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         choose("weight_type", self.weight_type, "frequency", "sampling", None)
@@ -74,7 +80,7 @@ class Options:
             raise OptionError("Only solver 'sgd' has a batch size. Choose it, or leave batch_size out.")
         self._check_penalty()
         require_number("tol", self.tol)
-        require_count("max_iter", self.max_iter)
+        require_count("max_iter", self.max_iter, least=int(self.solver != "auto" or not self.for_estimator))
         require_count("threads", self.threads)
 
     def _check_penalty(self) -> None:
@@ -101,9 +107,11 @@ class Options:
             for alpha in np.ravel(self.alphas).tolist() or [None]:
                 require_number("Each of alphas", alpha)
 
-    @property
+    @cached_property
     def accuracy(self) -> Accuracy:
-        return Accuracy(self.tol, self.max_iter or DEFAULT_MAX_ITER)
+        if self.max_iter is None:
+            return Accuracy(max(self.tol, _LEAST_TOL), DEFAULT_MAX_ITER)
+        return Accuracy(max(self.tol, _LEAST_TOL), self.max_iter, may_stop=self.for_estimator)
 
     @property
     def is_penalized(self) -> bool:
@@ -159,6 +167,12 @@ class Options:
     def descent(self) -> Settings:
         rate = None if self.learning_rate is None else float(self.learning_rate)
         return Settings(rate, int(self.batch_size or 1), bool(self.shuffle), self.seed, float(self.decay))
+
+
+class EstimatorOptions(Options):
+    """scikit-learn's tools expect a fit where `fit` refuses: at a `max_iter` that the user set, and on wide data."""
+
+    for_estimator = True
 
 
 def choose(name: str, value: Any, *choices: Any) -> None:

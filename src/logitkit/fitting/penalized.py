@@ -1,6 +1,7 @@
 """One training set with its options and any penalty, and its fits at one alpha, along a path, and in folds."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -13,8 +14,9 @@ from logitkit.design.terms import terms_of
 from logitkit.design.training import Training
 from logitkit.engine.objective.nonsmooth import NonsmoothPenalty
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.objective.statistics import column_statistics
-from logitkit.errors import OptionError
+from logitkit.engine.objective.statistics import PRIOR_SD, column_statistics
+from logitkit.engine.solvers.cholesky import fits_in_memory
+from logitkit.errors import DataWarning, OptionError, SeparationWarning, warn
 from logitkit.inference import cross_validation as folds
 from logitkit.inference.cross_validation import Scores
 from logitkit.inference.estimate import Estimate
@@ -24,7 +26,7 @@ from logitkit.model.model import Model
 from logitkit.model.records import Validation
 
 from .assembly import model_of
-from .findings import describe_findings
+from .findings import describe_findings, is_too_wide
 from .options import Options
 from .penalty import PenaltyPlan
 from .uncertainty import why_no_errors
@@ -46,7 +48,28 @@ class Fits:
     ) -> Iterator[Estimate]:
         """`alphas` fall. At 0, dependence and separation concern all the columns."""
         for is_on, run in groupby(alphas, bool):
-            yield from self.penalty_path(objective, is_on, l1_ratio).estimates(list(run), start)
+            if not is_on and self._needs_weak_prior(objective):
+                weak = self.under_weak_prior(objective)
+                yield from weak.along(objective, [float(weak.options.alpha) for _ in run], start)
+            else:
+                yield from self.penalty_path(objective, is_on, l1_ratio).estimates(list(run), start)
+
+    def _needs_weak_prior(self, objective: Objective) -> bool:
+        return self.options.for_estimator and (is_too_wide(self.training) or not fits_in_memory(objective))
+
+    def warn_of_weak_prior(self) -> None:
+        training = self.training
+        warn(
+            f"{training.encoder.n_columns:,} columns in {training.n_rows:,} rows are too many for a fit without a "
+            "penalty, so a weak prior keeps the coefficients finite. For better predictions, set alpha above 0.",
+            SeparationWarning if is_too_wide(training) else DataWarning,
+        )
+
+    def under_weak_prior(self, objective: Objective) -> Fits:
+        """The weak prior on every standardised column is a ridge, whose solver takes any number of columns."""
+        alpha = 1 / (PRIOR_SD**2 * max(objective.total_weight, objective.source.n_rows))
+        ridge = replace(self.options, alpha=alpha, l1_ratio=0.0, standardize=True, cv_rule="min")
+        return Fits(self.training, ridge)
 
     def model(self, found: Estimate, objective: Objective, validation: Validation | None = None) -> Model:
         training, options, bounds = self.training, self.options, self.plan.bounds
@@ -101,6 +124,8 @@ class Fits:
         (best, simplest), rule = scores.choices(), self.options.cv_rule
         chosen = simplest if rule == "1se" else best
         path, found = self.path(objective, alphas, chosen)
+        if not alphas[chosen] and self._needs_weak_prior(objective):
+            self.warn_of_weak_prior()
         record = Validation(scores.mean, scores.se, scores.weights.size, rule, best, simplest, path.trace())
         return self.model(found, objective, record), chosen
 

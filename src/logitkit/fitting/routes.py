@@ -13,7 +13,7 @@ from logitkit.design.encoder import TableEncoder
 from logitkit.design.problem import unpenalized_objective
 from logitkit.design.training import Training
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.solvers.minimize import NotFiniteError
+from logitkit.engine.solvers.minimize import NotFiniteError, TooManyCoefficientsError
 from logitkit.errors import ConvergenceError, DataError, SeparationError, warn
 from logitkit.inference.cross_validation import cross_validate
 from logitkit.inference.estimate import Estimate, estimate
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from logitkit.inference.separation import Separation
 
 _SLOW_LEVELS = 1000
+_UNFINISHED = "Standard errors hold only at the optimum, and this fit stopped at max_iter. Raise it, or leave it out."
 
 find_blas()  # Every fit needs it, so it belongs with the imports.
 
@@ -50,8 +51,14 @@ def fit_training(training: Training, options: Options, start: Array | None = Non
             return by_descent(objective, fits)
         if options.alpha == "cv":
             return _by_cross_validation(objective, fits)
-        if not options.is_penalized and (model := _by_maximum_likelihood(objective.with_reference(), fits, start)):
-            return model
+        try:
+            if not options.is_penalized and (model := _by_maximum_likelihood(objective.with_reference(), fits, start)):
+                return model
+        except SeparationError, TooManyCoefficientsError:
+            if not options.for_estimator:
+                raise
+            fits.warn_of_weak_prior()
+            fits = fits.under_weak_prior(objective)
         return _under_penalty_or_bounds(objective, fits, start)
 
 
@@ -83,7 +90,7 @@ def _point_to_absorbing(training: Training, options: Options) -> None:
 def open_objective(training: Training, options: Options) -> Iterator[Objective]:
     """The objective without a penalty, for as long as its threads last."""
     progress.report("Fitting")
-    with Workers(options.threads) as workers, np.errstate(invalid="ignore", over="ignore"):
+    with Workers(options.threads) as workers, np.errstate(invalid="ignore", over="ignore", under="ignore"):
         try:
             yield (objective := unpenalized_objective(training, workers))
         except NotFiniteError as error:
@@ -122,6 +129,7 @@ def _by_maximum_likelihood(objective: Objective, fits: Fits, start: Array | None
 
         found = firth_estimate(found, accuracy)
     findings = describe_findings(found, training, options.separation, "firth" if options.firth else "prior")
+    why_none = why_none or ("" if found.is_finished else _UNFINISHED)
     found, errors = (found, why_none) if why_none else standard_errors(found, training, options)
     return model_of(found, objective, fits, errors, findings)
 

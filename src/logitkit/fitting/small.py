@@ -31,8 +31,8 @@ def small_fit(X: Array, y: Categories, encoder: ArrayEncoder, intercept: bool, o
     counts = [float(n_rows - (n_events := np.count_nonzero(labels))), float(n_events)]
     ridge, start = np.zeros((2, n_columns + 1))
     ridge[1:], start[0] = alpha * n_rows, math.log(counts[1] / counts[0]) * intercept
-    matrix = layout_of(X, np.zeros(n_columns))
-    if not (result := minimize_small(matrix, (labels, None, None), ridge, intercept, start, options.accuracy)):
+    matrix, sums = layout_of(X, np.zeros(n_columns)), np.zeros(n_columns)
+    if not (result := minimize_small(matrix, (labels, None, None), ridge, intercept, start, options.accuracy, sums)):
         return None
     loss = result.loss - alpha * n_rows * float(result.theta[1:] @ result.theta[1:]) / 2
     null = intercept_only_loss(counts) if intercept else n_rows * math.log(2)
@@ -50,6 +50,7 @@ def small_fit(X: Array, y: Categories, encoder: ArrayEncoder, intercept: bool, o
         n_rows=n_rows,
         goodness=Goodness.of(loss, null, n_columns + intercept, None if alpha else n_rows),
         findings=_NO_FINDINGS,
+        means=sums / n_rows,
         estimability=_ALL_DETERMINED,
         run=Run("auto", True, np.divide(result.losses, n_rows)),
     )

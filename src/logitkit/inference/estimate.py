@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.engine.objective.objective import Objective
-from logitkit.engine.solvers.driver import Accuracy, Iterate, Status
+from logitkit.engine.solvers.driver import DEFAULT_MAX_ITER, Accuracy, Iterate, Status
 from logitkit.engine.solvers.minimize import converged, minimize
 
 from .terms import Terms
@@ -34,6 +34,10 @@ class Estimate:
     def whole(self) -> Objective:
         """The objective on all rows, which holds only the dependent columns."""
         return self.separation.whole if self.separation else self.objective
+
+    @property
+    def is_finished(self) -> bool:
+        return self.result.status is not Status.EXHAUSTED
 
     @property
     def rank(self) -> int:
@@ -90,8 +94,10 @@ def estimate(objective: Objective, accuracy: Accuracy, start: Array | None = Non
     found = Estimate(objective, minimize(objective, accuracy, start, watch=True))
     if found.result.status is Status.SINGULAR:
         found = _without_dependence(found, accuracy, terms)
-    if found.result.status is Status.CONVERGED:
+    if accuracy.accepts(found.result.status):
         return found
+    if accuracy.may_stop:  # Half a search for separation leaves nothing to hand back, so it runs to its end.
+        accuracy = accuracy._replace(max_iter=max(accuracy.max_iter, DEFAULT_MAX_ITER), may_stop=False)
     return _settle_separation(found, accuracy)
 
 

@@ -72,6 +72,20 @@ def _center(matrix: Layout) -> None:
 
 
 @summing_helper
+def _add_columns(matrix: Layout, sums: Array) -> None:
+    if matrix.by_rows:
+        for row in range(matrix.n_rows):
+            for column in range(uint64(matrix.n_columns)):
+                sums[column] += matrix.values[uint64(row * matrix.stride) + column]
+    else:
+        for column in range(matrix.n_columns):
+            total = 0.0
+            for row in range(uint64(matrix.n_rows)):
+                total += matrix.values[uint64(column * matrix.stride) + row]
+            sums[column] += total
+
+
+@summing_helper
 def invert(hessian: Array, first: int, size: int, root: Array) -> bool:
     """Set the lower triangle `root` so that its square is the inverse from `first` on; false if that is inexact."""
     for row in range(first, size):
@@ -261,13 +275,15 @@ def descend(
 @kernel(gain=10)
 def minimize(
     given: Layout, rows: tuple[Array, Array, Array], ridge: Array, has_intercept: bool, tol: float, polish: float,
-    theta: Array, losses: Array,
+    theta: Array, losses: Array, sums: Array,
 ) -> tuple[int, float]:  # fmt: skip
     """Move `theta` to the minimum. Returns the iterations, whose `losses` it writes, and the gap; or 0 iterations.
 
-    `rows` are the labels, the weights and the offset.
+    `rows` are the labels, the weights and the offset. The columns are added to `sums`, unless it is empty.
     """
     matrix, width = _copied(given), theta.size - 1
+    if sums.size:
+        _add_columns(matrix, sums)
     if has_intercept:
         _center(matrix)
     theta[0] += dot(matrix.center, theta[1:], width)

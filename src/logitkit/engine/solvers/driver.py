@@ -30,10 +30,16 @@ class Accuracy(NamedTuple):
     max_iter: int = DEFAULT_MAX_ITER
     #: Go on, past `tol`, until a step promises less than this share of the loss.
     polish: float = math.inf
+    #: Whether to hand back what `max_iter` iterations reached, where that is otherwise an error.
+    may_stop: bool = False
 
     def polished(self, is_cheap: bool = True, share: float = 1e-4) -> Accuracy:
         """Where another step is cheap, take it."""
-        return Accuracy(self.tol, self.max_iter, min(self.polish, share * self.tol)) if is_cheap else self
+        polish = min(self.polish, share * self.tol) if is_cheap else self.polish
+        return Accuracy(self.tol, self.max_iter, polish, self.may_stop)
+
+    def accepts(self, status: Status | None) -> bool:
+        return status in (None, Status.CONVERGED) or (self.may_stop and status is Status.EXHAUSTED)
 
 
 class Iterate(NamedTuple):

@@ -13,12 +13,18 @@ from .newton import Quadratic, newton
 from .small import minimize_small
 from .warm_start import start_from_sample
 
+_STRICT = Accuracy()
+
 
 class NotFiniteError(DataError):
     """The first pass met a NaN or an infinity. The caller knows the columns' names, and says where."""
 
     def __init__(self, message: str = "The data holds values that are not finite, or too large to add up.") -> None:
         super().__init__(message)
+
+
+class TooManyCoefficientsError(DataError):
+    """Without a penalty, the Hessian must be factorised, and it does not fit in memory."""
 
 
 def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = None, watch: bool = False) -> Iterate:
@@ -39,7 +45,7 @@ def minimize(objective: Objective, accuracy: Accuracy, start: Array | None = Non
         quadratic = cholesky.Cholesky(objective, gap)
         accuracy = accuracy.polished(objective.source.pass_is_cheap)
     else:
-        raise DataError(
+        raise TooManyCoefficientsError(
             f"{objective.size - 1:,} coefficients are too many for a fit without a penalty, which takes up to 10,000, "
             "or for two classes more if most are the levels of one factor. Absorb large factors after a bar, as in "
             "'y ~ x | person + firm', or add a penalty, for example alpha=0.001."
@@ -51,6 +57,8 @@ def iterate(
     objective: Objective, quadratic: Quadratic, theta: Array, accuracy: Accuracy, watch: bool = False
 ) -> Iterate:
     point = _sound_start(objective, theta)
+    if not accuracy.max_iter:
+        return Iterate(point.theta, point.loss, np.inf, Status.EXHAUSTED, losses=[point.loss])
     tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.
     result = run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
     # A huge value loses a factor e of its curvature in each step, so a short run has not been held back by one.
@@ -93,7 +101,7 @@ def expected_cost(objective: Objective) -> float:
     return 6 * objective.pass_cost + 2 * conjugate_gradient.factorising_cost(objective)
 
 
-def converged(result: Iterate) -> Iterate:
-    if result.status and result.status is not Status.CONVERGED:
+def converged(result: Iterate, accuracy: Accuracy = _STRICT) -> Iterate:
+    if result.status and not accuracy.accepts(result.status):
         raise ConvergenceError(f"The solver stopped after {len(result.losses)} iterations: {result.status.value}.")
     return result

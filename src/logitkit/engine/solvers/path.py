@@ -21,7 +21,7 @@ from logitkit.engine.objective.objective import Objective
 from logitkit.engine.source.block import Block
 
 from . import active_set, column_descent
-from .driver import Accuracy, Iterate
+from .driver import Accuracy, Iterate, Status
 from .minimize import NotFiniteError, converged, iterate, minimize
 from .proximal_newton import InexactProximalNewton, ProximalGradient
 from .together import Together
@@ -45,8 +45,8 @@ def follow(
     if objective.nonsmooth is None:
         for alpha in alphas:
             objective = at(alpha)
-            result = converged(minimize(objective, accuracy, trail.guess(alpha, objective) if trail.alphas else start))
-            yield trail.add(alpha, objective, result)
+            result = minimize(objective, accuracy, trail.guess(alpha, objective) if trail.alphas else start)
+            yield trail.add(alpha, objective, converged(result, accuracy))
     elif objective.size <= _FEW or not objective.nonsmooth.lasso.any():
         quadratic = _quadratic(objective)
         is_tall = isinstance(quadratic, active_set.ActiveSet) and not objective.source.pass_is_cheap
@@ -115,7 +115,7 @@ def _solve(
     objective: Objective, quadratic: active_set.ActiveSet | InexactProximalNewton, start: Array, accuracy: Accuracy
 ) -> Iterate:
     quadratic.retarget(objective)
-    return converged(iterate(objective, quadratic, start, accuracy))
+    return converged(iterate(objective, quadratic, start, accuracy), accuracy)
 
 
 def _in_batches(
@@ -154,7 +154,10 @@ def _screened(
             working = working_set(whole, theta, expected, working if losses and tol == accuracy.tol else working[:1])
             kept, part = whole.layout.coefficients_of(working), whole.restricted(working)
             quadratic = _quadratic(part)
-        local, loose = trail.take(kept), accuracy if tol == accuracy.tol else Accuracy(tol, accuracy.max_iter)
+        local, is_loose = trail.take(kept), tol != accuracy.tol
+        loose = accuracy._replace(tol=tol, polish=np.inf) if is_loose else accuracy
+        if accuracy.may_stop:  # The rounds of one alpha share its iterations.
+            loose = loose._replace(max_iter=accuracy.max_iter - len(losses))
         thetas, results = np.zeros((len(batch), whole.size)), list[Iterate]()
         for each, own in zip(batch, thetas):
             part = part.penalized_as(at(each), kept)
@@ -165,10 +168,9 @@ def _screened(
             if last_alpha > each:
                 trend = (found / each - gradient / last_alpha) / np.log(each / last_alpha)
             objective, gradient, last_alpha, losses = at(each), found, each, [*losses, *result.losses]
-            if (
-                loose is not accuracy
-                or np.delete(kkt_ratios(objective, theta, gradient), working).max(initial=0) > 1 + 1e-9
-            ):
+            if is_loose or np.delete(kkt_ratios(objective, theta, gradient), working).max(initial=0) > 1 + 1e-9:
+                result = result._replace(status=Status.EXHAUSTED)
+            if result.status is Status.EXHAUSTED and not (accuracy.may_stop and len(losses) >= accuracy.max_iter):
                 break
             yield trail.add(each, objective, result._replace(theta=theta, losses=losses))
             done, tol, losses = done + 1, 1.0, []

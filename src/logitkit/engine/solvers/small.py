@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logitkit.arrays import Array, Layout, or_empty
+from logitkit.arrays import EMPTY, Array, Layout, or_empty
 from logitkit.engine.kernels import small
 
 from .driver import Accuracy, Iterate, Status
@@ -19,17 +19,21 @@ def minimize_small(
     has_intercept: bool,
     start: Array,
     accuracy: Accuracy,
+    sums: Array = EMPTY,
 ) -> Iterate | None:
-    """`rows` are the labels, weights and offset. It is `None` if the loop is not at hand, or proves no minimum."""
-    if not 0 < matrix.size <= MOST_CELLS:
+    """`rows` are the labels, weights and offset. It is `None` if the loop is not at hand, or proves no minimum.
+
+    Each column is added to its place in `sums`, if that is given.
+    """
+    if not (0 < matrix.size <= MOST_CELLS and accuracy.max_iter):
         return None
-    tol, max_iter, polish = accuracy.polished()
+    tol, max_iter, polish, _ = accuracy.polished()
     (labels, weights, offset), theta, losses = rows, start.copy(), np.empty(min(max_iter, _MOST_STEPS))
     problem = matrix, (labels, or_empty(weights), or_empty(offset)), ridge, has_intercept
-    call = small.minimize.ready(*problem, max(tol, 1e-16), max(polish, 1e-16), theta, losses)
+    call = small.minimize.ready(*problem, max(tol, 1e-16), max(polish, 1e-16), theta, losses, sums)
     n_steps, gap = call() if call else (0, 0.0)
     return (
-        Iterate(theta, losses[n_steps - 1], gap, Status.CONVERGED, losses=losses[:n_steps].tolist())
+        Iterate(theta, float(losses[n_steps - 1]), gap, Status.CONVERGED, losses=losses[:n_steps].tolist())
         if n_steps
         else None
     )

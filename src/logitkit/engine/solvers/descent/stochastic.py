@@ -1,9 +1,10 @@
 """Stochastic gradient descent. One iteration is one epoch."""
 
 from collections.abc import Iterator
-from copy import deepcopy
+from copy import copy
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,9 @@ def stochastic_descent(objective: Objective, settings: Settings) -> Iterator[Str
     best = np.inf
     for n_done in count():
         if settings.rate and settings.decay:
-            learner = learner.copy(settings._replace(rate=settings.rate * settings.share_of_rate(n_done)))
+            learner = Learner.resumed(
+                learner.state, settings._replace(rate=settings.rate * settings.share_of_rate(n_done))
+            )
         theta = learner.epoch(objective)
         loss = objective.loss(theta)
         yield Stretch(theta[None], np.array([loss]))
@@ -50,11 +53,20 @@ class Learner:
         self._n_rows, self._weight, self._classes, self._visits = 0, 0.0, np.zeros(1), 0
         self._curvature, self._boldness = 0.25, 1.0
 
-    def copy(self, settings: Settings) -> Learner:
-        """A learner that goes on from here, under new settings, and leaves this one as it is."""
-        other = deepcopy(self)
-        other._settings = settings
-        return other
+    @property
+    def state(self) -> dict[str, Any]:
+        """All that it has learnt: numbers and arrays, which any tool can save."""
+        state = vars(self) | {"_random": self._random.bit_generator.state}
+        del state["_settings"]
+        return state
+
+    @classmethod
+    def resumed(cls, state: dict[str, Any], settings: Settings) -> Learner:
+        """A learner that goes on from that state, under new settings, and leaves the state as it is."""
+        learner = cls(0, settings)
+        learner._random.bit_generator.state = state["_random"]
+        vars(learner).update({name: copy(value) for name, value in state.items() if name != "_random"})
+        return learner
 
     def resume_from(self, coef: Array) -> None:
         """Go on from the fit to the rows observed so far, as if an epoch over them had given it."""
