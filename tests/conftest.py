@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from itertools import groupby
 from unittest.mock import patch
 
 import pytest
@@ -29,3 +30,12 @@ def either_engine(request, either_tier):
     """In each tier, run a test on the route that small data takes, and again on the blocks of large data."""
     with kernels(mode=either_tier) if request.param == "blocks" else nullcontext():
         yield
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, default=1, help="Run one in so many of each file's tests.")
+
+
+def pytest_collection_modifyitems(config, items):
+    by_file = groupby(items, lambda item: item.path)
+    items[:] = [item for _, own in by_file for item in [*own][:: config.getoption("one_in")]]

@@ -23,7 +23,7 @@ _UNICODE = "ALTER DATABASE test CHARACTER SET utf8mb4"
 
 def is_installed(program):
     """CI sets the variable, so that a missing server fails the tests and is not passed over."""
-    return bool(shutil.which(program, path=_PATH) or os.environ.get("REQUIRE_SERVERS"))
+    return bool(shutil.which(program, path=_PATH) or os.environ.get("REQUIRE_RUNTIMES"))
 
 
 def _serve(prepare, start, connect, stop_signal):
@@ -66,6 +66,8 @@ def mariadb():
     return _serve(
         f"mariadb-install-db {common}",
         f"mariadbd {common} --bind-address=127.0.0.1 --port={{port}} --socket={{folder}}/socket --skip-grant-tables",
-        lambda port: pymysql.connect(host="127.0.0.1", port=port, database="test", autocommit=True, init_command=_UNICODE),
+        lambda port: pymysql.connect(
+            host="127.0.0.1", port=port, database="test", autocommit=True, init_command=_UNICODE
+        ),
         signal.SIGKILL,
     )

@@ -1,5 +1,6 @@
 """Every example in the docs runs, and the API page is complete."""
 
+import inspect
 import re
 import runpy
 import shlex
@@ -11,6 +12,8 @@ from typer.testing import CliRunner
 
 import logitkit as lk
 from logitkit.cli.app import app
+
+from .runtimes import RUNTIMES
 
 ROOT = Path(__file__).parent.parent
 API = (ROOT / "docs/api.md").read_text()
@@ -31,6 +34,8 @@ def _folder(tmp_path, monkeypatch):
 def test_examples(page):
     names = {}
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
+        if "import onnxruntime" in code and "onnx" not in RUNTIMES:
+            continue
         if language == "python":
             exec(code, names)
         for line in code.splitlines() if language == "sh" else ():
@@ -54,6 +59,14 @@ def test_api_page_has_every_public_name():
     # Model's helpers are in its base class, so all that it defines itself is for users.
     own = {name for name in vars(lk.Model) if not name.startswith("_")}
     assert own <= set(entries["Model"])
+
+
+def test_signatures_can_be_inspected():
+    """Notebooks and editors ask for them, and that evaluates annotations."""
+    for name, members in api_entries().items():
+        owner = getattr(lk, name)
+        for function in filter(inspect.isfunction, [owner, *(getattr(owner, member) for member in members)]):
+            assert inspect.signature(function).return_annotation is not inspect.Signature.empty
 
 
 def test_api_page_lists_only_what_has_a_docstring():

@@ -23,7 +23,7 @@ from logitkit.design.expression import Expression, parse_expression
 from logitkit.design.operations import OPERATIONS
 
 from .runtimes import DATABASES, RUNTIMES, in_sqlite, onnx_session, python_module
-from .support import quiet_fit, simulate, stores
+from .support import quiet_fit, simulate, simulate_classes, stores
 
 needs_onnx_runtime = pytest.mark.skipif("onnx" not in RUNTIMES, reason="ONNX Runtime is not installed.")
 
@@ -181,6 +181,9 @@ def test_refusals():
         with_factor(model, "x", Expression("erf", [parse_expression("x")])).to_sql()
     with pytest.raises(lk.DataError, match="nests too many"):
         with_factor(model, "x", parse_expression("log10(" * 30 + "x" + ")" * 30)).to_sql()
+    X, y = simulate_classes(400, 400, 60)
+    with pytest.raises(lk.DataError, match=r"limit is 1,000,000\. Give one class"):
+        quiet_fit(X, y, alpha=10).to_sql()
     for options, message in [({"of": 1}, "multinomial"), ({"offset": "z"}, "without an"), ({"booleans": "w"}, "'w'")]:
         with pytest.raises(lk.DataError, match=message):
             model.to_sql(**options)

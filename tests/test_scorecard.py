@@ -18,8 +18,8 @@ from typer.testing import CliRunner
 import logitkit as lk
 from logitkit.cli.app import app
 
-from .support import dataset, quiet_fit, simulate, simulate_classes
 from .runtimes import RUNTIMES
+from .support import dataset, quiet_fit, simulate, simulate_classes
 
 CREDIT = dataset("modeldata", "credit_data")
 IS_BAD = CREDIT.Status == "bad"
@@ -147,7 +147,12 @@ def test_edited_cuts_come_back(card, tmp_path):
 def test_exports(runtime, card):
     table, options = awkward()
     other = lk.scorecard(table, "y", special=[-1], **options)
-    odd = {'say "x"': ["new", None], "-x": [0 if runtime == "mariadb" else np.inf, np.nan], "code": [5, 1], "days": [np.nan, -1]}
+    odd = {
+        'say "x"': ["new", None],
+        "-x": [0 if runtime == "mariadb" else np.inf, np.nan],
+        "code": [5, 1],
+        "days": [np.nan, -1],
+    }
     new = pd.concat([table[:300], table[:2].assign(**odd)])
     formula = lk.fit(table, 'y ~ bin(`say "x"`) + woe(1 / (days - 3)) * flag + woe(`-x`) + bin(code)', **options)
     for model, rows in (card, CREDIT), (other, new), (formula, new[:300]):

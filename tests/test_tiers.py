@@ -57,6 +57,7 @@ print("numba" in sys.modules, psutil.Process().children())
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.long
 def test_a_kernel_is_compiled_in_the_background_kept_and_mended(tmp_path):
     assert output("wait_for_kernel()", tmp_path) == ["True"]
     (file,) = tmp_path.glob("*/*")
@@ -75,6 +76,7 @@ def test_kernels_arrive_where_nothing_can_be_cached(tmp_path):
     assert output("wait_for_kernel()", blocked, NUMBA_DISABLE_JIT="1") == ["True"]
 
 
+@pytest.mark.long
 def test_a_needed_kernel_is_compiled_without_jit_and_spares_the_users_numba(tmp_path):
     """The later processes only load, which readies less of Numba than compiling does."""
     needed = "tiers.mode = 'always'; print(np.isclose(at_hand()(), np.log(2)))"
@@ -124,6 +126,7 @@ def test_a_compiler_that_cannot_start_leaves_the_work_to_numpy(tmp_path):
     assert output(code, tmp_path) == ["True"]
 
 
+@pytest.mark.long
 def test_warming_up_loads_every_kernel_and_fixes_the_bits():
     """The second process loads what the first compiled, which takes a shorter way into Numba."""
     subprocess.run([sys.executable, "-m", "logitkit", "warm-up"], check=True)

@@ -28,7 +28,11 @@ def read_cuts(source: Any) -> dict[str, dict[str, Any]]:
     """By variable, the settings `cuts` and `special`. Only the columns that define the bins are read."""
     from logitkit.data.opening import Request, open_data
 
-    table = open_data(source, Request()).table
+    try:
+        table = open_data(source, Request()).table
+    except DataError as error:  # The options that its advice may name are those of the data's file.
+        cause = str(error).partition(". ")[0].removesuffix(".")
+        raise DataError(f"The table of cuts cannot be read: {cause}. Give an xlsx file, or CSV in UTF-8.") from None
     if table is None or not (table.has("variable") and any(map(table.has, _DEFINING[:2]))):
         raise DataError(
             "A table of cuts needs the column 'variable', with 'from' for numbers or 'levels' for categories. Start "

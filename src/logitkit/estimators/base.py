@@ -104,9 +104,11 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         return self._by_row(X, _probabilities)
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, which keeps its digits where that would be 0."""
         return self._by_row(X, _log_probabilities)
 
     def predict(self, X: Any) -> Array:
+        """The likeliest of `classes_`."""
         return self._by_row(X, self._likeliest)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -50,6 +50,7 @@ class OnlineLogisticRegression(LinearClassifier):
         self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh, and run epochs over all the rows."""
         options = self._options()
         with self._training(X, y, sample_weight) as (training, classes), Workers() as workers:
             model = fit_training(*options.settled_for(training))

@@ -1,5 +1,7 @@
 """`screen`: add each of many candidates alone to one base model."""
 
+from __future__ import annotations  # For inspect.signature, since some types are imported only for mypy.
+
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """`GroupFits`: a model for each group of rows."""
 
+from __future__ import annotations  # For inspect.signature, since some types are imported only for mypy.
+
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property

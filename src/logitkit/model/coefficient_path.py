@@ -1,5 +1,7 @@
 """The coefficients under a run of penalties."""
 
+from __future__ import annotations  # For inspect.signature, since some types are imported only for mypy.
+
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """The result of a fit: what a model holds, and what follows from that without any data."""
 
+from __future__ import annotations  # For inspect.signature, since some types are imported only for mypy.
+
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -166,8 +168,8 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         if self.findings.separation:
             return f"{loss}. No maximum exists, so the weights will grow for ever."
         if minimum is None:
-            reason = "the exact fit takes far longer" + ("" if self.penalty else ", and there may be no minimum")
-            return f"{loss}. Its distance from the minimum is not known: on so many columns {reason}."
+            doubt = "" if self.penalty else ", and there may be none"
+            return f"{loss}. Its distance from the minimum is not known{doubt}."
         excess = 100 * max(self.run.losses[-1] / minimum - 1, 0)
         text = f"{loss}, which is {excess:.3g}% above its minimum of {minimum:.6g}."
         rate = self.run.safe_rate

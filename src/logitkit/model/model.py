@@ -1,5 +1,7 @@
 """`Model`: the public face of a fit. Each method hands its work to the module that does it."""
 
+from __future__ import annotations  # For inspect.signature, since some types are imported only for mypy.
+
 import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial

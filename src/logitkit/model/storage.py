@@ -30,12 +30,26 @@ class _File(msgspec.Struct):
 
 
 def save(model: Model | GroupFits, path: str | os.PathLike[str]) -> None:
-    form, kind = (GROUPS_FORMAT, schema.GroupFits) if isinstance(model, GroupFits) else (FORMAT, schema.Model)
-    stored = msgspec.convert(model, kind, from_attributes=True)  # The file's types have the same fields.
-    body = msgspec.Raw(msgspec.json.encode(stored, enc_hook=lambda value: value.tolist()))
+    form, body = GROUPS_FORMAT if isinstance(model, GroupFits) else FORMAT, msgspec.Raw(encoded(model, msgspec.json))
     text = msgspec.json.encode({"format": form, "version": VERSION, "checksum": _checksum(body), "model": body})
     with replacing(path) as file:
         file.write(msgspec.json.format(text, indent=1) + b"\n")
+
+
+def encoded(model: Model | GroupFits, protocol: Any) -> bytes:
+    """In one of msgspec's protocols. The schema's types have the same fields as the model's."""
+    stored = msgspec.convert(
+        model, schema.GroupFits if isinstance(model, GroupFits) else schema.Model, from_attributes=True
+    )
+    return protocol.encode(stored, enc_hook=lambda value: value.tolist())
+
+
+def decoded(content: bytes | msgspec.Raw, protocol: Any, version: int, form: str = FORMAT) -> Any:
+    """The inverse of `encoded`, for any version so far."""
+    kinds: Any = (schema.Model, Model) if form == FORMAT else (schema.GroupFits, GroupFits)
+    fields = migrated(protocol.decode(content), version)
+    stored = msgspec.convert(fields, kinds[0], dec_hook=lambda _, values: np.array(values, float), str_keys=True)
+    return msgspec.convert(stored, kinds[1], from_attributes=True)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -52,12 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if file.format not in (FORMAT, GROUPS_FORMAT):
             raise ValueError(f"its format is {file.format!r}")
         if file.version <= VERSION:
-            content = migrated(msgspec.json.decode(file.model), file.version)
-            kinds: Any = (schema.Model, Model) if file.format == FORMAT else (schema.GroupFits, GroupFits)
-            stored = msgspec.convert(
-                content, kinds[0], dec_hook=lambda _, values: np.array(values, float), str_keys=True
-            )
-            model = msgspec.convert(stored, kinds[1], from_attributes=True)
+            model = decoded(file.model, msgspec.json, file.version, file.format)
             for own in model.examples() if isinstance(model, GroupFits) else [model]:
                 _check(own)
                 if own.absorbed:

@@ -190,7 +190,7 @@ def _performance(model: Fitted, rows: EvaluationData, held_out: bool | None) -> 
 
 
 def _effects(model: Fitted, rows: EvaluationData, spreads: Array, sampled: bool) -> dict[str, Any]:
-    shown, model = model.encoder.variable_names(), model.expanded
+    shown, model = set(model.encoder.variable_names()), model.expanded
     names = [name for name in by_influence(model, rows, spreads) if name in shown]
     return {
         "effects": [effects.effect(model, rows, name) for name in names[:_MOST_EFFECTS]],

@@ -8,7 +8,7 @@ import numpy as np
 from logitkit.arrays import UNMOVED, Array
 from logitkit.data.tables.categories import as_level_of
 from logitkit.design.encoder import Variable
-from logitkit.errors import OptionError, suggestion
+from logitkit.errors import DataError, OptionError, suggestion
 from logitkit.model.card import require_binned
 from logitkit.model.fitted import Fitted
 
@@ -18,6 +18,8 @@ from .columns import Column, Columns
 from .dialects import dialect_named, with_name_test
 from .score import Score
 from .syntax import ZERO, case, double, identifier, number, total
+
+_MOST_COEFFICIENTS = 1_000_000
 
 
 def to_sql(model: Fitted, dialect_name: str | None, of: Any, offset: str | None, booleans: Collection[str]) -> str:
@@ -37,6 +39,7 @@ def to_sql(model: Fitted, dialect_name: str | None, of: Any, offset: str | None,
         places = (
             [0] if not model.outcome.has_classes else range(len(classes)) if of is None else [_place_of(of, classes)]
         )
+        _require_short(scorer, len(places))
         results = [_checked(score, place) for place in places]
     results[0] = with_name_test(results[0], [*columns, *filter(None, [scorer.offset])], dialect)
     if len(results) > 1:
@@ -46,6 +49,16 @@ def to_sql(model: Fitted, dialect_name: str | None, of: Any, offset: str | None,
     from .translation import translated
 
     return translated(", ".join(results), dialect.translation)
+
+
+def _require_short(scorer: Scorer, n_results: int) -> None:
+    """SQL cannot name a value, so each class's probability repeats every other class's score."""
+    if (count := np.count_nonzero(scorer.estimates) * n_results) > _MOST_COEFFICIENTS:
+        way_out = "Give one class as of=, or use" if n_results > 1 else "Use"
+        raise DataError(
+            f"The SQL would hold {count:,} coefficients, and the limit is {_MOST_COEFFICIENTS:,}. "
+            f"{way_out} to_onnx or to_python."
+        )
 
 
 def _checked(score: Score, place: int) -> str:

@@ -1,5 +1,7 @@
 """The paths of two coefficients over the contours of their loss."""
 
+from __future__ import annotations  # For inspect.signature, since some types are imported only for mypy.
+
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,7 @@
 """How a fit went: its loss by iteration, its coefficient path and its validation curve."""
 
+from __future__ import annotations  # For inspect.signature, since some types are imported only for mypy.
+
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING

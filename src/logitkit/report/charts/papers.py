@@ -1,5 +1,7 @@
 """Figures for papers: a forest plot of several results, and an odds-ratio curve."""
 
+from __future__ import annotations  # For inspect.signature, since some types are imported only for mypy.
+
 from collections.abc import Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
