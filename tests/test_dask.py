@@ -22,7 +22,7 @@ from logitkit.cli.app import app
 from .parted import MODELS, PLAIN, assert_same_model, customers
 from .support import T, quiet_fit, simulate, simulate_classes
 
-pytestmark = pytest.mark.filterwarnings("ignore::logitkit.DataWarning")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::logitkit.DataWarning")]
 DATA = customers()
 
 

@@ -158,6 +158,7 @@ def test_offset():
         model.to_sql()
 
 
+@pytest.mark.long
 def test_more_columns_and_levels_than_an_expression_may_be_deep():
     X, y = simulate(40, 1100)
     X = X.astype(np.float32)
@@ -264,6 +265,7 @@ MOMENTS = [DAYS[0], DAYS[0].replace(hour=9, minute=30), DAYS[0].replace(microsec
         (["N", "Y"], [False, True]),
         ([True, False], [True, False]),
         (["01", "02", "10"], [1, 2, 10]),
+        (["01", "02", "10"], [1.0, 2.0, 10.0]),
         (DAYS, DAYS),
         (DAYS, [day.date() for day in DAYS]),
         ([day.date() for day in DAYS], DAYS),
@@ -320,10 +322,12 @@ def test_a_variable_that_a_lasso_removed_is_not_needed(formula, tmp_path):
     for rows in needed, data.assign(g="unseen", z=np.nan), tmp_path / "rows.csv":
         assert_allclose(model.predict_proba(rows), expected)
     assert model.evaluate(needed)["log_loss"] == pytest.approx(model.goodness.deviance / 2 / len(data))
+    assert model.stability(needed, needed).psi.max() == 0
     assert model.explain(needed).equals(model.explain(data))
     shares = model.contributions(needed)
     assert (shares[["g", "z"]] == 0).all(axis=None)
     if expected.ndim == 1:
+        assert model.compare({"a": needed}).measures.equals(model.compare({"a": data}).measures)
         assert_allclose(shares.sum(axis=1), model.decision_function(data))
     assert_agrees(model, needed, expected)
     model.save(tmp_path / "model.json")
@@ -369,6 +373,7 @@ def test_sql_server_gets_no_condition_as_a_value():
     parents = {type(own.parent).__name__ for own in tree.find_all(sqlglot.exp.Predicate, sqlglot.exp.Connector)}
     assert parents <= {"If", "And", "Or", "Not", "Paren"}
     assert not tree.find(sqlglot.exp.Boolean)
+    assert "Infinity" not in tree.sql("tsql")
 
 
 def test_the_python_module_stands_alone_and_reads_text(tmp_path):
@@ -442,3 +447,32 @@ def test_command_line_exports(tmp_path):
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "expected.onnx").read_bytes()
     for words in ["--to", "onnx"], ["--dialect", "mysql"], ["--to", "sql", "--dialect", "oracle"], ["-o", path]:
         assert run(*words).exit_code == 2, words
+
+
+@pytest.mark.parametrize(
+    "term", ["woe(x)", "bin(x, cuts=[0.7, 1.1])", "I(x > 1.1) + I(0.7 <= x) + I(x == 2.3)", "C(x) + log(x)"]
+)
+def test_single_precision_values_meet_cuts_and_constants_as_in_scoring(term):
+    data = training().eval("y = 1 * (x + i / 4 > 3)").round({"x": 1})
+    assert_agrees(quiet_fit(data, f"y ~ {term}", alpha=0.01), data[["x"]].astype(np.float32))
+
+
+def test_bins_of_numbers_that_are_stored_as_text():
+    model = quiet_fit(training().eval("x = x * 10").eval("y = 1 * (x + 3 * i > 35)"), "y ~ woe(x)")
+    with pytest.warns(lk.DataWarning, match="no training row"):
+        expected = model.predict_proba({"x": [5, 22.5, 100, None]})
+    for name in RUNTIMES.keys() & {"sqlite", "shared SQL in sqlite", "mariadb", "python"}:
+        assert_allclose(RUNTIMES[name](model, pa.table({"x": ["5", "22.5", "100", "?"]})).ravel(), expected)
+
+
+@pytest.mark.parametrize("term", ["g", "woe(g)"])
+def test_na_is_missing_as_in_a_file(term):
+    model = quiet_fit(training().eval("g = g.mask(i < 3)"), f"y ~ {term}", missing="indicator")
+    assert_agrees(model, {"g": ["NA", "a"]}, model.predict_proba({"g": [None, "a"]}))
+
+
+def test_names_that_differ_only_in_case():
+    model = lk.fit(training().rename(columns={"z": "X"}), "y ~ x + X")
+    assert '"X"' in model.to_sql("postgres")
+    with pytest.raises(lk.DataError, match="for one column"):
+        model.to_sql()

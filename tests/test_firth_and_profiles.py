@@ -51,6 +51,7 @@ def test_firth_adds_a_half_to_each_cell():
 @pytest.mark.parametrize(
     ("source", "target", "event"), [(("AER", "CreditCard"), "card", "yes"), (("MASS", "crabs"), "sp", "O")]
 )
+@pytest.mark.long
 def test_firth_converges_on_hard_data(source, target, event):
     data = dataset(*source)
     model = quiet_fit(data, target, event=event, firth=True)
@@ -59,6 +60,7 @@ def test_firth_converges_on_hard_data(source, target, event):
     assert firth_step(design, (data[target] == event).to_numpy(), model.coef.to_numpy()) < 1e-6
 
 
+@pytest.mark.long
 def test_firth_converges_on_small_tables_of_every_kind():
     for seed in range(150):
         X, y, _ = small_table(seed)

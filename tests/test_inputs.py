@@ -308,6 +308,7 @@ def test_columns_that_are_not_used_are_not_read(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["table", "file", "file in parts"])
+@pytest.mark.long
 def test_memory_holds_whatever_the_formula_expands_to(form, tmp_path):
     rows, formula = pd.concat([ROWS] * 20, ignore_index=True), "y ~ poly(x, 9) * poly(z, 9)"
     rows.to_parquet(path := tmp_path / "rows.parquet")

@@ -107,7 +107,7 @@ def test_origins_and_units(seed, alpha):
     )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(12, 60))])
 def test_every_output_under_changes_that_must_not_matter(seed):
     assert differences(seed, n_changes=4) == []
 

@@ -72,6 +72,7 @@ SHAPES = [
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.long
 def test_sampling_never_changes_the_answer(shape, order):
     X, y = shape(*simulate(220_000, 20))
     coef, covariance = newton_fit(with_ones(X), y)
@@ -172,6 +173,7 @@ def gradient_norm(X, y, model, C=1.0, weights=1.0):
 @pytest.mark.parametrize(
     ("kind", "scale", "is_weighted"), [(np.float32, 1, False), (float, 1, True), (float, 300, False)]
 )
+@pytest.mark.long
 def test_many_dense_classes_reach_the_optimum_around_their_own_blocks(kind, scale, is_weighted):
     random = np.random.default_rng(0)
     y, weights = random.integers(0, 25, 6000), random.uniform(0.2, 3, 6000) if is_weighted else np.ones(6000)

@@ -100,6 +100,7 @@ def small_table(seed):
     return X, (scores + random.logistic(size=rows) > 0).astype(int), random
 
 
+@pytest.mark.long
 def test_verdict_and_shrunk_fit_match_a_linear_programme():
     verdicts = []
     for seed in range(int(os.environ.get("SEPARATION_TABLES", "300"))):

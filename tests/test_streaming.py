@@ -224,6 +224,7 @@ CELLS = {
 
 @pytest.mark.parametrize("late", CELLS)
 @pytest.mark.parametrize("early", CELLS)
+@pytest.mark.long
 def test_a_column_reads_the_same_whole_and_in_parts(early, late, tmp_path):
     path = with_column(tmp_path, CELLS[early], CELLS[late])
     numeric = lk.fit({"y": [0, 1, 0, 1], "v": [1, 2, 3, 4]}, "y")

@@ -26,6 +26,7 @@ DATA = customers(400)[:60].fillna(1)
 posix_only = pytest.mark.skipif(os.name != "posix", reason="It uses signals and resource limits.")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("first", range(0, 200, 20))
 def test_random_problems(first):
     for seed in range(first, first + 20):

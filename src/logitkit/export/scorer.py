@@ -4,15 +4,19 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from logitkit.arrays import Array
 from logitkit.design.encoder import Factor, TableEncoder, Term, Variable
-from logitkit.design.expression import column
+from logitkit.design.expression import Expression, column
+from logitkit.design.operations import TESTS
 from logitkit.design.products import by_product
 from logitkit.errors import DataError
 from logitkit.model.estimability import aliased_probe
 from logitkit.model.fitted import Fitted
 from logitkit.model.pruning import pruned, used_columns
+
+from .spellings import as_stored
 
 
 class Scorer(NamedTuple):
@@ -33,6 +37,13 @@ class Scorer(NamedTuple):
         if model.outcome.family_name == "ordinal":  # The thresholds hold the intercept.
             estimates[0] = 0
         if isinstance(encoder, TableEncoder):
+            encoder = structs.replace(
+                encoder,
+                factors={
+                    name: structs.replace(own, expression=_in_any_precision(own.expression))
+                    for name, own in encoder.factors.items()
+                },
+            )
             return cls(model, encoder, estimates, offset, None if "strata" in model.roles else aliased_probe(model))
         used = np.ones(encoder.n_columns, bool) if (own := used_columns(model)) is None else own
         names = [*compress(encoder.column_names(), used)]
@@ -65,6 +76,21 @@ class Scorer(NamedTuple):
             key = tuple(names[axis] for axis in order)
             grids[key] = grids.get(key, 0) + grid[*(0 if ranks[axis] == 2 else slice(None) for axis in order)]
         return grids
+
+
+def _in_any_precision(expression: Expression) -> Expression:
+    """Scoring compares in the column's own precision, where 0.1 is not above 0.1. An export sees only a double."""
+    arguments = [*map(_in_any_precision, expression.arguments)]
+    result, sides = structs.replace(expression, arguments=arguments), {own.operation: own for own in arguments}
+    if expression.operation in TESTS and sides.keys() == {"column", "constant"}:
+        test, level = TESTS[expression.operation].value, sides["constant"].value or 0.0
+        for single in as_stored(level):
+            if (truth := test(level, level)) != test(
+                *(level if own.operation == "constant" else single for own in arguments)
+            ):
+                exception = Expression("==" if truth else "!=", [sides["column"], Expression("constant", value=single)])
+                result = Expression("or" if truth else "and", [result, exception])
+    return result
 
 
 def _offset_name(model: Fitted, given: str | None) -> str | None:

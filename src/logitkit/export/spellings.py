@@ -39,6 +39,11 @@ def as_stored(level: Level) -> list[float]:
     return sorted({level, float(single) if float(str(single)) == level else level})
 
 
+def single_below(cut: float) -> list[float]:
+    """The cut as a single-precision column holds it, if that falls short. Such a value still reaches the cut."""
+    return [own for own in as_stored(cut) if own < cut]
+
+
 def spellings(variable: Variable, others: Sequence[Level] = ()) -> dict[str, Level]:
     """By text, the level that it stands for, among the variable's own and the `others` that a formula names.
 
@@ -47,7 +52,11 @@ def spellings(variable: Variable, others: Sequence[Level] = ()) -> dict[str, Lev
     """
     levels = [*(variable.levels or []), *others]
     written: dict[str, Level] = {**variable.spellings, **{str(level): level for level in levels}}
-    converted: set[tuple[str, Level]] = {(as_level_of(code, ""), label) for label, code in variable.codes.items()}
+    codes = {label: as_level_of(code, "") for label, code in variable.codes.items()}
+    converted: set[tuple[str, Level]] = {
+        (form, label) for label, code in codes.items() for form in (code, *_retyped(code))
+    }
+    converted |= {("NA", MISSING_LEVEL)} if variable.filler is not None else set()  # As R writes a missing value.
     converted |= {(form, level) for text, level in written.items() if text[:1].isdigit() for form in _retyped(text)}
     truths = {level: _TRUTH_WORDS.get(text.casefold()) for text, level in written.items() if level != MISSING_LEVEL}
     if None not in truths.values():
@@ -57,8 +66,8 @@ def spellings(variable: Variable, others: Sequence[Level] = ()) -> dict[str, Lev
 
 
 def _retyped(text: str) -> Iterator[str]:
-    if text.isdecimal() and len(text) < 19:
-        yield str(int(text))
+    if text.removeprefix("-").isdecimal() and len(text) < 16:  # Beside a missing value, pandas keeps it as a float.
+        yield from (str(int(text)), f"{int(text)}.0")
     elif _DATE.match(text):
         with suppress(ValueError):
             yield from _timestamps(datetime.fromisoformat(text))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from logitkit.data.tables.categories import Level, as_level_of
+from logitkit.data.tables.categories import MISSING_LEVEL, Level, as_level_of
 from logitkit.design.encoder import Factor, TableEncoder, Variable
 from logitkit.design.expression import Expression
 from logitkit.design.frame import Frame, crossing_parts, text_comparison
@@ -12,7 +12,7 @@ from logitkit.design.operations import OPERATIONS
 from logitkit.errors import DataError, listing
 
 from .pieces import SPLINES, Pieces
-from .spellings import example_of
+from .spellings import example_of, single_below
 
 
 class Translator[Value](ABC):
@@ -106,9 +106,13 @@ class Translator[Value](ABC):
         *results, missing, never_seen = results
         special = dict(zip(bins.special, results[bins.n_regular :]))
         if bins.groups is None:
+            cuts = bins.cuts if inner.operation == "column" else []
+            special = {own: result for cut, result in zip(cuts, results[1:]) for own in single_below(cut)} | special
             return self.by_range(self.number(inner, False), bins.cuts, results[: bins.n_regular], special, missing)
         by_level = {level: result for group, result in zip(bins.groups, results) for level in group}
-        return self.by_level(self.variables[str(inner.value)], by_level | special, missing, never_seen)
+        return self.by_level(
+            self.variables[str(inner.value)], by_level | special | {MISSING_LEVEL: missing}, missing, never_seen
+        )
 
 
 def crossed_levels(factor: Factor, variables: Mapping[str, Variable]) -> list[tuple[Level, ...]]:

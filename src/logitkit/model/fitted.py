@@ -168,7 +168,7 @@ class Fitted(Struct, frozen=True, eq=False, kw_only=True):
         if self.findings.separation:
             return f"{loss}. No maximum exists, so the weights will grow for ever."
         if minimum is None:
-            doubt = "" if self.penalty else ", and there may be none"
+            doubt = "" if self.penalty else ", and there may be no minimum"
             return f"{loss}. Its distance from the minimum is not known{doubt}."
         excess = 100 * max(self.run.losses[-1] / minimum - 1, 0)
         text = f"{loss}, which is {excess:.3g}% above its minimum of {minimum:.6g}."

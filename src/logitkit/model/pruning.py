@@ -21,7 +21,7 @@ def used_columns(model: Fitted) -> Array | None:
 
 
 def pruned[Own: Fitted](model: Own) -> Own:
-    """A table's model without the variables that have no effect. It scores and explains, and is good for no more."""
+    """A table's model without the variables that have no effect. It is good for scores, and not for inference."""
     if not isinstance(encoder := model.encoder, TableEncoder) or (used := used_columns(model)) is None:
         return model
     spans = [columns for _, columns in encoder.term_columns()]

@@ -18,6 +18,7 @@ from logitkit.inference.metrics import Ranking, ScoreGroups
 from logitkit.model.card import points_of
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import Scores
+from logitkit.model.pruning import pruned
 
 from .evaluation import are_independent, auc_interval
 from .evaluation_data import MEASURED, has_target, labelled, on_parts
@@ -44,7 +45,7 @@ def compare(model: Fitted, samples: Mapping[str, Any], given: dict[str, Any]) ->
         raise DataError("Samples are compared by one event's probability, so this needs a binary model. Use stability.")
     if not (isinstance(samples, Mapping) and samples):
         raise OptionError("Give the samples by name, the reference first: {'development': rows, 'holdout': others}.")
-    reader, found = _Reader(model), dict[str, Any]()
+    reader, found = _Reader(model := pruned(model)), dict[str, Any]()
     for name, data in samples.items():
         try:
             found[str(name)] = on_parts(model, data, None, given, MEASURED, partial(reader.read, is_first=not found))

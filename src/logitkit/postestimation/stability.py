@@ -23,6 +23,7 @@ from logitkit.errors import DataError
 from logitkit.model.card import binned_in, points_of
 from logitkit.model.fitted import Fitted
 from logitkit.model.prediction import Scores, score
+from logitkit.model.pruning import pruned
 from logitkit.model.reading import completed_roles
 
 from .evaluation_data import on_parts
@@ -45,6 +46,8 @@ class Observed(NamedTuple):
 
 def stability(model: Fitted, new: Any, reference: Any, given: dict[str, Any]) -> pd.DataFrame:
     import pandas as pd
+
+    model = pruned(model)
 
     def on_rows[Result](data: Any, work: Callable[[Parts[Observed]], Result]) -> Result:
         used = "weights", "trials", "offset"

@@ -127,8 +127,12 @@ def _inverse(X: Array, curvature: Array) -> Array:
     hessians = (X * curvature[:, None]) @ X.mT
     diagonals = hessians.diagonal(axis1=1, axis2=2)
     scales = diagonals[:, None] ** -0.5 * diagonals[..., None] ** -0.5
-    # The shift keeps a singular matrix from stopping the others.
-    inverses = np.linalg.inv(np.nan_to_num(hessians * scales, posinf=0, neginf=0) + 1e-15 * np.eye(X.shape[1]))
+    # A singular matrix must not stop the others. The shift nearly always sees to that.
+    scaled = np.nan_to_num(hessians * scales, posinf=0, neginf=0) + 1e-15 * (identity := np.eye(X.shape[1]))
+    try:
+        inverses = np.linalg.inv(scaled)
+    except np.linalg.LinAlgError:
+        inverses = np.linalg.inv(np.where(np.linalg.slogdet(scaled).sign[:, None, None], scaled, -identity))
     inflation = inverses.diagonal(axis1=1, axis2=2)
     is_exact = ((inflation > 0) & (inflation < MOST_INFLATION) & (diagonals > 1e-280) & (diagonals < 1e280)).all(axis=1)
     return np.where(is_exact[:, None, None], inverses * scales, np.nan)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import nan
 from typing import Any
 
+from msgspec import structs
+
 from logitkit.data.tables.categories import Level, folded
 from logitkit.design.encoder import Factor, TableEncoder, Variable
 
@@ -115,8 +117,9 @@ class Python(Translator[Any]):
         if expression.operation == "cross":
             return tuple(self.level(own, own.filler) for own in variables)
         inner = expression.arguments[0] if expression.operation == "C" else expression
-        if inner.operation == "column" and variables[0].levels is not None:
-            return self.level(variables[0], variables[0].filler)
+        if inner.operation == "column":  # It may be a number in other terms.
+            own = structs.replace(variables[0], levels=variables[0].levels or factor.levels)
+            return self.level(own, own.filler)
         return self.number(inner)
 
     def keys(self, factor: Factor) -> Sequence[Any]:

@@ -17,11 +17,19 @@ from logitkit.design.hashing import MIXER as _MIXER
 type Row = dict[str, Any]
 
 
+def _value(row: Row, name: str) -> Any:
+    try:
+        value = row[name]
+    except LookupError:
+        raise KeyError(f"The row has no column {name!r}. Give None for a missing value.") from None
+    if hasattr(value, "__len__") and not isinstance(value, (str, bytes)):
+        raise TypeError(f"Column {name!r} has several values. Give one row at a time, as a dict.")
+    return value
+
+
 def _cell(row: Row, name: str) -> str:
     """As text, which is empty if the value is missing."""
-    if name not in row:
-        raise KeyError(f"The row has no column {name!r}. Give None for a missing value.")
-    value = row[name]
+    value = _value(row, name)
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.strip())
     text = value.decode() if isinstance(value, bytes) else str(value)
@@ -31,7 +39,7 @@ def _cell(row: Row, name: str) -> str:
 
 
 def _raw(row: Row, name: str, comma: bool = False) -> float:
-    value = row.get(name)
+    value = _value(row, name)
     if isinstance(value, (int, float)):
         return float(value)
     text = _cell(row, name).lower()
@@ -39,7 +47,7 @@ def _raw(row: Row, name: str, comma: bool = False) -> float:
         return {"true": 1.0, "false": 0.0}.get(text, nan)
     try:
         if not isinstance(value, str):
-            return float(row[name])
+            return float(value)
         return float(text.replace(".", "?").replace(",", ".") if comma else text)
     except TypeError, ValueError:
         raise ValueError(f"Column {name!r} should hold a plain number, but has {value!r}.") from None

@@ -1,9 +1,8 @@
 """How databases differ. The export is written as SQLite, DuckDB and PostgreSQL read it, and translated for others."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from logitkit.errors import OptionError, listing
+from logitkit.errors import DataError, OptionError, listing
 
 
 class Dialect(NamedTuple):
@@ -15,6 +14,8 @@ class Dialect(NamedTuple):
     number_test: str | None = None
     #: Where an unknown quoted name is taken for text: how to add `{}`, a term of 0 that names all the columns.
     name_test: str | None = None
+    #: Whether case counts in a quoted name.
+    has_cased_names: bool = False
 
 
 # SQLite sorts text above numbers. The bound is an integer because DuckDB does not compare a boolean with a double.
@@ -22,10 +23,10 @@ _SQLITE = Dialect(number_test="({raw} < CAST(2e9 AS INTEGER) OR {value} >= 2e9)"
 DIALECTS = {
     "sqlite": _SQLITE,
     "duckdb": Dialect(),
-    "postgres": Dialect(),
+    "postgres": Dialect(has_cased_names=True),
     "mysql": Dialect("mysql", False, "(REGEXP_INSTR(CAST({raw} AS TEXT), '^ *[-+]?[.]?[0-9]') = 1)"),
     "bigquery": Dialect("bigquery"),
-    "snowflake": Dialect("snowflake"),
+    "snowflake": Dialect("snowflake", has_cased_names=True),
     "spark": Dialect("spark"),
     "sqlserver": Dialect("tsql", False),
 }
@@ -44,8 +45,13 @@ def dialect_named(name: str | None) -> Dialect:
     return DIALECTS[key]
 
 
-def with_name_test(sql: str, names: Iterable[str], dialect: Dialect) -> str:
+def with_name_test(sql: str, names: list[str], dialect: Dialect) -> str:
     """A name in backticks is never taken for text."""
+    by_case = {name.lower(): name for name in names}
+    for name in () if dialect.has_cased_names else set(names) - set(by_case.values()):
+        raise DataError(
+            f"The database would take {name!r} and {by_case[name.lower()]!r} for one column. Rename one, and fit again."
+        )
     if dialect is _SHARED:  # These would end the comment.
         names = [name for name in names if "/*" not in name and "*/" not in name]
     listed = ", ".join(f"`{name.replace('`', '``')}`" for name in names)

@@ -25,10 +25,11 @@ _MOST_COEFFICIENTS = 1_000_000
 def to_sql(model: Fitted, dialect_name: str | None, of: Any, offset: str | None, booleans: Collection[str]) -> str:
     """One expression for the probability, or with strata the score. Several classes without `of` give a list."""
     booleans, dialect = {booleans} if isinstance(booleans, str) else set(booleans), dialect_named(dialect_name)
-    known = model.expanded.encoder.variable_names()
+    scorer = Scorer.of(model, offset)
+    offsets = [*filter(None, [scorer.offset])]
+    known = model.expanded.encoder.variable_names() + offsets
     for name in booleans - set(known):
         raise OptionError(f"booleans names {name!r}, which the model does not use. {suggestion(str(name), known)}")
-    scorer = Scorer.of(model, offset)
     columns = Columns(scorer.encoder.variables, dialect, booleans)
     score, classes = Score(scorer, columns), model.classes
     if model.card:
@@ -40,8 +41,11 @@ def to_sql(model: Fitted, dialect_name: str | None, of: Any, offset: str | None,
             [0] if not model.outcome.has_classes else range(len(classes)) if of is None else [_place_of(of, classes)]
         )
         _require_short(scorer, len(places))
-        results = [_checked(score, place) for place in places]
-    results[0] = with_name_test(results[0], [*columns, *filter(None, [scorer.offset])], dialect)
+        results = [
+            _checked(score, [Column(Variable(name), dialect, name in booleans) for name in offsets], place)
+            for place in places
+        ]
+    results[0] = with_name_test(results[0], [*dict.fromkeys([*columns, *offsets])], dialect)
     if len(results) > 1:
         results = [f"{own} AS {identifier(f'probability_{name}')}" for own, name in zip(results, classes)]
     if not dialect.translation:
@@ -61,10 +65,9 @@ def _require_short(scorer: Scorer, n_results: int) -> None:
         )
 
 
-def _checked(score: Score, place: int) -> str:
+def _checked(score: Score, offsets: list[Column], place: int) -> str:
     """The result, for the class at this place if there are several, and NULL for a row that fails a check."""
     scorer, estimates = score.scorer, score.scorer.estimates
-    offsets = [Column(Variable(name), score.columns.dialect) for name in filter(None, [scorer.offset])]
     checks = dict.fromkeys([*score.checks, *(check for column in offsets for check in column.checks())])
     if scorer.probe is not None:
         checks[f"ABS({total(score.terms(scorer.probe))}) <= {number(UNMOVED)}"] = None

@@ -8,8 +8,6 @@ from sqlglot import exp
 
 from logitkit.errors import DataError
 
-from .syntax import INFINITY
-
 type Rule = Callable[[exp.Expr], exp.Expr | None]
 #: Up to this length a person may read it, and so it gets lines and indents.
 _MOST_READ = 20_000
@@ -29,7 +27,14 @@ def _filled(template: str, dialect: str, x: exp.Expr) -> exp.Expr:
 
 
 def _is_infinity(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Exp) and isinstance(node.this, exp.Add) and node == _parsed(INFINITY, "postgres")
+    is_cast_first = (
+        isinstance(node, exp.Exp) and isinstance(node.this, exp.Add) and isinstance(node.this.this, exp.Cast)
+    )
+    return (
+        is_cast_first
+        and isinstance(node.this.this.this, exp.Literal | exp.National)
+        and node.this.this.name == "Infinity"
+    )
 
 
 def _largest_for_infinity(node: exp.Expr) -> exp.Expr | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.model.fitted import Fitted
+from logitkit.model.pruning import pruned
 from logitkit.postestimation.evaluation_data import EvaluationData
 
 from .canvas import FilePath, canvas, label
@@ -61,6 +62,7 @@ def count_text(count: float) -> str:
 def plot_confusion(
     model: Fitted, data: Any, y: Any, path: FilePath | None, ax: Axes | None, given: dict[str, Any]
 ) -> Axes:
+    model = pruned(model)
     matrix = confusion(model, plotted_rows(model, data, y, given))
     names, shares = [label(name) for name in matrix.names], matrix.shares
     with canvas(path, ax, 2 * len(names)) as ax:

@@ -11,6 +11,7 @@ from logitkit.errors import DataError
 from logitkit.inference.metrics import Ranking
 from logitkit.model import wald
 from logitkit.model.fitted import Fitted
+from logitkit.model.pruning import pruned
 from logitkit.postestimation.evaluation import are_independent, auc_interval
 from logitkit.postestimation.evaluation_data import EvaluationData
 
@@ -78,6 +79,7 @@ def plot(
     ax: Axes | None,
     given: dict[str, Any],
 ) -> Axes:
+    model = pruned(model)
     if found := curves(model, plotted_rows(model, data, y, given)):
         return draw(kind(found), path, ax)
     raise DataError(ONE_CLASS)
