@@ -16,6 +16,7 @@ SUITES = [
     "scale",
     "clicks",
     "everyday",
+    "shipping",
     "checks",
 ]
 
