@@ -62,14 +62,17 @@ class Onnx(Translator[Tensor]):
         return self.node("Where", self.node("Less", found, 0), other, values)
 
     def _text_position(self, variable: Variable, places: dict[str, int], count: int) -> Tensor:
-        """After the `count` places come those of a missing cell, of an unseen one, and of one that is in doubt.
+        """After the `count` places come those of a missing cell, of an unseen one, and of one that is in doubt."""
+        found = self.node.position(self.node.input(variable.name, STRING), dict.fromkeys(_BLANKS, count) | places, -1)
+        return self.node.where_any_negative(found, lambda: self._with_strays(variable, found, places, count))
 
-        ONNX can neither trim nor fold case, so a cell that is not found as it stands is matched against patterns: one
-        for each bit of its place. With too many levels for that, a padded cell is in doubt.
+    def _with_strays(self, variable: Variable, found: Tensor, places: dict[str, int], count: int) -> Tensor:
+        """ONNX can neither trim nor fold case, so a cell that is not found as it stands is matched against patterns.
+
+        There is one for each bit of its place. With too many levels for that, a padded cell is in doubt.
         """
         node, fold_case = self.node, variable.fold_case
-        cells = node("Reshape", node.input(variable.name, STRING), [-1])
-        found = node.position(cells, dict.fromkeys(_BLANKS, count) | places, -1)
+        cells, found = node("Reshape", node.input(variable.name, STRING), [-1]), node("Reshape", found, [-1])
         rows = node("Reshape", node("NonZero", node("Less", found, 0)), [-1])
         strays = node("Gather", cells, rows)
 
@@ -129,6 +132,12 @@ class Onnx(Translator[Tensor]):
         expression = factor.expression
         if factor.n_buckets:
             raise inexpressible(self.language, expression)
+        if (
+            factor.levels is None
+            and expression.operation == "column"
+            and self.variables[str(expression.value)].filler is None
+        ):
+            return self.node.input(str(expression.value), DOUBLE)  # The score checks each factor for an infinity.
         if factor.levels is None:
             return super().factor(factor)
         if expression.bins:

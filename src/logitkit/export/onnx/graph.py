@@ -1,6 +1,7 @@
 """Build an ONNX graph, node by node."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,8 @@ class Tensor(str):
 class Graph:
     def __init__(self, taken: set[str]) -> None:
         """`taken` are the names that the inputs may have."""
-        self._taken, self._inputs, self._nodes, self._constants = taken, dict[str, Any](), list[Any](), list[Any]()
-        self._known: dict[Any, Tensor] = {}
+        self._taken, self._inputs, self._nodes, self._constants = taken, dict[str, Any](), list[Any](), dict[Any, Any]()
+        self._known, self._numbers = dict[Any, Tensor](), count()
 
     def _fresh(self, name: str) -> Tensor:
         while name in self._taken:
@@ -46,10 +47,9 @@ class Graph:
             return value
         array = np.asarray(value, object if isinstance(value, str) else None)
         key = (array.dtype, array.shape, repr(value) if array.dtype == object else array.tobytes())
-        if key not in self._known:
-            self._known[key] = self._fresh(f"constant{len(self._constants)}")
-            self._constants.append(numpy_helper.from_array(array, self._known[key]))
-        return self._known[key]
+        if key not in self._constants:
+            self._constants[key] = numpy_helper.from_array(array, self._fresh(f"constant{next(self._numbers)}"))
+        return Tensor(self._constants[key].name)
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Tensor:
         """The node's output. A node that exists already is used again."""
@@ -59,9 +59,19 @@ class Graph:
         return self._known[key]
 
     def _add(self, operator: str, inputs: tuple[str, ...], attributes: dict[str, Any]) -> Tensor:
-        output = self._fresh(f"{operator}{len(self._nodes)}")
+        output = self._fresh(f"{operator}{next(self._numbers)}")
         self._nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
+
+    def where_any_negative(self, indices: Tensor, mend: Callable[[], Tensor]) -> Tensor:
+        """The indices; or if any is negative, what `mend` builds, which otherwise costs no time."""
+        is_faulty, branches = self("Less", self("ReduceMin", indices, keepdims=0), 0), {}
+        for name, build in {"then_branch": mend, "else_branch": lambda: self("Identity", indices)}.items():
+            outer, self._nodes, self._known = (self._nodes, self._known), [], {}
+            output = helper.make_tensor_value_info(build(), INT64, None)
+            branches[name] = helper.make_graph(self._nodes, name, [], [output])
+            self._nodes, self._known = outer
+        return self._add("If", (is_faulty,), branches)
 
     def position(self, value: Tensor, places: Mapping[Any, int], default: int) -> Tensor:
         """Look up text, or doubles."""
@@ -80,11 +90,11 @@ class Graph:
         for name, (value, width) in outputs.items():
             self._nodes.append(helper.make_node("Identity", [self._tensor(value)], [name := self._fresh(name)]))
             declared.append(helper.make_tensor_value_info(name, DOUBLE, ["rows" if self._inputs else 1, width]))
-        if sum(own.ByteSize() for own in (*self._constants, *self._nodes)) > _MOST_BYTES:
+        if sum(own.ByteSize() for own in (*self._constants.values(), *self._nodes)) > _MOST_BYTES:
             raise DataError("An ONNX file holds at most 2 GB, and this model needs more. Fit fewer columns.")
         domains = {"", *(node.domain for node in self._nodes)}
         model = helper.make_model_gen_version(
-            helper.make_graph(self._nodes, "logit", [*self._inputs.values()], declared, self._constants),
+            helper.make_graph(self._nodes, "logit", [*self._inputs.values()], declared, [*self._constants.values()]),
             opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in sorted(domains)],
             producer_name="logitkit",
         )

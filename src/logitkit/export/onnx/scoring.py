@@ -16,7 +16,6 @@ from ..scorer import Scorer
 from ..spellings import is_text
 from .factors import Onnx
 from .graph import DOUBLE, INT64, STRING, Graph, Tensor
-from .operations import doubt
 
 
 def to_onnx(model: Fitted, path: str | os.PathLike[str], offset: str | None) -> None:
@@ -40,16 +39,18 @@ def to_onnx(model: Fitted, path: str | os.PathLike[str], offset: str | None) -> 
 def _scores(scorer: Scorer, onnx: Onnx) -> Tensor:
     """A column for each linear predictor."""
     node, factors = onnx.node, scorer.encoder.factors
-    is_plain = scorer.encoder.is_plain  # Any fault in a cell then shows in the score, which is check enough.
-    values = {name: node.input(name, DOUBLE) if is_plain else onnx.factor(own) for name, own in factors.items()}
+    values = {name: onnx.factor(own) for name, own in factors.items()}
     scores = _total(scorer, node, values, scorer.estimates)
     if scorer.offset is not None:
         scores = node("Add", scores, onnx.column(scorer.offset))
     if scorer.probe is not None:
         is_determined = node("LessOrEqual", node("Abs", _total(scorer, node, values, scorer.probe)), UNMOVED)
         scores = node("Where", is_determined, scores, nan)
-    checked = scores if is_plain or not values else node("Concat", *values.values(), axis=1)
-    return node("Add", scores, node("ReduceSum", doubt(node, checked), [1]))
+    # Zero times a number that is not finite is NaN. An unknown level gives NaN by itself.
+    if numbers := [name for name, own in factors.items() if not own.is_coded]:
+        zeros = np.zeros((sum(factors[name].width or 1 for name in numbers), 1))
+        scores = node("Add", scores, node("MatMul", node("Concat", *map(values.get, numbers), axis=1), zeros))
+    return scores
 
 
 def _total(scorer: Scorer, node: Graph, values: dict[str, Tensor], estimates: Array) -> Tensor:
@@ -71,9 +72,11 @@ def _total(scorer: Scorer, node: Graph, values: dict[str, Tensor], estimates: Ar
         # An unknown level fetches a last entry of NaN.
         table = np.pad(grid.reshape(n_cells, -1, width), [(0, 1), (0, 0), (0, 0)], constant_values=nan)
         cell = node("Cast", node("Where", node("IsNaN", code), float(n_cells), code), to=INT64)
-        own = node("Gather", table, node("Reshape", cell, [-1]))
-        own = node("Mul", own, node("Unsqueeze", columns[0], [2])) if columns else own
-        terms.append(node("ReduceSum", own, [1], keepdims=0))
+        if columns:
+            own = node("Mul", node("Gather", table, node("Reshape", cell, [-1])), node("Unsqueeze", columns[0], [2]))
+            terms.append(node("ReduceSum", own, [1], keepdims=0))
+        else:
+            terms.append(node("GatherND", table[:, 0], cell) if width > 1 else node("Gather", table.ravel(), cell))
     if dense:
         terms.append(node("MatMul", node("Concat", *dense, axis=1), np.concatenate(coefficients)))
     return reduce(partial(node, "Add"), terms)
