@@ -198,3 +198,18 @@ def test_repeated_entries_of_a_large_sparse_matrix_are_summed():
     halves = sparse.csr_array((np.repeat(tidy.data / 2, 2), np.repeat(tidy.indices, 2), 2 * tidy.indptr), tidy.shape)
     y = simulate(3000, 1)[1]
     assert_allclose(lk.fit(halves, y, alpha=0.01).coef, lk.fit(tidy, y, alpha=0.01).coef, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "call"), [("fit", "fit(X, y)"), ("LogisticRegression", "LogisticRegression().fit(X, y)")]
+)
+def test_a_first_fit_of_an_array_imports_nothing(name, call):
+    """One import can take longer than the fit."""
+    code = f"""
+import sys, numpy as np
+from logitkit import {name}
+X, y = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 2
+before = set(sys.modules)
+{call}.predict_proba(X)
+print(sorted(set(sys.modules) - before))"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -20,18 +20,20 @@ def fit_by_group(
     plots: dict[str, Path],
     json: bool,
 ) -> None:
-    from logitkit.data.files.writing import write_columns
     from logitkit.fitting.by_group import fit_each
-    from logitkit.report.charts.canvas import picture_format
 
     with running(), as_file(data) as path:
         check_outputs([save, table, *plots.values()], local_files(path, keywords))
         for file in plots.values():
+            from logitkit.report.charts.canvas import picture_format
+
             picture_format(file)
         fits = fit_each(path, target, by, **keywords)
         if save:
             fits.save(save)
         if table:
+            from logitkit.data.files.writing import write_columns
+
             write_columns(_as_columns(fits), table)
         for name, file in plots.items():
             fits.plot_coefficient(name, file)

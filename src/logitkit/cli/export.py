@@ -40,7 +40,6 @@ def export(
 
     `logitkit export model.json --to latex --per income=1000`
     """
-    from logitkit.data.files.atomic import replacing
     from logitkit.model.storage import load_model
 
     units = pairs(per, float, "--per", "COLUMN=UNIT, such as income=1000")
@@ -64,6 +63,8 @@ def export(
         if output and to == "onnx":
             fitted.to_onnx(output, offset=offset)
         elif output:
+            from logitkit.data.files.atomic import replacing
+
             with replacing(output) as file:
                 file.write(content)
     if json:

@@ -35,8 +35,6 @@ class FitJob(NamedTuple):
         self, save: Path | None, report: Path | None, test: str | None, holdout: float | None
     ) -> tuple[Model, dict[str, Any] | None, Any]:
         """The model, its evaluation on any held-out rows, and its validation."""
-        from logitkit.report.charts.descent import plot_descent
-
         self._check(save, report, test, holdout)
         is_used_again, reading = (
             report or holdout or self.refit or self.resamples or self.pictures.keys() & {"fit", "descent"},
@@ -71,6 +69,8 @@ class FitJob(NamedTuple):
         penalized, model = model, model.refit(rows, **again, **errors) if self.refit else model
         for name, file in self.pictures.items():  # The fit is first, since it refuses most models.
             if name == "descent":
+                from logitkit.report.charts.descent import plot_descent
+
                 plain: dict[str, Any] = keywords | {"solver": "auto", "shuffle": True, "seed": 0, "decay": 0.0}
                 plain |= dict.fromkeys(["learning_rate", "start", "batch_size", "max_iter"])
                 others = [fit(rows, self.target, **plain, **reading)] if keywords["solver"] != "auto" else []

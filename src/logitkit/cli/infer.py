@@ -57,7 +57,6 @@ def infer(
     """
     from logitkit.data.dataset import Roles
     from logitkit.data.files.options import FileOptions
-    from logitkit.data.files.writing import holds_text, write_tables
     from logitkit.data.opening import open_data
     from logitkit.model.reading import request_for
     from logitkit.model.storage import load_model
@@ -112,6 +111,8 @@ def infer(
         if vif:
             results["vif"] = fitted.vif(rows)
         if influence and rows:
+            from logitkit.data.files.writing import holds_text, write_tables
+
             write_tables(
                 iter([with_columns(rows, dict(fitted.influence(rows).items()), holds_text(influence))]), influence
             )

@@ -30,12 +30,13 @@ def compare(
     `logitkit compare card.json development=train.csv holdout=test.csv later.csv --report card.html`
     """
     from logitkit.model.storage import load_model
-    from logitkit.report.page import require_page_name
 
     with running():
         files = named_samples(samples)
         check_outputs([report], [model, *(file for own in files.values() for file in local_files(own, reading))])
         if report:
+            from logitkit.report.page import require_page_name
+
             require_page_name(report)
         comparison = (fitted := load_model(model)).compare(files, **reading)
         if report:

@@ -59,8 +59,6 @@ def scorecard(
     `logitkit scorecard credit.csv Status --event bad --cuts card.xlsx --test later.csv --report card.html`
     """
     from logitkit.fitting.scorecard import scorecard as build
-    from logitkit.report.charts.canvas import picture_format
-    from logitkit.report.page import require_page_name
 
     edited = Path(cuts[0]) if cuts and len(cuts) == 1 and ("=" not in cuts[0] or Path(cuts[0]).exists()) else None
     keywords: dict[str, Any] = {
@@ -76,8 +74,12 @@ def scorecard(
         inputs = [file for own in samples.values() for file in local_files(own, reading)]
         check_outputs([save, bins, plot_bins, report], [*inputs, *filter(None, [edited])])
         if plot_bins:
+            from logitkit.report.charts.canvas import picture_format
+
             picture_format(plot_bins)
         if report:
+            from logitkit.report.page import require_page_name
+
             require_page_name(report)
         card = build(path, target, event, pdo, base, odds, **keywords, **reading)
         for file, write in (save, card.save), (bins, card.save_bins):

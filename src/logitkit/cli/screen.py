@@ -62,7 +62,6 @@ def screen(
     if matrix and candidates:
         raise typer.BadParameter("give either it or candidates by name", param_hint="--matrix")
     with running(), as_file(data) as path:
-        from logitkit.data.files.writing import write_columns
         from logitkit.fitting.screening import screen
 
         check_outputs([output], [*local_files(path, reading), *filter(None, [matrix])])
@@ -70,6 +69,8 @@ def screen(
         found = screen(path, base, _mapped(matrix) if matrix else candidates or None, **keywords)
         columns = {"name": found.index.tolist()} | {name: own.tolist() for name, own in found.items()}
         if output:
+            from logitkit.data.files.writing import write_columns
+
             write_columns(columns, output)
     if json:
         return print_json({"candidates": [dict(zip(columns, line)) for line in zip(*columns.values())]})

@@ -39,7 +39,6 @@ def table(
     `logitkit table Adjusted=model.json --crude loans.csv --output table.docx --forest forest.png`
     """
     from logitkit.model.storage import load_model
-    from logitkit.report.charts.papers import plot_forest
 
     settings: dict[str, Any] = {
         "per": pairs(per, float, "--per", "COLUMN=UNIT"),
@@ -58,6 +57,8 @@ def table(
         if crude:
             results = {"Crude": _alone(next(iter(results.values())), crude, reading)} | results
         if forest:  # It refuses more than the table does, so nothing is half done.
+            from logitkit.report.charts.papers import plot_forest
+
             plot_forest(results, forest, **settings)
         text = table(results, to, output, scale=scale, digits=digits, **settings)
     if not output:

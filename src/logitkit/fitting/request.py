@@ -47,8 +47,6 @@ def read_request(
 def sort_keywords(
     target: Any, keywords: dict[str, Any], is_path: bool = False
 ) -> tuple[Request, Options, TargetOptions, TableOptions]:
-    from logitkit.design.formula import has_absorbed
-
     if keywords.get("groups") is not None and (keywords.get("alpha") != "cv" or keywords.get("cluster") is not None):
         raise OptionError("groups keeps rows together in the folds of alpha='cv'. Give it with that, without cluster.")
     for name in keywords.keys() - _KNOWN:
@@ -91,7 +89,7 @@ def sort_keywords(
         "alpha='cv'": options.alpha == "cv" and not is_path,
     }
     family.require(*options.features(), *roles.given(), *filter(asked.get, asked))
-    if isinstance(target, str) and re.search("[|\N{FULLWIDTH VERTICAL LINE}]", target) and has_absorbed(target):
+    if _has_absorbed(target):
         options.check_for_absorbed(family == family_of("binomial") and not about_target.multinomial, is_path)
     check = partial(_check_for_parts, options, family)
     return Request(reading, roles, select, threads=options.threads, check=check), options, about_target, shaping
@@ -99,16 +97,26 @@ def sort_keywords(
 
 def requested_family(target: Any, ordinal: bool) -> Family:
     """As far as it is known before the target has been read."""
+    return family_of("conditional" if _has_strata(target) else "ordinal" if ordinal else "binomial")
+
+
+def _has_strata(target: Any) -> bool:
+    if not (isinstance(target, str) and "strata" in target):  # The parser's imports take longer than a small fit.
+        return False
     from logitkit.design.formula import has_strata
 
-    if isinstance(target, str) and "strata" in target and has_strata(target):
-        return family_of("conditional")
-    return family_of("ordinal" if ordinal else "binomial")
+    return has_strata(target)
+
+
+def _has_absorbed(target: Any) -> bool:
+    if not (isinstance(target, str) and re.search("[|\N{FULLWIDTH VERTICAL LINE}]", target)):
+        return False
+    from logitkit.design.formula import has_absorbed
+
+    return has_absorbed(target)
 
 
 def _check_survey(options: Options, roles: Roles, target: Any) -> None:
-    from logitkit.design.formula import has_absorbed, has_strata
-
     refused = {
         "weights that are not of weight_type='sampling'": roles.weights is not None
         and options.weight_type != "sampling",
@@ -116,7 +124,7 @@ def _check_survey(options: Options, roles: Roles, target: Any) -> None:
         "firth": options.firth,
         "a penalty": options.alpha,
         "clusters in two ways": roles.second_cluster is not None,
-        "absorbed factors or strata()": isinstance(target, str) and (has_absorbed(target) or has_strata(target)),
+        "absorbed factors or strata()": _has_absorbed(target) or _has_strata(target),
     }
     for feature in filter(refused.get, refused):
         raise OptionError(f"survey_strata and domain shape a survey's own errors, and do not go with {feature}.")

@@ -42,12 +42,13 @@ def fit_training(training: Training, options: Options, start: Array | None = Non
         from .absorbed import fit_absorbed
 
         return fit_absorbed(training, options)
-    from .descent import by_descent
 
     _point_to_absorbing(training, options)
     fits = Fits(training, options)
     with open_objective(training, options) as objective:
         if options.solver != "auto":
+            from .descent import by_descent
+
             return by_descent(objective, fits)
         if options.alpha == "cv":
             return _by_cross_validation(objective, fits)

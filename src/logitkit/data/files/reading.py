@@ -90,11 +90,12 @@ class Files:
         return not isinstance(self._reader, Libsvm)
 
     def read(self, threads: int | None = None, only: int | None = None) -> Table | LibsvmData:
-        from .workbook import read_sheet
 
         progress.report("Reading")
         with self._reading(), _arrow_threads(threads):
             if self._reader is None:
+                from .workbook import read_sheet
+
                 return read_sheet(self._paths[0], self._options, self._verbatim)
             if isinstance(self._reader, Delimited | Libsvm):
                 return self._reader.read(Workers(threads), only)

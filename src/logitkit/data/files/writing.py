@@ -59,7 +59,6 @@ def _write_workbook(table: pa.Table, path: str | os.PathLike[str]) -> None:
 
 def write_tables(tables: Iterator[pa.Table], path: str | os.PathLike[str]) -> None:
     """Write the parts of one table atomically, in the format that the name's ending shows."""
-    import pyarrow.parquet
 
     suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
     if suffixes[-1] in (".xlsx", ".xls", ".json", ".feather", ".arrow"):
@@ -68,6 +67,8 @@ def write_tables(tables: Iterator[pa.Table], path: str | os.PathLike[str]) -> No
         )
     with replacing(path) as file:
         if not holds_text(path):
+            import pyarrow.parquet
+
             with pyarrow.parquet.ParquetWriter(file, (first := next(tables)).schema) as writer:
                 for table in chain([first], tables):
                     writer.write_table(table if table.schema.equals(first.schema) else table.cast(first.schema))

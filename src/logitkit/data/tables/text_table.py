@@ -117,7 +117,7 @@ class TextTable(Table):
         fractions = values[np.floor(values) < values]
         if not known and np.unique(fractions).size < fractions.size:  # Such as the codes 1.1 and 1.10.
             return text
-        return text.renamed(list(map(partial(_typed, column_type=column_type), text.levels, values)))
+        return text.renamed(list(map(partial(_typed, column_type=column_type), text.levels, values.tolist())))
 
 
 def _as_words(name: str, text: Categories) -> Categories:

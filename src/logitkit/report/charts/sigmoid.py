@@ -40,7 +40,6 @@ def plot_sigmoid(
 def plot_boundary(
     model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: Axes | None
 ) -> Axes:
-    from matplotlib.colors import LinearSegmentedColormap
 
     names, points, shares = _points(model, data, y, given, 2)
     across, up = np.meshgrid(*(np.linspace(x.min() - np.ptp(x) / 25, x.max() + np.ptp(x) / 25, 250) for x in points))
@@ -49,6 +48,8 @@ def plot_boundary(
         if model.outcome.has_classes:
             _draw_regions(ax, across, up, surface.reshape(*across.shape, -1))
         else:
+            from matplotlib.colors import LinearSegmentedColormap
+
             surface = surface.reshape(across.shape)
             shades = LinearSegmentedColormap.from_list("classes", ["#C9E1EF", "white", "#F6DEC9"])
             filled = ax.contourf(across, up, surface, np.linspace(0, 1, 11), cmap=shades)
