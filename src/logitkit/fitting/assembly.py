@@ -67,7 +67,7 @@ def model_of(
 def column_means(objective: Objective, training: Training) -> Array:
     if training.strata:  # The objective lacks the strata that give no information.
         return training.rows.fold(lambda rows: rows.columns.means())
-    layout, sums = objective.layout.by_column, objective.source.moments[0]
+    layout, sums = objective.layout.by_column, objective.source.column_sums()
     return layout.in_user_order(sums / sums[0] + layout.center)[1 : training.encoder.n_columns + 1]
 
 

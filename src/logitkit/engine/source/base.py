@@ -52,6 +52,12 @@ class Source(ABC):
         """As `Block.moments`, for all the rows. Penalties, priors and the model all want them."""
         return read_only(self.sum(Block.moments))
 
+    def column_sums(self) -> Array:
+        """The first of the `moments`. On NumPy it costs a third as much without the squares."""
+        if "moments" in vars(self):
+            return self.moments[0]
+        return self.sum(lambda block: block.transposed_times(block.row_weights))
+
     @abstractmethod
     def accumulate(self, add: Callable[[Block, Array], None], start: Callable[[], Array]) -> Array:
         """Let `add` add each block into a total. Each worker has one total, since it can outweigh a block."""
