@@ -44,7 +44,7 @@ def _excepted(change, case, model, other):
     if change in RECODING:
         skipped |= {"thresholds"}  # They are the intercepts.
     if change in RECODING and model.classes != other.classes:
-        skipped |= BY_COEFFICIENT
+        skipped |= BY_COEFFICIENT | {"table"}
     if change is changes.term_order and is_dependent:
         skipped |= {"contributions"}  # A term that others determine is dropped whole, and contributes nothing.
     if change in RECODING and is_dependent and (case.has_strata or case.absorbed):

@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from logitkit.design.encoder import INTERCEPT, Factor, TableEncoder
 from logitkit.design.target import Outcome
-from logitkit.errors import OptionError
+from logitkit.errors import OptionError, counted
 from logitkit.model.fitted import Fitted
 from logitkit.model.records import OPTIMISTIC
 from logitkit.model.summary import describe_errors
@@ -200,7 +200,8 @@ def notes_of(model: Fitted) -> list[str]:
         found.append(f"Of {dropped.n_rows + model.n_rows:,} rows, {dropped.n_rows:,} were left out for missing values.")
     if separated and model.method != "firth":
         found.append(
-            f"{separated[0]:,.0f} rows are predicted perfectly. A separated column has no estimate, and its limits and "
+            f"The fit predicts {counted(round(separated[0]), 'row')} perfectly. A separated column has no estimate, "
+            "and its limits and "
             "p are from the likelihood."
         )
     return found

@@ -34,7 +34,7 @@ OUTDATED = (
 NO_ERRORS = {
     "penalized": (
         "A penalised model has no standard errors: the penalty biases the estimates, so the usual errors and "
-        "p-values would mislead. Fit without a penalty to get them."
+        "p-values would mislead. Fit without a penalty to get them, which takes more rows than columns."
     ),
     "skipped": "Standard errors were not computed. Fit with cov='model', or the estimator with inference=True.",
     "unstated weights": (

@@ -78,11 +78,15 @@ def odds_ratio_curve(
             found += [(own.value, averages.standard_error(own)) for own in ratios]
     logs, se = np.transpose(found)
     se[np.tile(grid == reference, len(classes))] = 0
-    limits = {side: np.exp(own) for side, own in wald.interval(logs, se, level, model.design_df).items()}
+    with np.errstate(over="ignore"):
+        odds, limits = (
+            np.exp(logs),
+            {side: np.exp(own) for side, own in wald.interval(logs, se, level, model.design_df).items()},
+        )
     index = pd.Index(grid, name=variable)
     if model.outcome.is_multinomial:
         index = pd.MultiIndex.from_product([model.classes[1:], index], names=["class", variable])
-    table = pd.DataFrame({"odds_ratio": np.exp(logs), "se": se, **limits}, index)
+    table = pd.DataFrame({"odds_ratio": odds, "se": se, **limits}, index)
     table.attrs["reference"] = float(reference)
     return table
 
