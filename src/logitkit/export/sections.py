@@ -201,7 +201,6 @@ def notes_of(model: Fitted) -> list[str]:
     if separated and model.method != "firth":
         found.append(
             f"The fit predicts {counted(round(separated[0]), 'row')} perfectly. A separated column has no estimate, "
-            "and its limits and "
-            "p are from the likelihood."
+            "and its limits and p are from the likelihood."
         )
     return found
