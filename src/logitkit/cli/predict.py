@@ -54,10 +54,12 @@ def predict(
 
     `logitkit predict model.json new.csv --output scores.csv`
     """
-
     from logitkit.data.files.options import FileOptions
     from logitkit.data.files.writing import holds_text, write_delimited, write_tables
+    from logitkit.errors import OptionError
+    from logitkit.model.batches import scored_parts
     from logitkit.model.model import Model
+    from logitkit.model.pruning import pruned
     from logitkit.model.storage import load
 
     if (reasons or adverse is not None) and not explain:
@@ -79,17 +81,12 @@ def predict(
         }
         options = FileOptions(**reading)
         if isinstance(fitted, Model):
-            from logitkit.model.batches import scored_parts
-            from logitkit.model.pruning import pruned
-
             fitted = pruned(fitted)
             finish = partial(_output, model=fitted, with_input=with_input, **settings)
             parts = scored_parts(fitted, path, offset, unseen, options, finish, reads_all=with_input, in_strata=True)
         elif interval is None and not explain:
             parts = iter([_output_by_group(fitted, path, offset, unseen, options, with_input, settings["as_text"])])
         else:
-            from logitkit.errors import OptionError
-
             raise OptionError("--interval and --explain take one model, and this file has one for each group.")
         tables = map(counted, parts)
         result: dict[str, Any] = {"output": str(output)}

@@ -37,13 +37,11 @@ class Scorer(NamedTuple):
         if model.outcome.family_name == "ordinal":  # The thresholds hold the intercept.
             estimates[0] = 0
         if isinstance(encoder, TableEncoder):
-            encoder = structs.replace(
-                encoder,
-                factors={
-                    name: structs.replace(own, expression=_in_any_precision(own.expression))
-                    for name, own in encoder.factors.items()
-                },
-            )
+            factors = {
+                name: structs.replace(own, expression=_in_any_precision(own.expression))
+                for name, own in encoder.factors.items()
+            }
+            encoder = structs.replace(encoder, factors=factors)
             return cls(model, encoder, estimates, offset, None if "strata" in model.roles else aliased_probe(model))
         used = np.ones(encoder.n_columns, bool) if (own := used_columns(model)) is None else own
         names = [*compress(encoder.column_names(), used)]
@@ -85,9 +83,8 @@ def _in_any_precision(expression: Expression) -> Expression:
     if expression.operation in TESTS and sides.keys() == {"column", "constant"}:
         test, level = TESTS[expression.operation].value, sides["constant"].value or 0.0
         for single in as_stored(level):
-            if (truth := test(level, level)) != test(
-                *(level if own.operation == "constant" else single for own in arguments)
-            ):
+            as_double = test(*(level if own.operation == "constant" else single for own in arguments))
+            if as_double != (truth := test(level, level)):
                 exception = Expression("==" if truth else "!=", [sides["column"], Expression("constant", value=single)])
                 result = Expression("or" if truth else "and", [result, exception])
     return result

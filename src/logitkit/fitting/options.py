@@ -11,12 +11,9 @@ import numpy as np
 
 from logitkit.design.training import Training
 from logitkit.engine.solvers.descent.stretch import Settings
-from logitkit.engine.solvers.driver import DEFAULT_MAX_ITER, Accuracy
+from logitkit.engine.solvers.driver import DEFAULT_MAX_ITER, LEAST_TOL, Accuracy
 from logitkit.errors import OptionError, listing
 from logitkit.model.records import Solver
-
-#: No float64 loss is known more exactly, so a smaller `tol` asks for the same.
-_LEAST_TOL = 1e-16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,8 +107,8 @@ class Options:
     @cached_property
     def accuracy(self) -> Accuracy:
         if self.max_iter is None:
-            return Accuracy(max(self.tol, _LEAST_TOL), DEFAULT_MAX_ITER)
-        return Accuracy(max(self.tol, _LEAST_TOL), self.max_iter, may_stop=self.for_estimator)
+            return Accuracy(max(self.tol, LEAST_TOL), DEFAULT_MAX_ITER)
+        return Accuracy(max(self.tol, LEAST_TOL), self.max_iter, may_stop=self.for_estimator)
 
     @property
     def is_penalized(self) -> bool:

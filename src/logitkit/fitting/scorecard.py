@@ -217,9 +217,8 @@ def fit_card(training: Training, card: Card, options: Options) -> Model:
                 break
         start = None if model.separated else model.estimates[[name not in faults for name in model.names]]
         left_out |= {own.name: faults[own.key] for own in binned if own.key in faults}
-    for name, reason in left_out.items():
-        if any(reason == f"it repeats {own.key}" and own.name in left_out for own in binned if "repeats" in reason):
-            left_out[name] = f"{reason}, which is left out too"
+    moot = {f"it repeats {own.key}" for own in binned if own.name in left_out}
+    left_out |= {name: f"{reason}, which is left out too" for name, reason in left_out.items() if reason in moot}
     for message in said:
         warn(message, SeparationWarning if message == model.separation else DataWarning)
     leaks = [binned[at].name for at in kept if _may_leak(binned[at].bins)]

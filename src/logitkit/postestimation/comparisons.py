@@ -79,10 +79,8 @@ def odds_ratio_curve(
     logs, se = np.transpose(found)
     se[np.tile(grid == reference, len(classes))] = 0
     with np.errstate(over="ignore"):
-        odds, limits = (
-            np.exp(logs),
-            {side: np.exp(own) for side, own in wald.interval(logs, se, level, model.design_df).items()},
-        )
+        odds = np.exp(logs)
+        limits = {side: np.exp(own) for side, own in wald.interval(logs, se, level, model.design_df).items()}
     index = pd.Index(grid, name=variable)
     if model.outcome.is_multinomial:
         index = pd.MultiIndex.from_product([model.classes[1:], index], names=["class", variable])

@@ -90,7 +90,6 @@ class Files:
         return not isinstance(self._reader, Libsvm)
 
     def read(self, threads: int | None = None, only: int | None = None) -> Table | LibsvmData:
-
         progress.report("Reading")
         with self._reading(), _arrow_threads(threads):
             if self._reader is None:

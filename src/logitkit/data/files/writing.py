@@ -59,7 +59,6 @@ def _write_workbook(table: pa.Table, path: str | os.PathLike[str]) -> None:
 
 def write_tables(tables: Iterator[pa.Table], path: str | os.PathLike[str]) -> None:
     """Write the parts of one table atomically, in the format that the name's ending shows."""
-
     suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
     if suffixes[-1] in (".xlsx", ".xls", ".json", ".feather", ".arrow"):
         raise DataError(

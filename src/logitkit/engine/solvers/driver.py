@@ -11,6 +11,8 @@ from logitkit.arrays import Array
 #: Ten iterations are usual. But where only far-off rows decide a coefficient, each moves their linear predictors
 #: by 1, and those count up to about 700.
 DEFAULT_MAX_ITER = 2000
+#: No float64 loss is known more exactly, so a smaller `tol` asks for the same.
+LEAST_TOL = 1e-16
 
 
 class Status(Enum):

@@ -11,7 +11,7 @@ from logitkit.engine.kernels.many import Batch, Minima, Near, minimize_each
 from logitkit.engine.kernels.small import MOST_INFLATION
 from logitkit.threads import Workers
 
-from .driver import Accuracy
+from .driver import LEAST_TOL, Accuracy
 
 #: Each thread holds a dense copy of one problem. Larger ones are better spread over the threads one at a time.
 MOST_CELLS, MOST_COLUMNS = 1 << 23, 150
@@ -41,7 +41,7 @@ def minimize_many(
     (count, width), sizes = batch.chosen.shape, np.diff(batch.spans).ravel()
     shapes = (width + 1,), (width,), (width + 1, width + 1), (min(accuracy.max_iter, _MOST_STEPS),), (2,)
     out = Minima(*(np.zeros((count * (with_errors or len(shape) == 1), *shape)) for shape in shapes))
-    tol, polish = max(accuracy.tol, 1e-16), max(min(accuracy.tol, accuracy.polish), 1e-16)
+    tol, polish = max(accuracy.tol, LEAST_TOL), max(min(accuracy.tol, accuracy.polish), LEAST_TOL)
 
     def solve(span: tuple[int, int]) -> int:
         own = slice(*span)

@@ -8,7 +8,7 @@ from logitkit.engine.objective.outliers import hides_directions
 from logitkit.errors import ConvergenceError, DataError
 
 from . import cholesky, conjugate_gradient
-from .driver import Accuracy, Iterate, Status, run
+from .driver import LEAST_TOL, Accuracy, Iterate, Status, run
 from .newton import Quadratic, newton
 from .small import minimize_small
 from .warm_start import start_from_sample
@@ -59,7 +59,7 @@ def iterate(
     point = _sound_start(objective, theta)
     if not accuracy.max_iter:
         return Iterate(point.theta, point.loss, np.inf, Status.EXHAUSTED, losses=[point.loss])
-    tol = max(accuracy.tol, 1e-16)  # No float64 loss is more exact.
+    tol = max(accuracy.tol, LEAST_TOL)
     result = run(newton(objective, quadratic, point, tol, accuracy.polish, watch), accuracy.max_iter, tol)
     # A huge value loses a factor e of its curvature in each step, so a short run has not been held back by one.
     if result.status is Status.CONVERGED and len(result.losses) > 15 and hides_directions(objective, result.theta):

@@ -5,7 +5,7 @@ import numpy as np
 from logitkit.arrays import EMPTY, Array, Layout, or_empty
 from logitkit.engine.kernels import small
 
-from .driver import Accuracy, Iterate, Status
+from .driver import LEAST_TOL, Accuracy, Iterate, Status
 
 #: Up to this many cells, one thread in one call is quickest.
 MOST_CELLS = 700_000
@@ -30,7 +30,7 @@ def minimize_small(
     tol, max_iter, polish, _ = accuracy.polished()
     (labels, weights, offset), theta, losses = rows, start.copy(), np.empty(min(max_iter, _MOST_STEPS))
     problem = matrix, (labels, or_empty(weights), or_empty(offset)), ridge, has_intercept
-    call = small.minimize.ready(*problem, max(tol, 1e-16), max(polish, 1e-16), theta, losses, sums)
+    call = small.minimize.ready(*problem, max(tol, LEAST_TOL), max(polish, LEAST_TOL), theta, losses, sums)
     n_steps, gap = call() if call else (0, 0.0)
     return (
         Iterate(theta, float(losses[n_steps - 1]), gap, Status.CONVERGED, losses=losses[:n_steps].tolist())

@@ -15,7 +15,7 @@ from logitkit.engine.objective.objective import Objective, Point
 from logitkit.engine.objective.statistics import largest_values
 
 from .active_set import minimize_model, update
-from .driver import Accuracy, Iterate, Status
+from .driver import LEAST_TOL, Accuracy, Iterate, Status
 
 _MOST_ROUNDS = 12
 #: The Hessian is taken again once some row's linear predictor has moved this far from it.
@@ -24,7 +24,7 @@ _STALE_MOVE = 3.0
 
 class Together:
     def __init__(self, objective: Objective, start: Array, accuracy: Accuracy) -> None:
-        self._tol, self._most_rounds = max(accuracy.tol, 1e-16), min(accuracy.max_iter, _MOST_ROUNDS)
+        self._tol, self._most_rounds = max(accuracy.tol, LEAST_TOL), min(accuracy.max_iter, _MOST_ROUNDS)
         self._largest, self._move = largest_values(objective), 0.0
         self._take_hessian(objective, start)
         #: The latest solution's point, as its coefficients and its sums, and its corrected Hessian.

@@ -45,13 +45,16 @@ def dialect_named(name: str | None) -> Dialect:
     return DIALECTS[key]
 
 
-def with_name_test(sql: str, names: list[str], dialect: Dialect) -> str:
-    """A name in backticks is never taken for text."""
+def require_distinct(names: list[str], dialect: Dialect) -> None:
     by_case = {name.lower(): name for name in names}
     for name in () if dialect.has_cased_names else set(names) - set(by_case.values()):
         raise DataError(
             f"The database would take {name!r} and {by_case[name.lower()]!r} for one column. Rename one, and fit again."
         )
+
+
+def with_name_test(sql: str, names: list[str], dialect: Dialect) -> str:
+    """A name in backticks is never taken for text."""
     if dialect is _SHARED:  # These would end the comment.
         names = [name for name in names if "/*" not in name and "*/" not in name]
     listed = ", ".join(f"`{name.replace('`', '``')}`" for name in names)

@@ -15,7 +15,7 @@ from logitkit.model.fitted import Fitted
 from ..scorer import Scorer
 from .bins import by_slot
 from .columns import Column, Columns
-from .dialects import dialect_named, with_name_test
+from .dialects import dialect_named, require_distinct, with_name_test
 from .score import Score
 from .syntax import ZERO, case, double, identifier, number, total
 
@@ -31,6 +31,8 @@ def to_sql(model: Fitted, dialect_name: str | None, of: Any, offset: str | None,
     for name in booleans - set(known):
         raise OptionError(f"booleans names {name!r}, which the model does not use. {suggestion(str(name), known)}")
     columns = Columns(scorer.encoder.variables, dialect, booleans)
+    names = [*dict.fromkeys([*columns, *offsets])]
+    require_distinct(names, dialect)
     score, classes = Score(scorer, columns), model.classes
     if model.card:
         results = [_card(scorer.model, score, of)]
@@ -41,11 +43,9 @@ def to_sql(model: Fitted, dialect_name: str | None, of: Any, offset: str | None,
             [0] if not model.outcome.has_classes else range(len(classes)) if of is None else [_place_of(of, classes)]
         )
         _require_short(scorer, len(places))
-        results = [
-            _checked(score, [Column(Variable(name), dialect, name in booleans) for name in offsets], place)
-            for place in places
-        ]
-    results[0] = with_name_test(results[0], [*dict.fromkeys([*columns, *offsets])], dialect)
+        offset_columns = [Column(Variable(name), dialect, name in booleans) for name in offsets]
+        results = [_checked(score, offset_columns, place) for place in places]
+    results[0] = with_name_test(results[0], names, dialect)
     if len(results) > 1:
         results = [f"{own} AS {identifier(f'probability_{name}')}" for own, name in zip(results, classes)]
     if not dialect.translation:

@@ -8,6 +8,8 @@ from sqlglot import exp
 
 from logitkit.errors import DataError
 
+from .syntax import INFINITY
+
 type Rule = Callable[[exp.Expr], exp.Expr | None]
 #: Up to this length a person may read it, and so it gets lines and indents.
 _MOST_READ = 20_000
@@ -27,14 +29,7 @@ def _filled(template: str, dialect: str, x: exp.Expr) -> exp.Expr:
 
 
 def _is_infinity(node: exp.Expr) -> bool:
-    is_cast_first = (
-        isinstance(node, exp.Exp) and isinstance(node.this, exp.Add) and isinstance(node.this.this, exp.Cast)
-    )
-    return (
-        is_cast_first
-        and isinstance(node.this.this.this, exp.Literal | exp.National)
-        and node.this.this.name == "Infinity"
-    )
+    return isinstance(node, exp.Exp) and isinstance(node.this, exp.Add) and node == _parsed(INFINITY, "postgres")
 
 
 def _largest_for_infinity(node: exp.Expr) -> exp.Expr | None:
@@ -116,12 +111,11 @@ _RULES: dict[str, list[Rule]] = {
 def translated(select_list: str, dialect: str) -> str:
     try:
         query = sqlglot.parse_one(f"SELECT {select_list}", read="postgres")
-        for node in reversed([*query.walk()]):  # Each node comes after all that is inside it.
-            for rule in _RULES[dialect]:
+        for rule in _RULES[dialect]:
+            for node in reversed([*query.walk()]):  # Each node comes after all that is inside it.
                 parent, key, index = node.parent, node.arg_key, node.index
                 if parent and key and (new := rule(node)) is not None:
                     parent.set(key, new, index)
-                    break
         return ",\n".join(
             own.sql(dialect, copy=False, pretty=len(select_list) < _MOST_READ) for own in query.expressions
         )

@@ -9,7 +9,7 @@ import numpy as np
 from logitkit.arrays import Array
 from logitkit.engine.objective.absorbed import AbsorbedObjective
 from logitkit.engine.solvers.absorbing import Absorbing, Reduced
-from logitkit.engine.solvers.driver import Accuracy, Iterate, Status, run
+from logitkit.engine.solvers.driver import LEAST_TOL, Accuracy, Iterate, Status, run
 from logitkit.engine.solvers.minimize import converged
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.source.panel import Panel
@@ -33,7 +33,7 @@ class PanelEstimate(NamedTuple):
 
 
 def estimate(objective: AbsorbedObjective, accuracy: Accuracy, start: Array | None = None) -> PanelEstimate:
-    panel, tol, losses = objective.panel, max(accuracy.tol, 1e-16), list[float]()
+    panel, tol, losses = objective.panel, max(accuracy.tol, LEAST_TOL), list[float]()
     weights, counts = _without_constant_levels(panel, objective.weights)
     theta, watch, patience = _null_start(panel, counts) if start is None else start, True, 2
     quadratic = Absorbing(objective := replace(objective, weights=weights))

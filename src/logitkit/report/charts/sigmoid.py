@@ -40,7 +40,6 @@ def plot_sigmoid(
 def plot_boundary(
     model: Fitted, data: Any, y: Any, given: dict[str, Any], path: FilePath | None, ax: Axes | None
 ) -> Axes:
-
     names, points, shares = _points(model, data, y, given, 2)
     across, up = np.meshgrid(*(np.linspace(x.min() - np.ptp(x) / 25, x.max() + np.ptp(x) / 25, 250) for x in points))
     surface = _probabilities(model, [across.ravel(), up.ravel()])
